@@ -1,0 +1,1 @@
+"""The `nn` dialect, its operator schemas and its diagnostics."""

@@ -1,0 +1,45 @@
+"""Registers the dialect, passes, frontends and targets with xDSL. Each is imported when used."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from xdsl.universe import Universe
+
+__all__ = ["UNIVERSE"]
+
+
+def _lazy(module: str, name: str) -> Callable[[], Any]:
+    return lambda: getattr(import_module(f"..{module}", __package__), name)
+
+
+UNIVERSE = Universe(
+    all_dialects={"nn": _lazy("dialects.nn", "NN")},
+    all_passes={
+        "canonicalize-names": _lazy("transforms.canonicalize_names", "CanonicalizeNamesPass"),
+        "canonicalize-outputs": _lazy("transforms.canonicalize_outputs", "CanonicalizeOutputsPass"),
+        "convert-torch-to-onnx": _lazy("transforms.torch_to_onnx", "ConvertTorchToOnnxPass"),
+        "fix-inplace": _lazy("transforms.fix_inplace", "FixInplacePass"),
+        "hoist-clones": _lazy("transforms.hoist_clones", "HoistClonesPass"),
+        "inline-calls": _lazy("transforms.inline_calls", "InlineCallsPass"),
+        "lift-constants": _lazy("transforms.lift_constants", "LiftConstantsPass"),
+        "nn-freeze": _lazy("transforms.freeze", "FreezePass"),
+        "nn-optimize": _lazy("transforms.optimize", "OptimizePass"),
+        "nn-simplify": _lazy("transforms.simplify", "SimplifyPass"),
+        "verify-dominance": _lazy("transforms.verify_dominance", "VerifyDominancePass"),
+    },
+    all_frontends={
+        "torchscript": _lazy("frontends.torchscript", "TorchScriptFrontend"),
+        "pt": _lazy("frontends.pt", "SavedModelFrontend"),
+        "onnx": _lazy("frontends.onnx", "OnnxFrontend"),
+        "onnxtxt": _lazy("frontends.onnx", "OnnxTextFrontend"),
+        "textproto": _lazy("frontends.onnx", "TextProtoFrontend"),
+    },
+    all_targets={
+        "torchscript": _lazy("targets.torchscript", "TorchScriptTarget"),
+        "pt": _lazy("targets.pt", "SavedModelTarget"),
+        "onnx": _lazy("targets.onnx", "OnnxTarget"),
+        "onnxtxt": _lazy("targets.onnx", "OnnxTextTarget"),
+        "textproto": _lazy("targets.onnx", "TextProtoTarget"),
+    },
+)

@@ -1,0 +1,1 @@
+"""Passes: one to a module, each an xDSL `ModulePass`."""
