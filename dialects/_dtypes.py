@@ -43,6 +43,8 @@ DTYPES = {
         DType("f8e5m2", 8, "float8_e5m2", 19, 23, "Float8_e5m2", "float8_e5m2"),
         DType("f8e5m2fnuz", 8, "float8_e5m2fnuz", 20, 25, "Float8_e5m2fnuz", "float8_e5m2fnuz"),
         DType("f8e8m0", 8, "float8_e8m0fnu", 24, 44, "Float8_e8m0fnu", "float8_e8m0fnu"),
+        DType("f6e2m3", 6, "float6_e2m3fn", 27),
+        DType("f6e3m2", 6, "float6_e3m2fn", 28),
         DType("f4e2m1", 4, "float4_e2m1fn", 23),
         DType("u4", 4, "uint4", 21),
         DType("i4", 4, "int4", 22),

@@ -1,0 +1,1 @@
+"""How ONNX's types, tensors and attributes correspond to those of the dialect."""

@@ -1,0 +1,345 @@
+"""Graphs and function bodies, as blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from ...dialects import _types as types
+from ...dialects._control_ops import CallOp, IfOp, LoopOp, YieldOp
+from ...dialects._data_ops import ConstantOp, InitializerOp
+from ...dialects._limits import MAX_DEPTH
+from ...dialects._literals import LiteralAttr, Tagged
+from ...dialects._onnx import notes as notes_of
+from ...dialects._onnx import tensors
+from ...dialects._onnx.attributes import OVERLOAD, attribute_from_proto, constant_value
+from ...dialects._onnx.notes import Notes, about, other_fields, read_notes
+from ...dialects._onnx.opsets import kind_of
+from ...dialects._onnx.protos import Malformed, Proto, text, texts
+from ...dialects._onnx.types import type_from_proto
+from ...dialects._operator_op import OperatorAttr, OperatorOp, operator
+from ...dialects._origins import Origin
+from ._sorting import BadName
+from ._storage import Storage
+
+_GRAPH_TYPES = (0, 5, 10)  # Attributes of no stated type, GRAPH and GRAPHS.
+
+
+class Undefined(BadName):
+    """A name is used before any definition: the nodes may only be out of order."""
+
+
+class Callee(NamedTuple):
+    symbol: str
+    inputs: int
+    outputs: int
+
+
+@dataclass
+class Model:
+    """What the graphs of one model share."""
+
+    file: str
+    ir_version: int
+    storage: Storage
+    callees: dict[tuple[str, str, str], Callee]
+    given_graphs: set[str] = field(default_factory=set[str])
+    """The functions that some node passes a subgraph to."""
+    attributes: dict[tuple[bytes, ...], tuple[LiteralAttr, Notes]] = field(
+        default_factory=lambda: {}
+    )
+    constants: dict[int, tuple[LiteralAttr, Attribute, object]] = field(default_factory=lambda: {})
+    """By the `id` of a node's attributes, which the entry keeps alive."""
+
+
+def domain_of(proto: Proto) -> str:
+    domain = text(proto.domain)
+    return "" if domain == "ai.onnx" else domain
+
+
+class Scope:
+    """One graph: its block, and what it declares of its values."""
+
+    def __init__(self, declarations: Iterable[Proto]) -> None:
+        self.block = Block()
+        self.types: dict[str, Attribute] = {}
+        self.notes: dict[str, Notes] = {}
+        self.hidden: dict[str, SSAValue | None] = {}
+        """For each name that the graph defines, what the name means outside."""
+        self.none: SSAValue | None = None
+        for value in declarations:
+            name = text(value.name)
+            if (type := type_from_proto(value.type)) is not types.UNKNOWN:
+                self.types[name] = type
+            if value.doc_string or value.metadata_props:
+                self.notes[name] = read_notes(value, about("value", name))
+
+
+def graph_notes(graph: Proto) -> Notes:
+    name = ((notes_of.GRAPH_NAME, text(graph.name)),) if graph.name else ()
+    return name + read_notes(graph) + other_fields(graph, "quantization_annotation")
+
+
+class BodyReader:
+    """Reads the main graph or one function, with its subgraphs."""
+
+    def __init__(self, model: Model, opsets: Mapping[str, int]) -> None:
+        self._model = model
+        self._opsets = opsets
+        self._values: dict[str, SSAValue] = {}
+        self._operators: dict[tuple[str, str, str], OperatorAttr | Callee] = {}
+        self._depth = 0
+        self.node: Proto = None
+        """The node being read, for errors."""
+
+    def read_graph(self, graph: Proto) -> tuple[Scope, list[SSAValue], dict[str, Any]]:
+        """The graph's scope, its outputs, and the initializers of its inputs."""
+        scope = Scope((*graph.value_info, *graph.output, *graph.input))
+        stored = self._stored_tensors(graph, scope)
+        inputs = [text(value.name) for value in graph.input]
+        if self._model.ir_version < 4:  # There, an input with an initializer cannot be fed.
+            inputs = [name for name in inputs if name not in stored]
+        defaults = {name: stored.pop(name) for name in inputs if name in stored}
+        self.add_arguments(scope, inputs)
+        for name, value in stored.items():
+            type = tensors.dense_type(value)
+            if tensors.is_sparse(value):
+                type = types.with_info(types.SparseType, type.data)
+            origin = Origin((name,), self._model.file, notes=scope.notes.get(name, ()))
+            scope.block.add_op(op := InitializerOp(name, value, type, origin))
+            self._define(scope, name, op.results[0])
+        outputs = [text(value.name) for value in graph.output]
+        return scope, self.add_nodes(scope, graph.node, outputs), defaults
+
+    def _stored_tensors(self, graph: Proto, scope: Scope) -> dict[str, Any]:
+        locate = self._model.storage.locate
+        found: list[tuple[Proto, Any]] = [
+            (tensor, tensors.weight_from_proto(tensor, locate)) for tensor in graph.initializer
+        ]
+        found += [
+            (s.values, tensors.sparse_from_proto(s, locate)) for s in graph.sparse_initializer
+        ]
+        stored: dict[str, Any] = {}
+        for tensor, value in found:
+            name = text(tensor.name)
+            if stored.setdefault(name, value) != value:
+                raise BadName(f"two initializers are called {name!r}", name)
+            if tensor.doc_string or tensor.metadata_props:
+                notes = read_notes(tensor, about("tensor", name))
+                scope.notes[name] = scope.notes.get(name, ()) + notes
+        return stored
+
+    def add_arguments(self, scope: Scope, names: Sequence[str]) -> None:
+        scope.block = Block(arg_types=[scope.types.get(name, types.UNKNOWN) for name in names])
+        for name, argument in zip(names, scope.block.args):
+            notes = scope.notes.get(name, ())
+            argument.location = Origin((name,), self._model.file, notes=notes).location
+            self._define(scope, name, argument)
+
+    def add_nodes(self, scope: Scope, nodes: Proto, outputs: Sequence[str]) -> list[SSAValue]:
+        """Read the nodes and leave the scope. Return the values that `outputs` name."""
+        outer_node = self.node
+        for node in nodes:
+            self.node = node
+            self._add_node(scope, node)
+        self.node = outer_node
+        results = [self._lookup(name) for name in outputs]
+        for name, outer in scope.hidden.items():
+            if outer is None:
+                del self._values[name]
+            else:
+                self._values[name] = outer
+        return results
+
+    def _define(self, scope: Scope, name: str, value: SSAValue) -> None:
+        if name in scope.hidden:
+            raise BadName(f"{name!r} is defined twice", name)
+        if name:
+            scope.hidden[name] = self._values.get(name)
+            self._values[name] = value
+
+    def _lookup(self, name: str) -> SSAValue:
+        if name not in self._values:
+            raise Undefined(f"{name!r} is used, but nothing defines it", name)
+        return self._values[name]
+
+    def _none(self, scope: Scope) -> SSAValue:
+        if scope.none is None:
+            scope.block.add_op(op := ConstantOp(None, types.NONE))
+            scope.none = op.results[0]
+        return scope.none
+
+    def _add_node(self, scope: Scope, node: Proto) -> None:
+        values, inputs, names = self._values, node.input[:], texts(node.output)
+        try:
+            operands = [values[name] for name in inputs]
+        except KeyError:
+            operands = [self._lookup(text(n)) if n else self._none(scope) for n in inputs]
+        declared = scope.types
+        result_types = [declared.get(n, types.UNKNOWN) if n else types.NONE for n in names]
+        regions: list[Subgraph] = []
+        attrs, notes = self._attributes(node, regions) if node.attribute else (None, ())
+        if node.doc_string or node.metadata_props or node.device_configurations:
+            notes += read_notes(node) + other_fields(node, "device_configurations")
+        if scope.notes:
+            notes += tuple([note for name in names for note in scope.notes.get(name, ())])
+        origin = Origin(tuple(names), self._model.file, 0, 0, "", "", text(node.name), notes)
+        key = node.domain, node.op_type, node.overload
+        target = self._operators.get(key) or self._operators.setdefault(key, self._resolve(node))
+        if isinstance(target, Callee) and not regions:
+            op = self._call(scope, target, operands, result_types, attrs, origin)
+        else:
+            if isinstance(target, Callee):
+                self._model.given_graphs.add(target.symbol)
+                target = self._operator(node, 1)
+            if key[2]:
+                attrs = LiteralAttr({**(attrs.data if attrs else {}), OVERLOAD: text(key[2])})
+            op = None
+            if regions:
+                op = self._control(scope, target, operands, result_types, attrs, origin, regions)
+            elif (
+                attrs and not operands and len(names) == 1 and target.data.kind == "onnx::Constant"
+            ):
+                op = self._constant(attrs, origin)
+            if op is None:
+                blocks = [region.block for region in regions]
+                op = OperatorOp(target, operands, result_types, attrs, origin, blocks)
+        scope.block.add_op(op)
+        for name, result in zip(names, op.results):
+            self._define(scope, name, result)
+
+    def _resolve(self, node: Proto) -> OperatorAttr | Callee:
+        key = domain_of(node), text(node.op_type), text(node.overload)
+        return self._model.callees.get(key) or self._operator(node, None)
+
+    def _operator(self, node: Proto, default_opset: int | None) -> OperatorAttr:
+        domain, op_type = domain_of(node), text(node.op_type)
+        opset = self._opsets.get(domain, default_opset)
+        if not op_type:
+            raise Malformed("a node has no operator type")
+        if opset is None:
+            which = f"domain {domain!r}" if domain else "the default domain"
+            raise BadName(f"{op_type} is in {which}, for which no opset is imported", op_type)
+        return operator(kind_of(domain, op_type), None, opset)
+
+    def _attributes(self, node: Proto, regions: list[Subgraph]) -> tuple[LiteralAttr, Notes]:
+        protos = node.attribute[:]
+        for proto in protos:
+            if proto.type in _GRAPH_TYPES:
+                return self._read_attributes(protos, regions)
+        key = tuple([proto.SerializeToString() for proto in protos])
+        known = self._model.attributes
+        return known.get(key) or known.setdefault(key, self._read_attributes(protos, regions))
+
+    def _read_attributes(
+        self, protos: Sequence[Proto], regions: list[Subgraph]
+    ) -> tuple[LiteralAttr, Notes]:
+        def read_subgraph(graph: Proto) -> Tagged:
+            regions.append(self._subgraph(graph))
+            return Tagged("region", len(regions) - 1)
+
+        attrs: dict[str, Any] = {}
+        notes: Notes = ()
+        for proto in protos:
+            name = text(proto.name)
+            if name in attrs:
+                raise Malformed(f"attribute {name!r} is given twice")
+            attrs[name] = attribute_from_proto(proto, self._model.storage.locate, read_subgraph)
+            if proto.doc_string:
+                notes += ((about("attribute", name) + "doc", text(proto.doc_string)),)
+        return LiteralAttr(attrs), notes
+
+    def _subgraph(self, graph: Proto) -> Subgraph:
+        self._depth += 1
+        if self._depth > MAX_DEPTH // 2:
+            raise Malformed(f"graphs nest more than {MAX_DEPTH // 2} deep")
+        scope, outputs, defaults = self.read_graph(graph)
+        self._depth -= 1
+        if defaults:
+            name = next(iter(defaults))
+            raise BadName(f"{name!r} is both an input and an initializer of a subgraph", name)
+        origin = Origin((), self._model.file, notes=graph_notes(graph))
+        scope.block.add_op(YieldOp(*outputs, location=origin))
+        declared = [scope.types.get(text(value.name), types.UNKNOWN) for value in graph.output]
+        return Subgraph(scope.block, declared)
+
+    def _constant(self, attrs: LiteralAttr, origin: Origin) -> Operation | None:
+        known = self._model.constants
+        if id(attrs) not in known:
+            value = constant_value(attrs.data)
+            if value is None:
+                return None
+            known[id(attrs)] = LiteralAttr(value), tensors.dense_type(value), attrs
+        literal, type, _ = known[id(attrs)]
+        return ConstantOp(literal, type, origin)
+
+    def _call(
+        self,
+        scope: Scope,
+        callee: Callee,
+        operands: list[SSAValue],
+        result_types: list[Attribute],
+        attrs: LiteralAttr | None,
+        origin: Origin,
+    ) -> Operation:
+        if len(operands) > callee.inputs or len(result_types) > callee.outputs:
+            raise Malformed(
+                f"{callee.symbol} has {callee.inputs} input(s) and {callee.outputs} output(s), "
+                f"but is called with {len(operands)} and {len(result_types)}"
+            )
+        operands += [self._none(scope) for _ in range(callee.inputs - len(operands))]
+        result_types += [types.NONE] * (callee.outputs - len(result_types))
+        return CallOp(callee.symbol, operands, result_types, attrs.data if attrs else {}, origin)
+
+    def _control(
+        self,
+        scope: Scope,
+        target: OperatorAttr,
+        operands: list[SSAValue],
+        result_types: list[Attribute],
+        attrs: LiteralAttr | None,
+        origin: Origin,
+        regions: list[Subgraph],
+    ) -> Operation | None:
+        """An `nn.if` or `nn.loop`, if the node is one whose subgraphs are all there."""
+        entries: dict[str, Any] = attrs.data if attrs else {}
+        bodies = {
+            name: regions[value.value]
+            for name, value in entries.items()
+            if type(value) is Tagged and value.tag == "region"
+        }
+        kind = target.data.kind if len(bodies) == len(entries) else ""
+        result_types = [types.UNKNOWN if t is types.NONE else t for t in result_types]
+        if kind == "onnx::If" and bodies.keys() == {"then_branch", "else_branch"}:
+            if len(operands) != 1:
+                raise Malformed("an If takes one input")
+            then, otherwise = bodies["then_branch"], bodies["else_branch"]
+            op = IfOp(operands[0], result_types, then.block, otherwise.block, origin)
+        elif kind == "onnx::Loop" and bodies.keys() == {"body"}:
+            operands = operands + [self._none(scope) for _ in range(2 - len(operands))]
+            body = bodies["body"]
+            for index in range(len(operands) - 2, min(len(result_types), len(body.declared) - 1)):
+                result_types[index] = _stacked(body.declared[index + 1], result_types[index])
+            op = LoopOp(operands[0], operands[1], operands[2:], result_types, body.block, origin)
+        else:
+            return None
+        op.verify_()
+        return op
+
+
+class Subgraph(NamedTuple):
+    block: Block
+    declared: list[Attribute]
+    """The types that the graph states for its outputs."""
+
+
+def _stacked(element: Attribute, stated: Attribute) -> Attribute:
+    """The type of a scan output. After no turns, only the body's declaration gives its shape."""
+    if stated is types.UNKNOWN and isinstance(element, types.TensorType):
+        return types.tensor(
+            element.dtype, None if element.shape is None else (None, *element.shape)
+        )
+    return stated

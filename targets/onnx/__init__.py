@@ -1,0 +1,49 @@
+"""ONNX models: binary, in ONNX's text syntax, and in protobuf's."""
+
+from dataclasses import dataclass
+from typing import IO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.target import Target
+
+from ...dialects.diagnostics import OutputDiagnostic
+from ._writer import model_text, to_model_proto, write_model
+
+__all__ = ["OnnxTarget", "OnnxTextTarget", "TextProtoTarget", "to_model_proto"]
+
+
+@dataclass(frozen=True)
+class OnnxTarget(Target):
+    """Writes a binary ONNX model to `path`.
+
+    Large weights go to a file beside it if `external-data` is true. By default they do if the
+    source model's did, and they always do if the model would pass 2 GB.
+    """
+
+    name = "onnx"
+
+    path: str | None = None
+    external_data: bool | None = None
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        if self.path is None:
+            raise OutputDiagnostic("""a binary model needs a file: -t 'onnx{path="out.onnx"}'""")
+        write_model(module, self.path, external_data=self.external_data)
+
+
+@dataclass(frozen=True)
+class OnnxTextTarget(Target):
+    """Prints ONNX's own text syntax, with a warning for whatever that cannot hold."""
+
+    name = "onnxtxt"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        output.write(model_text(module, self.name))
+
+
+@dataclass(frozen=True)
+class TextProtoTarget(OnnxTextTarget):
+    """Prints an ONNX model in protobuf's text format."""
+
+    name = "textproto"

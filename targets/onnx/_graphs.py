@@ -1,0 +1,375 @@
+"""Blocks, as the nodes of graphs and functions. Numbers in `wire` calls are those of onnx.proto."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from ...analysis._dominance import require_dominance
+from ...dialects import _types as types
+from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp
+from ...dialects._data_ops import ConstantOp, InitializerOp
+from ...dialects._ir import ops_of, ops_under
+from ...dialects._literals import LiteralAttr, Tagged
+from ...dialects._onnx import notes, tensors, wire
+from ...dialects._onnx.attributes import OVERLOAD, encode_attribute
+from ...dialects._onnx.notes import Notes, about, encode_notes
+from ...dialects._onnx.opsets import split_kind
+from ...dialects._onnx.protos import MOST_NESTED_GRAPHS, Malformed
+from ...dialects._onnx.types import NotAnOnnxType, type_bytes
+from ...dialects._operator_op import OperatorAttr, OperatorOp
+from ...dialects._origins import Origin, name_of, origin_of
+from ...dialects._weights import Weight, WeightAttr, byte_count
+from ...dialects.diagnostics import OutputDiagnostic, Place
+from . import _subgraphs as subgraphs
+from ._names import Namespace
+from ._opsets import DEFAULT_OPSET
+
+_OMITTED_INPUT = wire.string(1, "")
+_OMITTED_OUTPUT = wire.string(2, "")
+_FLOATS = ("f16", "f32", "f64")
+_DEFAULT_SUBGRAPH = {"body": Tagged("region", 0)}
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+"""What hand-written IR can cause, by holding literals of the wrong form."""
+
+
+def refusal(error: Exception, at: Place) -> OutputDiagnostic:
+    if isinstance(error, NotAnOnnxType):
+        return OutputDiagnostic(f"{error}: run convert-torch-to-onnx on a TorchScript graph", at)
+    cause = error if isinstance(error, Malformed) else f"a literal is malformed ({error!r})"
+    return OutputDiagnostic(f"cannot write ONNX: {cause}", at)
+
+
+class FunctionId(NamedTuple):
+    domain: str
+    name: str
+    overload: str = ""
+
+
+@dataclass
+class Model:
+    """What the graphs of one model share."""
+
+    store: tensors.Store
+    functions: Mapping[str, FunctionId]
+    default_opset: int | None
+    depth: int = 0
+    has_subgraph_initializers: bool = False
+    encoded: dict[int, wire.Encoded] = field(default_factory=lambda: {})
+    """Attributes and constants, by the `id` of the attribute in the module."""
+
+
+def _type_field(type: Attribute) -> bytes:
+    encoded = type_bytes(type)
+    return encoded and wire.blob(2, encoded)
+
+
+def value_info(name: str, type: Attribute, described: bytes = b"") -> bytes:
+    return wire.string(1, name) + _type_field(type) + described
+
+
+def value_notes(value: SSAValue) -> bytes:
+    found = origin_of(value).notes
+    return encode_notes(found, notes.VALUE, about("value", name_of(value))) if found else b""
+
+
+class Graph:
+    """The fields of a `GraphProto`, or of a `FunctionProto`, as they are found."""
+
+    def __init__(self, is_function: bool = False) -> None:
+        self.is_function = is_function
+        self.nodes: list[wire.Encoded] = []
+        self.initializers: list[wire.Encoded] = []
+        self.stored: dict[str, Attribute] = {}
+        """The name and type of each initializer."""
+        self.value_infos: dict[SSAValue, bytes] = {}
+
+    def add_node(self, node: wire.Encoded) -> None:
+        self.nodes.append(wire.message(7 if self.is_function else 1, node))
+
+    def encode(self, interface: Sequence[SSAValue]) -> wire.Encoded:
+        """The values of the `interface` are described there, and not a second time."""
+        for value in interface:
+            self.value_infos.pop(value, None)
+        number = 12 if self.is_function else 13
+        infos = [wire.blob(number, info) for info in self.value_infos.values()]
+        return wire.join([*self.nodes, *self.initializers, *infos])
+
+
+class BodyWriter:
+    """Writes one `nn.func`, with its regions."""
+
+    def __init__(self, model: Model, func: FuncOp) -> None:
+        self._model = model
+        self._func = func
+        self._namespace = Namespace(self._source_names)
+        self._node_names = Namespace()
+        self._graph_names = Namespace()
+        self._reserved: dict[SSAValue, str] = {}
+        self._inputs: dict[SSAValue, bytes] = {}
+        """For each value in scope, the field that makes it an input of a node."""
+        self._headers: dict[int, bytes] = {}
+        self._depth = 0
+        self.names: dict[SSAValue, str] = {}
+        self.uses: dict[tuple[str, str, int], Operation] = {}
+        self.calls: dict[str, Operation] = {}
+        self.needs_default_domain = False
+
+    def _source_names(self) -> Iterator[str]:
+        for op in ops_under(self._func):
+            yield from origin_of(op).names
+            for region in op.regions:
+                yield from map(name_of, region.block.args)
+
+    @cached_property
+    def default_opset(self) -> int:
+        if self._model.default_opset is not None:
+            return self._model.default_opset
+        operators = [op for op in ops_under(self._func) if type(op) is OperatorOp]
+        versions = [op.opset or 0 for op in operators if op.kind.startswith("onnx::")]
+        return max(versions, default=DEFAULT_OPSET)
+
+    def claim(self, name: str, fallback: str = "value") -> str:
+        return self._namespace.claim(name, fallback)
+
+    def reserve(self, value: SSAValue, name: str) -> bool:
+        """Give a claimed name to a value that is yet to be written, unless it has one."""
+        return value not in self.names and self._reserved.setdefault(value, name) == name
+
+    def define(self, value: SSAValue, name: str, fallback: str = "value") -> str:
+        name = self._reserved.get(value) or self._namespace.claim(name, fallback)
+        self.names[value] = name
+        self._inputs[value] = wire.string(1, name)
+        return name
+
+    def _input_fields(self, op: Operation, operands: Sequence[SSAValue]) -> bytes:
+        try:
+            return b"".join([self._inputs[operand] for operand in operands])
+        except KeyError:
+            require_dominance(self._func, OutputDiagnostic)
+            raise OutputDiagnostic("an operand is defined outside the function", op) from None
+
+    def add_block(self, graph: Graph, block: Block) -> Operation:
+        """Write all but the terminator, and return that."""
+        *ops, last = ops_of(block)
+        for op in ops:
+            try:
+                self._add_op(graph, op)
+            except MALFORMED as error:
+                raise refusal(error, op) from None
+        self._input_fields(last, last.operands)
+        for value in last.operands:
+            if type(value.type) is types.NoneType:
+                raise OutputDiagnostic("an ONNX graph cannot return none", last)
+        return last
+
+    def _add_op(self, graph: Graph, op: Operation) -> None:
+        if type(op) is OperatorOp:
+            header = self._headers.get(id(op.properties["operator"])) or self._header(op)
+            self._add_node(graph, op, op.operands, header + self._attributes(op))
+        elif type(op) is ConstantOp or type(op) is InitializerOp:
+            self._add_constant(graph, op)
+        elif type(op) is IfOp:
+            if op.results:  # Without any, ONNX has no If, and it could have no effect.
+                then, otherwise = (self._subgraph(op, region.block) for region in op.regions)
+                branches = _graph_field("then_branch", then) + _graph_field(
+                    "else_branch", otherwise
+                )
+                self._add_node(graph, op, op.operands, self._standard("If") + branches)
+        elif type(op) is LoopOp:
+            if op.results:
+                body = _graph_field("body", self._subgraph(op, op.block))
+                self._add_node(graph, op, op.operands, self._standard("Loop") + body)
+        elif type(op) is CallOp:
+            self._add_call(graph, op)
+        else:
+            raise NotAnOnnxType(f"{op.name} is not an ONNX operation")
+
+    def _standard(self, op_type: str) -> bytes:
+        self.needs_default_domain = True
+        return wire.string(4, op_type)
+
+    def _header(self, op: OperatorOp) -> bytes:
+        operator = cast(OperatorAttr, op.properties["operator"])
+        if op.opset is None:
+            raise NotAnOnnxType(f"{op.kind} is not an ONNX operator")
+        domain, op_type = split_kind(op.kind)
+        self.uses[domain, op_type, op.opset] = op
+        header = self._headers[id(operator)] = _node_header(FunctionId(domain, op_type))
+        return header
+
+    def _attributes(self, op: OperatorOp | CallOp) -> wire.Encoded:
+        entries = op.properties.get("entries")
+        described = origin_of(op).notes
+        if op.regions or (described and any(key.startswith("attribute ") for key, _ in described)):
+            return self._encode_attributes(op, described)
+        if entries is None:
+            return b""
+        known = self._model.encoded
+        return known.get(id(entries)) or known.setdefault(id(entries), self._encode_attributes(op))
+
+    def _encode_attributes(self, op: OperatorOp | CallOp, described: Notes = ()) -> wire.Encoded:
+        attrs = op.attrs
+        graphs = [self._subgraph(op, region.block) for region in op.regions]
+        if graphs and not subgraphs.names_its_regions(attrs):
+            attrs = {**attrs, **_DEFAULT_SUBGRAPH}
+        fields: list[wire.Encoded] = []
+        for name, value in attrs.items():
+            if name == OVERLOAD:
+                fields.append(wire.string(8, value))
+                continue
+            encoded = encode_attribute(name, value, self._model.store, graphs)
+            if described:
+                encoded += encode_notes(described, notes.ATTRIBUTE, about("attribute", name))
+            fields.append(wire.message(5, encoded))
+        return wire.join(fields)
+
+    def _add_node(
+        self, graph: Graph, op: Operation, operands: Sequence[SSAValue], rest: wire.Encoded
+    ) -> None:
+        origin = origin_of(op)
+        wanted = origin.names
+        fields = [self._input_fields(op, operands)]
+        for index, result in enumerate(op.results):
+            if type(result.type) is types.NoneType and not op.regions:
+                self._inputs[result] = _OMITTED_INPUT
+                fields.append(_OMITTED_OUTPUT)
+                continue
+            name = wanted[index] if index < len(wanted) else result.name_hint or ""
+            name = self.define(result, name)
+            fields.append(wire.string(2, name))
+            described = value_notes(result) if origin.notes else b""
+            typed = result.type is not types.UNKNOWN and type(op) is not ConstantOp
+            if described or (typed and type_bytes(result.type)):
+                graph.value_infos[result] = value_info(name, result.type, described)
+        while type(op) is CallOp and fields[-1] is _OMITTED_OUTPUT:
+            fields.pop()
+        graph.add_node(b"".join(fields) + self._identification(origin) + rest)
+
+    def _identification(self, origin: Origin) -> bytes:
+        name = wire.string(3, self._node_names.claim(origin.node)) if origin.node else b""
+        return name + encode_notes(origin.notes, notes.NODE) if origin.notes else name
+
+    def _add_call(self, graph: Graph, op: CallOp) -> None:
+        callee = op.callee_name
+        if callee not in self._model.functions:
+            raise Malformed(f"@{callee} is not a function that a graph can call")
+        self.calls[callee] = op
+        header = _node_header(self._model.functions[callee])
+        self._add_node(graph, op, _given(op.operands), header + self._attributes(op))
+
+    def _add_constant(self, graph: Graph, op: ConstantOp | InitializerOp) -> None:
+        literal = cast(LiteralAttr, op.properties["literal"])
+        value, result = literal.data, op.results[0]
+        if value is None:
+            self._inputs[result] = _OMITTED_INPUT
+            return
+        is_dense = type(value) is WeightAttr
+        if not (is_dense or tensors.is_sparse(value)):
+            raise NotAnOnnxType(f"a constant of type {result.type} is not an ONNX tensor")
+        is_node = type(op) is ConstantOp
+        if is_node and is_dense and self.default_opset < 9:
+            is_node = value.data.dtype in _FLOATS  # The only ones that Constant then allowed.
+        if is_node or graph.is_function:
+            known = self._model.encoded
+            if id(literal) not in known:
+                name = "value" if is_dense else "sparse_value"
+                known[id(literal)] = wire.message(
+                    5, encode_attribute(name, value, self._model.store)
+                )
+            self._add_node(graph, op, (), self._standard("Constant") + known[id(literal)])
+            return
+        wanted = op.weight_name if type(op) is InitializerOp else name_of(result)
+        name = self.define(result, wanted, "weight")
+        found = origin_of(op).notes
+        self.add_initializer(graph, name, value, found, name_of(result))
+        if found and (described := value_notes(result)):
+            graph.value_infos[result] = value_info(name, result.type, described)
+
+    def add_initializer(
+        self, graph: Graph, name: str, value: Any, found: Sequence[Sequence[str]], source_name: str
+    ) -> None:
+        graph.stored[name] = tensors.dense_type(value)
+        if type(value) is not WeightAttr:
+            sparse = tensors.encode_sparse(value, name, self._model.store)
+            graph.initializers.append(wire.message(15, sparse))
+            return
+        tensor = tensors.encode_tensor(value, name, self._model.store)
+        if found:
+            tensor += encode_notes(found, notes.TENSOR, about("tensor", source_name))
+        graph.initializers.append(wire.message(5, tensor))
+
+    def add_copy(self, graph: Graph, value: SSAValue, name: str) -> str:
+        """Write an Identity of `value` that has the claimed `name`."""
+        source, target = self._inputs[value], wire.string(2, name)
+        element = value.type.element if isinstance(value.type, types.SequenceType) else None
+        if self.default_opset >= 14 or not isinstance(element, types.TensorType):
+            graph.add_node(source + target + self._standard("Identity"))
+            return name
+        # Identity takes no sequences yet: append a tensor, and erase it again.
+        dtype = element.dtype or "f32"
+        shape = tuple(size if isinstance(size, int) else 0 for size in element.shape or ())
+        content = (
+            (b"",) * (0 not in shape) if dtype == "string" else bytes(byte_count(dtype, shape))
+        )
+        filler = encode_attribute("value", WeightAttr(Weight(dtype, shape, content)))
+        item, longer = self.claim("", "filler"), self.claim("", "longer")
+        graph.add_node(wire.string(2, item) + self._standard("Constant") + wire.message(5, filler))
+        insert = source + wire.string(1, item) + wire.string(2, longer)
+        graph.add_node(insert + self._standard("SequenceInsert"))
+        graph.add_node(wire.string(1, longer) + target + self._standard("SequenceErase"))
+        return name
+
+    def output_name(self, graph: Graph, value: SSAValue, needs_copy: bool) -> str:
+        name = self.names[value]
+        return self.add_copy(graph, value, self.claim(name)) if needs_copy else name
+
+    def _subgraph(self, op: Operation, block: Block) -> wire.Encoded:
+        self._depth += 1
+        self._model.depth = max(self._model.depth, self._depth)
+        if self._depth > MOST_NESTED_GRAPHS:
+            limit = MOST_NESTED_GRAPHS
+            raise Malformed(f"graphs nest more than {limit} deep, which protobuf cannot read back")
+        graph, scope_start = Graph(), len(self._inputs)
+        fields: list[bytes] = []
+        for argument, type in zip(block.args, subgraphs.input_types(op, block)):
+            name = self.define(argument, name_of(argument))
+            fields.append(wire.blob(11, value_info(name, type, value_notes(argument))))
+        end = self.add_block(graph, block)
+        outputs = list(end.operands)
+        copies = subgraphs.needed_copies(op, block, outputs)
+        for value, copied, type in zip(outputs, copies, subgraphs.output_types(op, outputs)):
+            name = self.output_name(graph, value, copied)
+            described = b"" if copied else value_notes(value)
+            fields.append(wire.blob(12, value_info(name, type, described)))
+        while len(self._inputs) > scope_start:
+            self._inputs.popitem()
+        self._depth -= 1
+        self._model.has_subgraph_initializers |= bool(graph.stored)
+        found = origin_of(end).notes
+        title = dict(found).get(notes.GRAPH_NAME) or self._graph_names.claim("", "graph")
+        fields += wire.string(2, title), encode_notes(found, notes.GRAPH)
+        uncopied = [value for value, copied in zip(outputs, copies) if not copied]
+        return graph.encode(uncopied) + b"".join(fields)
+
+
+def _node_header(callee: FunctionId) -> bytes:
+    domain = wire.string(7, callee.domain) if callee.domain else b""
+    overload = wire.string(8, callee.overload) if callee.overload else b""
+    return wire.string(4, callee.name) + domain + overload
+
+
+def _graph_field(name: str, graph: wire.Encoded) -> wire.Encoded:
+    return wire.message(5, wire.string(1, name) + wire.message(6, graph) + wire.integer(20, 5))
+
+
+def _given(values: Sequence[SSAValue]) -> Sequence[SSAValue]:
+    """The inputs of a call, without the omitted ones at the end."""
+    given = list(values)
+    while given and type(given[-1].type) is types.NoneType:
+        given.pop()
+    return given
