@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ._dtypes import DTYPES
 from ._literals import LiteralAttr, Tagged, literal
-from ._weights import Weight, WeightAttr
+from ._weights import FileRange, Weight, WeightAttr
 from .diagnostics import InputDiagnostic
 
 STATE = "nn.state"
@@ -58,13 +58,18 @@ class StoredTensor:
         dtype = self.storage.weight.data.dtype
         width = DTYPES[dtype].bits // 8
         start, end = self.extent
-        content = memoryview(self.storage.weight.read())[start * width : end * width]
+        whole = self.storage.weight.data.content
+        if isinstance(whole, FileRange):
+            content = FileRange(whole.path, whole.offset + start * width, (end - start) * width)
+        else:
+            content = memoryview(self.storage.weight.read())[start * width : end * width]
+        spanned = WeightAttr(Weight(dtype, self.shape, content))
         if self.is_contiguous:
-            return WeightAttr(Weight(dtype, self.shape, content))
+            return spanned
         import numpy as np
 
         strides = [stride * width for stride in self.strides]
-        elements = np.ndarray(self.shape, f"V{width}", content, 0, strides)
+        elements = np.ndarray(self.shape, f"V{width}", spanned.read(), 0, strides)
         return WeightAttr(Weight(dtype, self.shape, elements.tobytes()))
 
 

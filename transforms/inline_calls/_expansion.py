@@ -1,0 +1,158 @@
+"""The copy of a callee's body that takes the place of one call."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
+
+from ...dialects import _types as types
+from ...dialects._base import NNOperation
+from ...dialects._control_ops import CallOp, FuncOp
+from ...dialects._data_ops import ConstantOp, GetAttrOp
+from ...dialects._ir import ops_of
+from ...dialects._origins import Origin, name_of, origin_of
+from ...dialects.diagnostics import PassDiagnostic
+from ._onnx_functions import bind, is_onnx_function, without_dim_names
+
+_MOST_CALL_SITES = 32
+
+
+@lru_cache(maxsize=1 << 12)
+def _more_precise(own: Attribute, stated: Attribute) -> Attribute:
+    if type(own) is types.UnknownType:
+        return stated
+    if isinstance(own, types.AnyTensorType) and isinstance(stated, types.AnyTensorType):
+        info = own.data._make(
+            a if a not in (None, ()) else b for a, b in zip(own.data, stated.data)
+        )
+        shape = stated.shape if own.shape is None else own.shape
+        if shape is not None and stated.shape is not None and len(shape) == len(stated.shape):
+            shape = tuple(
+                a if type(a) is int or b is None else b for a, b in zip(shape, stated.shape)
+            )
+        kind = type(stated) if stated.mutable else type(own)
+        return types.with_info(kind, info._replace(shape=shape))
+    if isinstance(own, types.SequenceType | types.OptionalType) and type(stated) is type(own):
+        assert isinstance(stated, types.CompositeType)
+        return types.composite(type(own), (_more_precise(own.element, stated.element),))
+    return own
+
+
+def _call_site(call: CallOp) -> Origin:
+    """The call's origin. Of a long chain of calls, the outermost and the innermost are kept."""
+    site = origin_of(call)
+    length, outer = 0, site.caller
+    while outer is not None:
+        length, outer = length + 1, outer.caller
+    if site.caller is not None and length >= _MOST_CALL_SITES:
+        return site._replace(caller=site.caller.caller)
+    return site
+
+
+def _called_from(inner: Origin | None, site: Origin, room: int = _MOST_CALL_SITES) -> Origin:
+    if inner is None or not room:
+        return site
+    return inner._replace(caller=_called_from(inner.caller, site, room - 1))
+
+
+def _attribute_path(value: SSAValue) -> str:
+    """Where a submodule is, seen from the object whose method is being rewritten."""
+    steps: list[str] = []
+    while isinstance(owner := value.owner, GetAttrOp):
+        steps.append(owner.attribute_name)
+        value = owner.operands[0]
+    return ".".join(reversed(steps)) if isinstance(value, BlockArgument) else ""
+
+
+def check_signature(call: CallOp, callee: FuncOp) -> None:
+    """An ONNX call may leave out its last inputs and outputs."""
+    counts = (
+        ("argument", len(call.operands), len(callee.block.args)),
+        ("result", len(call.results), len(callee.return_op.operands)),
+    )
+    for what, given, declared in counts:
+        if given > declared or (given < declared and not is_onnx_function(callee)):
+            message = f"{callee.function_name} has {declared} {what}(s), but the call has {given}"
+            raise PassDiagnostic(message, call)
+
+
+class Expansion:
+    """Builds the ops, and inserts none of them."""
+
+    def __init__(self, call: CallOp, callee: FuncOp, operands: Sequence[SSAValue]) -> None:
+        self.ops: list[Operation] = []
+        self.calls: list[CallOp] = []
+        """The calls among the new ops, at any depth."""
+        self._call, self._callee = call, callee
+        self._is_onnx = is_onnx_function(callee)
+        self._site = _call_site(call)
+        is_method = "class" in callee.info and operands
+        self._scope = (_attribute_path(operands[0]) if is_method else "") or self._site.scope
+
+        *body, end = ops_of(callee.block)
+        arguments = callee.block.args
+        self._values: dict[SSAValue, SSAValue] = dict(zip(arguments, operands))
+        if len(operands) < len(arguments):
+            self.ops.append(omitted := ConstantOp(None, None, self._site.named()))
+            self._values.update(dict.fromkeys(arguments[len(operands) :], omitted.results[0]))
+
+        returned = list(end.operands)
+        self._stand_ins: dict[Operation, dict[int, SSAValue]] = {}
+        for value, result in zip(returned, call.results):
+            is_omitted = self._is_onnx and type(result.type) is types.NoneType
+            if type(value) is OpResult and not is_omitted:
+                self._stand_ins.setdefault(value.op, {}).setdefault(value.index, result)
+        self.ops += map(self._copy, body)
+        self.results = [self._values[value] for value in returned[: len(call.results)]]
+
+    def _copy(self, op: Operation) -> Operation:
+        values = self._values
+        if not isinstance(op, NNOperation):
+            clone = op.clone(values)
+            self.calls += (inner for inner in clone.walk() if type(inner) is CallOp)
+            return clone
+        new = object.__new__(type(op))
+        if type(new) is CallOp:
+            self.calls.append(new)
+        results = op.results
+        origin = origin_of(op)
+        names = origin.names or tuple([result.name_hint or "" for result in results])
+        result_types = [result.type for result in results]
+        properties = op.properties.copy()
+        if self._is_onnx:
+            result_types = [without_dim_names(t) for t in result_types]
+        if op in self._stand_ins:
+            renamed = [name_of(result) for result in results]
+            for index, result in self._stand_ins[op].items():
+                renamed[index] = name_of(result) or renamed[index]
+                result_types[index] = _more_precise(result_types[index], result.type)
+            names = tuple(renamed)
+        regions = [self._copy_region(region) for region in op.regions] if op.regions else ()
+        operands = [values[operand] for operand in op.operands]
+        new.fill(operands, result_types, properties, self._inlined(origin, names), regions)
+        if op.attributes:
+            new.attributes.update(op.attributes)
+        if self._is_onnx:
+            new = bind(new, self._call, self._callee)
+        values.update(zip(results, new.results))
+        return new
+
+    def _copy_region(self, region: Region) -> Region:
+        old = region.block
+        arg_types = map(without_dim_names, old.arg_types) if self._is_onnx else old.arg_types
+        block = Block(arg_types=arg_types)
+        for source, target in zip(old.args, block.args):
+            target.location = self._inlined(origin_of(source), (name_of(source),)).location
+            self._values[source] = target
+        for op in ops_of(old):
+            block.add_op(self._copy(op))
+        return Region(block)
+
+    def _inlined(self, origin: Origin, names: tuple[str, ...]) -> Origin:
+        _, file, line, column, source, scope, node, notes, caller = origin
+        if caller is None:
+            return Origin(
+                names, file, line, column, source, scope or self._scope, node, notes, self._site
+            )
+        scope = ".".join(filter(None, (self._scope, scope)))
+        return origin._replace(names=names, scope=scope, caller=_called_from(caller, self._site))

@@ -1,0 +1,77 @@
+"""What an ONNX function leaves to each call: attribute values, and the meaning of named sizes."""
+
+from functools import lru_cache
+from typing import Any
+
+from xdsl.ir import Attribute
+
+from ...dialects import _types as types
+from ...dialects._base import NNOperation
+from ...dialects._control_ops import CallOp, FuncOp, entries_of
+from ...dialects._data_ops import ConstantOp
+from ...dialects._literals import Tagged, literal
+from ...dialects._operator_op import is_operator
+from ...dialects._origins import origin_of
+
+
+def is_onnx_function(function: FuncOp) -> bool:
+    return "domain" in function.info
+
+
+def _is_reference(value: Any) -> bool:
+    return type(value) is Tagged and value.tag == "ref"
+
+
+def _default(function: FuncOp, name: str) -> Any:
+    return function.info.get("attributes", {}).get(name)
+
+
+def needs_its_call(call: CallOp, callee: FuncOp) -> bool:
+    """Whether a default of `callee` applies only if the caller's own attribute is absent."""
+    for name, value in call.attrs.items():
+        if _is_reference(value) and _default(callee, name) is not None:
+            caller = call.parent_op()
+            while caller is not None and not isinstance(caller, FuncOp):
+                caller = caller.parent_op()
+            if caller is not None and _default(caller, value.value[0]) is None:
+                return True
+    return False
+
+
+def bind(op: NNOperation, call: CallOp, callee: FuncOp) -> NNOperation:
+    """Give each reference the call's value, else the function's default, else drop it."""
+    attrs = entries_of(op, "entries")
+    if not any(map(_is_reference, attrs.values())):
+        return op
+    bound: dict[str, Any] = {}
+    for name, value in attrs.items():
+        if _is_reference(value):
+            value = call.attrs.get(value.value[0], _default(callee, value.value[0]))
+        if value is not None:
+            bound[name] = value
+    if bound:
+        op.properties["entries"] = literal(bound)
+    else:
+        del op.properties["entries"]
+    if is_operator(op, "onnx::Constant"):
+        from ...dialects._onnx.attributes import constant_value
+
+        if (weight := constant_value(bound)) is not None:
+            stated = op.results[0].type if isinstance(weight, Tagged) else None
+            return ConstantOp(weight, stated, origin_of(op))
+    return op
+
+
+def without_dim_names(type: Attribute) -> Attribute:
+    """Two calls of a function may give its size `N` different values."""
+    return type if type is types.UNKNOWN else _without_dim_names(type)
+
+
+@lru_cache(maxsize=1 << 12)
+def _without_dim_names(old: Attribute) -> Attribute:
+    if isinstance(old, types.AnyTensorType) and old.shape:
+        shape = tuple(None if isinstance(dim, str) else dim for dim in old.shape)
+        return types.with_info(type(old), old.data._replace(shape=shape))
+    if isinstance(old, types.CompositeType):
+        return types.composite(type(old), tuple(map(without_dim_names, old.elements)), old.labels)
+    return old
