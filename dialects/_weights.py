@@ -174,7 +174,7 @@ class WeightAttr(Data[Weight]):
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
             printer.print_string(f"{self.data.dtype}{list(self.data.shape)} = ")
-            if self.data.dtype == "string" or self.nbytes <= LARGE:
+            if self.nbytes <= LARGE:
                 print_literal(printer, _elements(self))
             elif isinstance(printer, WeightPrinter):
                 print_literal(printer, printer.large_weight(self))

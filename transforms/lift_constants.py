@@ -1,0 +1,197 @@
+"""`lift-constants`: ONNX constants become initializers, and TorchScript constants are pooled."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
+
+from ..analysis._aliases import Aliases
+from ..analysis._observers import identity_observed
+from ..dialects import _types as types
+from ..dialects import nn
+from ..dialects._data_ops import is_elided
+from ..dialects._ir import erase, functions, ops_of, ops_under, paused_gc, replace_uses
+from ..dialects._weights import LARGE
+
+__all__ = ["LiftConstants", "LiftConstantsPass"]
+
+Scope = Literal["main", "local"]
+
+_ONNX_TYPES = (
+    types.TensorType,
+    types.SparseType,
+    types.SequenceType,
+    types.MapType,
+    types.OptionalType,
+    types.UnknownType,
+    types.NoneType,
+)
+
+
+def _is_onnx(func: nn.FuncOp, ops: list[Operation]) -> bool:
+    for op in ops:
+        if type(op) is nn.OperatorOp:
+            return op.opset is not None
+    module = func.parent_op()
+    if module is not None and "nn.onnx" in module.attributes:
+        return True
+    values = (*func.block.args, *(result for op in ops for result in op.results))
+    return all(isinstance(value.type, _ONNX_TYPES) for value in values)
+
+
+def _is_main_graph(func: nn.FuncOp) -> bool:
+    if func.is_private:
+        return False
+    earlier = func.prev_op
+    while earlier is not None and (type(earlier) is not nn.FuncOp or earlier.is_private):
+        earlier = earlier.prev_op
+    return earlier is None
+
+
+def _weight_of(op: Operation) -> nn.WeightAttr | None:
+    """The tensor of a constant node. A sparse one has none: as an initializer, its type differs."""
+    value: Any = None
+    if type(op) is nn.ConstantOp:
+        value = op.value
+    elif type(op) is nn.OperatorOp and op.kind == "onnx::Constant" and len(op.results) == 1:
+        from ..dialects._onnx.attributes import constant_value
+
+        value = constant_value(op.attrs)
+    return value if type(value) is nn.WeightAttr else None
+
+
+def _bits(weight: nn.WeightAttr) -> Hashable:
+    """A weight's own hash reads only its start, on which many large weights may agree."""
+    return (weight, weight.checksum) if weight.nbytes > LARGE else weight
+
+
+class _Lifting:
+    """What becomes of the constants of one function. The start of a block dominates all in it."""
+
+    def __init__(self, func: nn.FuncOp, min_size: int, scope: Scope) -> None:
+        self._func = func
+        self._min_size = min_size
+        self._scope = scope
+        self.leading: dict[Block, dict[Operation, None]] = {}
+        """The ops, new or moved, that each block is to start with."""
+        self.replaced: dict[Operation, SSAValue] = {}
+        ops = ops_under(func)
+        if not _is_onnx(func, ops):
+            self._pool(ops)
+        elif _is_main_graph(func):
+            self._make_initializers(ops)
+
+    def _home(self, op: Operation) -> Block:
+        return self._func.block if self._scope == "main" else cast(Block, op.parent)
+
+    def _make_initializers(self, ops: list[Operation]) -> None:
+        weights = ((op, _weight_of(op)) for op in ops)
+        lifted = [(op, w) for op, w in weights if w is not None and w.size >= self._min_size]
+        kinds = {weight.data[:2] for _, weight in lifted}
+        pool: dict[tuple[Block | None, Hashable], Operation] = {}
+        for op in ops:
+            if type(op) is nn.InitializerOp and type(weight := op.value) is nn.WeightAttr:
+                if weight.data[:2] in kinds:
+                    pool.setdefault((op.parent, _bits(weight)), op)
+        for op, weight in lifted:
+            key = home, _ = self._home(op), _bits(weight)
+            if (shared := pool.get(key)) is None:
+                name = nn.name_of(op.results[0])
+                shared = pool[key] = nn.InitializerOp(name, weight, None, op.location)
+            self.leading.setdefault(home, {})[shared] = None
+            self.replaced[op] = shared.results[0]
+
+    def _pool(self, ops: list[Operation]) -> None:
+        pool: dict[Hashable, Operation] = {}
+        for op in ops:
+            if type(op) is nn.ConstantOp and self._may_share(op):
+                home, result = self._home(op), op.results[0]
+                shared = pool.setdefault((home, op.properties["literal"], result.type), op)
+                if shared is op:
+                    self.leading.setdefault(home, {})[op] = None
+                else:
+                    self.replaced[op] = shared.results[0]
+
+    def _may_share(self, op: nn.ConstantOp) -> bool:
+        value, result = op.value, op.results[0]
+        if is_elided(value) or (type(value) is nn.WeightAttr and value.size < self._min_size):
+            return False
+        if not types.is_mutable(result.type):
+            return True
+        aliases = self._aliases
+        return not (aliases.is_written(result) or aliases.escapes(result) or result in self._seen)
+
+    @cached_property
+    def _aliases(self) -> Aliases:
+        return Aliases(self._func)
+
+    @cached_property
+    def _seen(self) -> set[SSAValue]:
+        return identity_observed(self._func)
+
+    def placements(self) -> Iterator[tuple[Operation, Operation]]:
+        """Each op that is not yet in its place, with the op that it goes before."""
+        for block, leading in self.leading.items():
+            rest = (op for op in ops_of(block) if op not in self.replaced)
+            in_place: set[Operation] = set()
+            while (point := next(rest)) in leading or type(point) is nn.InitializerOp:
+                in_place.add(point)
+            yield from ((op, point) for op in leading if op not in in_place)
+
+    def replace_uses(self) -> None:
+        replace_uses({op.results[0]: value for op, value in self.replaced.items()})
+
+
+@dataclass(frozen=True)
+class LiftConstants(RewritePattern):
+    """Does to the `nn.func` that it matches what `lift-constants` does."""
+
+    min_size: int = 0
+    scope: Scope = "main"
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not nn.FuncOp:
+            return
+        lifting = _Lifting(op, self.min_size, self.scope)
+        for moved, point in lifting.placements():
+            if moved.parent is not None:
+                moved.detach()
+            rewriter.insert(moved, InsertPoint.before(point))
+        users = {use.operation: None for old in lifting.replaced for use in old.results[0].uses}
+        lifting.replace_uses()
+        for user in users:
+            rewriter.notify_op_modified(user)
+        for old in lifting.replaced:
+            rewriter.erase(old)
+
+
+@dataclass(frozen=True)
+class LiftConstantsPass(ModulePass):
+    """Turns ONNX constants into initializers, and pools those of TorchScript at the top."""
+
+    name = "lift-constants"
+
+    min_size: int = 0
+    """Tensors with fewer elements stay as they are."""
+    scope: Scope = "main"
+    """Whether constants go to the main graph, or stay in their own subgraph."""
+
+    @paused_gc()
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for lifting in [_Lifting(func, self.min_size, self.scope) for func in functions(op)]:
+            for moved, point in lifting.placements():
+                if moved.parent is not None:
+                    moved.detach()
+                cast(Block, point.parent).insert_op_before(moved, point)
+            lifting.replace_uses()
+            for old in lifting.replaced:
+                erase(old)
