@@ -10,7 +10,7 @@ from ..dialects._control_ops import FuncOp, IfOp, LoopOp, ReturnOp, YieldOp, ter
 from ..dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp, SetAttrOp, constant_of
 from ..dialects._effects import Effect, effect_of
 from ..dialects._ir import ops_under
-from ..dialects._operator_op import OperatorOp
+from ..dialects._operator_op import OperatorOp, is_operator
 from ..dialects._types import is_mutable
 from ..dialects.schemas._schema import TYPE_VARIABLES, Pattern, Schema
 from ._alias_classes import ITEM, KEY, AliasClass, Key, reachable
@@ -84,7 +84,7 @@ class Aliases:
         """The ops that are known to write, in order."""
         self.exposures: list[tuple[Operation, Sequence[SSAValue]]] = []
         """Each op of unknown behaviour, with the values that it is given or returns."""
-        self._is_pure = is_pure
+        self.is_pure = is_pure
         self._classes: dict[SSAValue, AliasClass] = {}
         self._members: dict[SSAValue, Sequence[SSAValue]] = {}
         self._kept: list[SSAValue] = []
@@ -136,7 +136,7 @@ class Aliases:
         return False
 
     def escapes(self, value: SSAValue) -> bool:
-        """Whether `value` or an alias is returned, stored in an object or given to an unknown op."""
+        """Whether `value` or an alias is returned, stored in an object or given to a call."""
         found = self.known_class(value)
         return found is not None and found.escapes
 
@@ -210,7 +210,7 @@ class Aliases:
 
     def _visit_unknown(self, op: Operation) -> None:
         values: list[SSAValue] = [*op.operands, *op.results]
-        if self._is_pure(op):
+        if self.is_pure(op):
             # It reads an object's attributes itself, so they must be up to date.
             values = [v for v in op.operands if type(v.type) is types.ObjectType]
         elif type(op) is not OperatorOp and effect_of(op) is Effect.PURE:
@@ -316,9 +316,28 @@ class Aliases:
 def aliased_operands(op: OperatorOp, schema: Schema) -> Sequence[SSAValue]:
     """The operands that the results of a `may_alias` operator can share storage with."""
     operands = list(op.operands)
+    if _always_copies(op, schema.kind, operands):
+        return ()
     declared = [v for v, formal in zip(operands, schema.arguments) if formal.alias]
     takes_self = schema.arguments and schema.arguments[0].pattern == ("Tensor",)
     return declared or (operands[:1] if takes_self and not schema.variadic else operands)
+
+
+def _always_copies(op: OperatorOp, kind: str, operands: Sequence[SSAValue]) -> bool:
+    if kind == "aten::to":
+        copy = op.argument("copy")
+        return copy is not None and constant_of(copy) is True
+    if kind in ("aten::einsum", "aten::cartesian_prod"):
+        tensors = op.argument("tensors")
+        built = None if tensors is None else tensors.owner
+        return (
+            is_operator(built, "prim::ListConstruct")
+            and len(built.operands) > 1
+            and built.results[0].has_one_use()
+        )
+    if kind == "aten::diff":
+        return type(order := constant_of(operands[1])) is int and order > 0
+    return False
 
 
 def construct_key(kind: str, index: int) -> Key:

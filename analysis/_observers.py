@@ -94,12 +94,13 @@ def identity_queries(ops: Iterable[Operation]) -> Iterator[SSAValue]:
         if schema.sees_identity:
             if not any(type(operand.type) is types.NoneType for operand in op.operands):
                 yield from op.operands
-        elif schema.is_generic or schema.kind == "prim::DictConstruct":
-            if any(map(_has_tensor_keys, (*op.operand_types, *op.result_types))):
-                yield from op.operands
+        elif (schema.is_generic or schema.kind == "prim::DictConstruct") and any(
+            map(has_tensor_keys, (*op.operand_types, *op.result_types))
+        ):
+            yield from op.operands
 
 
-def _has_tensor_keys(type: Attribute) -> bool:
+def has_tensor_keys(type: Attribute) -> bool:
     return isinstance(type, types.DictType) and holds_tensor(type.elements[0])
 
 

@@ -28,7 +28,7 @@ def _clone_defining(value: SSAValue) -> Operation | None:
 
 
 class _Moves:
-    """Decides where clones go. Nothing moves before all is decided, so a refusal changes nothing."""
+    """Decides where clones go. Nothing moves until all is decided: a refusal changes nothing."""
 
     def __init__(self, function: Operation, clones: Iterable[Operation]) -> None:
         self._order = Dominance(function)

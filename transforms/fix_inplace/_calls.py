@@ -1,0 +1,157 @@
+"""Inlines the calls through which a write, an alias of one, or changing state passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from ...analysis._alias_classes import AliasClass, reachable
+from ...analysis._aliases import Aliases
+from ...analysis._observers import aliased_from
+from ...dialects import _types as types
+from ...dialects import nn
+from ...dialects._ir import erase, functions, ops_under
+from ...dialects._state import overlapping_tensors, shared_containers, shared_tensors
+from ._groups import is_tensor
+from ._views import OVERLAPPING
+
+
+class _Callee(Enum):
+    WRITES = auto()
+    """It writes something that the caller gave it."""
+    OPAQUE = auto()
+    """It may return or keep what it is given."""
+    CLEAN = auto()
+    """It only reads, and returns new tensors."""
+
+
+def _callees_first(
+    by_name: dict[str, nn.FuncOp], calls: dict[nn.FuncOp, list[nn.CallOp]]
+) -> Iterator[nn.FuncOp]:
+    seen: set[nn.FuncOp] = set()
+    pending = [(function, False) for function in reversed(by_name.values())]
+    while pending:
+        function, ready = pending.pop()
+        if ready:
+            yield function
+        elif function not in seen:
+            seen.add(function)
+            pending.append((function, True))
+            names = (call.callee_name for call in calls[function])
+            pending += [(by_name[name], False) for name in names if name in by_name]
+
+
+def _calls_in(function: nn.FuncOp) -> list[nn.CallOp]:
+    return [op for op in ops_under(function) if type(op) is nn.CallOp]
+
+
+class Calls:
+    def __init__(self, module: ModuleOp, pure: frozenset[str]) -> None:
+        self._module = module
+        self._pure = pure
+        self._kinds: dict[str, _Callee] = {}
+        self._by_name = {function.function_name: function for function in functions(module)}
+
+    def is_pure(self, op: Operation) -> bool:
+        if type(op) is nn.CallOp:
+            return self._kinds.get(op.callee_name) is _Callee.CLEAN
+        return type(op) is nn.OperatorOp and op.kind in self._pure
+
+    def inline(self, save: Callable[[nn.FuncOp], None]) -> None:
+        """Functions are passed to `save` before they change. Those no longer called are removed."""
+        calls = {function: _calls_in(function) for function in self._by_name.values()}
+        called = {call.callee_name for found in calls.values() for call in found}
+        if not called:
+            return
+        for function in _callees_first(self._by_name, calls):
+            aliases = (
+                self._inline_into(function, save)
+                if calls[function]
+                else Aliases(function, self.is_pure)
+            )
+            self._kinds[function.function_name] = self._classify(function, aliases)
+        needed = {
+            name: f for name, f in self._by_name.items() if not f.is_private or name not in called
+        }
+        pending = list(needed.values())
+        while pending:
+            for name in (call.callee_name for call in _calls_in(pending.pop())):
+                if name in self._by_name and name not in needed:
+                    needed[name] = self._by_name[name]
+                    pending.append(needed[name])
+        for name, function in self._by_name.items():
+            if name not in needed:
+                save(function)
+                erase(function)
+
+    def _inline_into(self, function: nn.FuncOp, save: Callable[[nn.FuncOp], None]) -> Aliases:
+        from ..inline_calls._inliner import inline_selected
+
+        while True:
+            aliases = Aliases(function, self.is_pure)
+            everything = not function.is_private and self._writes_shared_state(function, aliases)
+            is_written: dict[AliasClass, bool] = {}
+            chosen: set[Operation] = set()
+            for op, values in aliases.exposures:
+                if type(op) is not nn.CallOp or op.callee_name not in self._by_name:
+                    continue
+                for found in map(aliases.class_of, values):
+                    if found not in is_written:
+                        is_written[found] = any(held.writes for held in reachable([found]))
+                    if is_written[found] or self._writes(op) or everything:
+                        chosen.add(op)
+            if not chosen:
+                return aliases
+            save(function)
+            inline_selected(
+                self._module, function, lambda op, c=chosen: op in c or self._writes(op)
+            )
+
+    def _writes(self, call: nn.CallOp) -> bool:
+        return self._kinds.get(call.callee_name) is _Callee.WRITES
+
+    def _writes_shared_state(self, function: nn.FuncOp, aliases: Aliases) -> bool:
+        """A callee may reach a tensor that is written here by another path."""
+        if not aliases.writers or not function.block.args:
+            return False
+        root = aliases.class_of(function.block.args[0])
+        for find in (shared_tensors, overlapping_tensors, shared_containers):
+            for path in (path for group in find(self._module) for path in group):
+                found = root
+                for name in path:
+                    found = found.fields.get(f".{name}", found).find()
+                if any(held.writes for held in reachable([found])):
+                    return True
+        return False
+
+    def _classify(self, function: nn.FuncOp, aliases: Aliases) -> _Callee:
+        given = set(reachable(map(aliases.class_of, function.block.args)))
+        if any(found.writes for found in given):
+            return _Callee.WRITES
+        if any(not self.is_pure(op) for op, _ in aliases.exposures):
+            return _Callee.OPAQUE
+        pending = [(value.type, aliases.class_of(value)) for value in function.return_op.operands]
+        while pending:
+            type, found = pending.pop()
+            if not types.is_mutable(type):
+                continue
+            if found in given:
+                return _Callee.OPAQUE
+            if isinstance(type, types.OptionalType):
+                pending.append((type.element, found))
+                continue
+            given.add(found)  # Two results must not share either.
+            if isinstance(type, types.TupleType):
+                pending += [(part, found.field(index)) for index, part in enumerate(type.elements)]
+            elif not is_tensor(type) and any(
+                map(types.is_mutable, getattr(type, "elements", [type]))
+            ):
+                return _Callee.OPAQUE
+        for value in aliased_from(function.return_op.operands):
+            constant = isinstance(value.owner, nn.ConstantOp | nn.InitializerOp)
+            if constant or nn.is_operator(value.owner, *OVERLAPPING):
+                return _Callee.OPAQUE
+        return _Callee.CLEAN

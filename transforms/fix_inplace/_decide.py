@@ -1,0 +1,125 @@
+"""Makes the plan for a function, or says why there is none."""
+
+import math
+from collections.abc import Sequence
+from typing import cast
+
+from xdsl.ir import Operation, SSAValue
+
+from ...analysis._dominance import describe
+from ...dialects import nn
+from ...dialects.diagnostics import PassDiagnostic
+from ._groups import Group, Groups, is_tensor
+from ._plan import Options, Plan
+from ._refs import Storage
+from ._sharing import Simulation
+from ._state import Slot
+from ._trace import Trace, changes_layout, conflict_notes
+from ._twins import RESIZING
+
+
+def decide(function: Operation, groups: Groups, options: Options, slots: Sequence[Slot]) -> Plan:
+    """Assume that every snapshot is right; make a group general if one is not, and look again."""
+    plan = Plan(function, groups, options, slots)
+    while True:
+        trace = Trace(plan)
+        for storage, op in trace.replaced:
+            if storage.has_views and nn.is_operator(op, *RESIZING):
+                message = f"{op.kind} changes a storage that has views"
+                raise PassDiagnostic(message, op, [("the tensor is defined here", storage.value)])
+            if storage.has_views:
+                trace.make_general(storage.found, op)
+        if trace.is_stale:
+            continue
+        _find_reached(plan, trace)
+        _find_written_back(plan, trace)
+        if trace.has_links:
+            simulation = Simulation(groups, trace.escaped)
+            simulation.run(trace.events)
+            for group, (write, other) in simulation.conflicts.items():
+                trace.make_general(group, write, None if other is trace.escaped else other.value)
+        if not trace.is_stale:
+            _require_known_holders(plan, trace)
+            plan.may_refuse |= bool(plan.general)
+            return plan
+
+
+def _find_reached(plan: Plan, trace: Trace) -> None:
+    plan.reached = {}
+    within = plan.groups.within
+    stores_seen: set[Group] = set()
+    for written, op in trace.writes:
+        group, pending = written.found, [written]
+        while pending:
+            storage = pending.pop()
+            if group in plan.reached.get(storage, ()) or group not in within(storage.found):
+                continue
+            plan.reached.setdefault(storage, {})[group] = op
+            pending += [place.storage for place in storage.sources]
+            if storage.found is not group and group not in stores_seen:
+                stores_seen.add(group)
+                pending += [place.storage for place in trace.stored]
+
+
+def _find_written_back(plan: Plan, trace: Trace) -> None:
+    values: list[SSAValue] = []
+    if plan.options.inputs != "clone":
+        values += plan.function.regions[0].block.args
+    for slot in plan.slots:
+        if slot.read is None or slot.read.result not in plan.refs:
+            continue
+        # An attribute that is bound to something else lets go of its old value.
+        if slot.store is None or trace.refs.get(slot.store.value) is plan.refs[slot.read.result]:
+            values.append(slot.read.result)
+    found = (plan.refs.get(value) for value in values)
+    plan.written_back = [ref for ref in found if type(ref) is Storage and ref in plan.reached]
+    for storage in plan.written_back:
+        storage.last = math.inf
+
+
+def _require_known_holders(plan: Plan, trace: Trace) -> None:
+    """Refuse writes that something outside the function would have to see."""
+    for op, value in trace.escapes:
+        for place in trace.refs.places(value):
+            for group in plan.groups.within(place.storage.found):
+                if group in plan.general:
+                    message = f"{describe(value)} is kept here, and may be written afterwards"
+                    raise PassDiagnostic(message, op, conflict_notes(*plan.general[group]))
+    state = {slot.read for slot in plan.slots}
+    for storage in trace.storages:
+        owner, writes = storage.value.owner, plan.reached.get(storage, {})
+        if type(owner) is nn.GetAttrOp and owner not in state:
+            if writes or not nn.is_operator(owner.object.owner, "prim::CreateObject"):
+                write = next(iter(writes.values()), plan.groups.within(storage.found)[0].writes[0])
+                message = f"cannot tell whose attribute {owner.attribute_name!r} this write changes"
+                raise PassDiagnostic(message, write, [("the attribute is read here", owner)])
+        elif not writes:
+            continue
+        elif type(owner) in (nn.ConstantOp, nn.InitializerOp):
+            message = "this writes a constant, which keeps the change for the next call"
+            notes = [("the constant is here; make it an input or an attribute", storage.value)]
+            raise PassDiagnostic(message, next(iter(writes.values())), notes)
+        elif owner in plan.groups.exposing:
+            raise opaque_refusal(cast(Operation, owner), next(iter(writes.values())))
+        elif owner is plan.function.regions[0].block and plan.options.inputs == "copy-back":
+            _require_same_shape(storage, writes)
+
+
+def _require_same_shape(storage: Storage, writes: dict[Group, Operation]) -> None:
+    for op in (op for group in writes for op in group.writes if changes_layout(op)):
+        what = "tensor" if is_tensor(storage.type) else "item"
+        message = f"this may change how an input {what} views its data, which cannot be copied back"
+        raise PassDiagnostic(message, op, [("the input is here; try inputs=return", storage.value)])
+
+
+def opaque_refusal(opaque: Operation, write: Operation) -> PassDiagnostic:
+    kind = opaque.kind if type(opaque) is nn.OperatorOp else opaque.name
+    what = "an attribute that is set" if type(write) is nn.SetAttrOp else "what is written"
+    if kind in ("prim::CallMethod", "prim::CallFunction", "nn.call"):
+        cause = "a call whose body is not in the file"
+        advice = "dump `inlined_graph` instead, or give the .pt file"
+    else:
+        cause = f"{kind}, which has no schema"
+        advice = f'if it only reads and returns new tensors, say fix-inplace{{pure="{kind}"}}'
+    message = f"cannot remove this write: {what} here also passes through {cause}"
+    return PassDiagnostic(message, write, [(f"it passes through here; {advice}", opaque)])

@@ -1,0 +1,280 @@
+"""The general form: a tensor, list or dict is an integer handle into lists carried along."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import cast
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...analysis._alias_classes import ITEM, KEY, AliasClass
+from ...dialects import _types as types
+from ...dialects import nn
+from ...dialects.diagnostics import PassDiagnostic
+from ._builder import INTS, REFS, Builder, Operand, Variable
+from ._containers import appended, entries, item_at, mapped, spliced
+from ._groups import Group, is_tensor, without_optional
+from ._layouts import Dense, Layouts, Strided, strided_like
+from ._plan import Plan
+from ._trace import changes_layout, conflict_notes
+from ._twins import is_out_variant
+from ._views import numbering, put
+
+
+class _Heap:
+    def __init__(self, builder: Builder, variables: Sequence[Variable]) -> None:
+        self._builder = builder
+        self.variables = variables
+        for variable in variables:
+            builder.set(variable, builder.list_of(variable.type))
+
+    def _push(self, variable: Variable, item: Operand) -> SSAValue:
+        items = self._builder.current[variable]
+        self._builder.set(variable, appended(self._builder, items, item))
+        return self._builder.integer("aten::len", items)
+
+    def _get(self, variable: Variable, index: SSAValue) -> SSAValue:
+        return item_at(self._builder, self._builder.current[variable], index)
+
+    def _put(self, variable: Variable, index: SSAValue, item: SSAValue) -> None:
+        builder = self._builder
+        builder.set(variable, spliced(builder, builder.current[variable], index, item))
+
+
+class ContainerHeap(_Heap):
+    def __init__(self, builder: Builder, contents: Attribute) -> None:
+        super().__init__(builder, [Variable(nn.list_of(contents), "containers")])
+
+    def add(self, contents: SSAValue) -> SSAValue:
+        return self._push(self.variables[0], contents)
+
+    def read(self, handle: SSAValue) -> SSAValue:
+        return self._get(self.variables[0], handle)
+
+    def write(self, handle: SSAValue, contents: SSAValue) -> None:
+        self._put(self.variables[0], handle, contents)
+
+
+class TensorHeap(_Heap):
+    """For each handle, the number of its flat storage and the positions of its elements there."""
+
+    def __init__(self, builder: Builder, layouts: Layouts, handles_move: bool) -> None:
+        self._storages = Variable(REFS, "storages")
+        self._owners = Variable(INTS, "owners")
+        self._positions = Variable(REFS, "positions")
+        self._layouts = layouts
+        self._handles_move = handles_move
+        super().__init__(builder, [self._storages, self._owners, self._positions])
+
+    def _new_storage(self, tensor: SSAValue) -> tuple[SSAValue, SSAValue]:
+        storage, positions = self._layouts.split(tensor)
+        return self._push(self._storages, storage), positions
+
+    def add(self, tensor: SSAValue) -> SSAValue:
+        return self.add_view(*self._new_storage(tensor))
+
+    def add_view(self, owner: SSAValue, positions: SSAValue) -> SSAValue:
+        self._push(self._positions, positions)
+        handle = self._push(self._owners, owner)
+        if not self._handles_move:
+            self._builder.set(handle, (owner, positions))
+        return handle
+
+    def locate(self, handle: SSAValue) -> tuple[SSAValue, SSAValue]:
+        known = self._builder.current.get(handle)
+        return known or (self._get(self._owners, handle), self._get(self._positions, handle))
+
+    def move(self, handle: SSAValue, positions: SSAValue) -> None:
+        self._put(self._positions, handle, positions)
+
+    def read(self, handle: SSAValue) -> SSAValue:
+        owner, positions = self.locate(handle)
+        return self._layouts.gather(self._get(self._storages, owner), positions)
+
+    def write(self, handle: SSAValue, value: SSAValue, old: SSAValue | None) -> None:
+        owner, positions = self.locate(handle)
+        storage = put(self._builder, self._get(self._storages, owner), positions, value, old)
+        self._put(self._storages, owner, storage)
+
+    def rebind(self, handle: SSAValue, tensor: SSAValue) -> None:
+        owner, positions = self._new_storage(tensor)
+        self._put(self._owners, handle, owner)
+        self.move(handle, positions)
+
+    def view_or_copy(
+        self, op: nn.OperatorOp, handle: SSAValue, others: Sequence[SSAValue]
+    ) -> SSAValue | None:
+        """Run an operator that copies only sometimes. None if there is no telling what it did."""
+        builder = self._builder
+        owner, positions = self.locate(handle)
+        storage = self._get(self._storages, owner)
+        operands = [self._layouts.gather(storage, positions), *others]
+        (result,) = builder.copy_of(op, operands, op.result_types)
+        verdict = self._layouts.judge(op, operands, result, storage, positions)
+        if verdict is None:
+            return None
+
+        def view() -> list[SSAValue]:
+            viewed = verdict.positions or strided_like(builder, numbering(builder, storage), result)
+            return [self.add_view(owner, viewed)]
+
+        def new_tensor() -> Sequence[SSAValue]:
+            return builder.branch(verdict.is_view, [nn.INT], view, lambda: [self.add(result)])
+
+        return builder.branch(verdict.is_operand, [nn.INT], lambda: [handle], new_tensor)[0]
+
+
+def _keys(type: types.CompositeType) -> Sequence[int | str]:
+    if isinstance(type, types.TupleType):
+        return range(len(type.elements))
+    return (KEY, ITEM) if isinstance(type, types.DictType) else (ITEM,)
+
+
+class Heaps:
+    """Converts between real values and packed ones, in which handles stand for general groups."""
+
+    def __init__(self, builder: Builder, plan: Plan) -> None:
+        self._builder = builder
+        self._plan = plan
+        self._heaps: dict[Group, TensorHeap | ContainerHeap] = {}
+        layouts = Strided(builder) if plan.options.strides else Dense(builder)
+        for group in plan.general:
+            write = cast(nn.OperatorOp, group.writes[0])
+            operands = (write.operands[index] for index in write.written)
+            given = next((v.type for v in operands if plan.groups.tracked.get(v) is group), nn.REF)
+            if is_tensor(without_optional(given)):
+                self._heaps[group] = TensorHeap(
+                    builder, layouts, any(map(_moves_handle, group.writes))
+                )
+            else:
+                self._heaps[group] = ContainerHeap(builder, self.contents_type(given, group))
+
+    def tensors(self, group: Group) -> TensorHeap:
+        return cast(TensorHeap, self._heaps[group])
+
+    def containers(self, group: Group) -> ContainerHeap:
+        return cast(ContainerHeap, self._heaps[group])
+
+    def variables(self, groups: Sequence[Group]) -> list[Variable]:
+        return [v for group in groups if group in self._heaps for v in self._heaps[group].variables]
+
+    def refusal(self, found: AliasClass, message: str) -> PassDiagnostic:
+        general = self._plan.general
+        group = next(group for group in self._plan.groups.within(found) if group in general)
+        return PassDiagnostic(message, self._builder.origin, conflict_notes(*general[group]))
+
+    def is_plain(self, type: Attribute, found: AliasClass) -> bool:
+        """Whether such a value is the same packed as it is real."""
+        general = self._plan.general
+        if not general or not (types.is_mutable(type) or is_tensor(type)):
+            return True
+        return not any(group in general for group in self._plan.groups.within(found))
+
+    def packed_type(self, type: Attribute, found: AliasClass) -> Attribute:
+        if self.is_plain(type, found):
+            return type
+        if isinstance(type, types.OptionalType):
+            return nn.optional_of(self.packed_type(type.element, found))
+        if isinstance(type, types.OpaqueType):
+            raise self.refusal(
+                found, f"cannot follow a write through a value of type {type.labels[0]}"
+            )
+        return nn.INT if found in self._plan.general else self.contents_type(type, found)
+
+    def contents_type(self, type: Attribute, found: AliasClass) -> Attribute:
+        """The type of a container whose items are packed."""
+        given = cast(types.CompositeType, type)
+        parts = zip(given.elements, _keys(given))
+        elements = tuple(self.packed_type(part, found.field(key)) for part, key in parts)
+        return given if elements == given.elements else types.composite(given.__class__, elements)
+
+    def contents(self, packed: SSAValue, found: AliasClass) -> SSAValue:
+        return self.containers(found).read(packed) if found in self._plan.general else packed
+
+    def own(self, contents: SSAValue, found: AliasClass) -> SSAValue:
+        """Pack a new tensor, or a new container whose items are packed already."""
+        return self._heaps[found].add(contents) if found in self._plan.general else contents
+
+    def pack(self, value: SSAValue, type: Attribute, found: AliasClass) -> SSAValue:
+        """Enter a real value that shares nothing with the heaps."""
+        if self.is_plain(value.type, found):
+            return value
+        target = self.packed_type(type, found)
+        if isinstance(value.type, types.OptionalType):
+            inner = value.type.element
+            return self._if_present(value, inner, target, lambda v: self.pack(v, inner, found))
+        type = without_optional(type)
+        if isinstance(type, types.CompositeType):
+            value = self._convert(value, type, self.contents_type(type, found), found, self.pack)
+        return self.own(value, found)
+
+    def unpack(self, value: SSAValue, type: Attribute, found: AliasClass) -> SSAValue:
+        if self.is_plain(type, found) or value.type == nn.NONE:
+            return value
+        inner = without_optional(type)
+        if isinstance(value.type, types.OptionalType):
+            packed = value.type.element
+            return self._if_present(value, packed, type, lambda v: self.unpack(v, inner, found))
+        if not isinstance(inner, types.CompositeType):
+            return self.tensors(found).read(value)
+        return self._convert(self.contents(value, found), inner, inner, found, self.unpack)
+
+    def _if_present(
+        self,
+        optional: SSAValue,
+        inner: Attribute,
+        result: Attribute,
+        convert: Callable[[SSAValue], SSAValue],
+    ) -> SSAValue:
+        builder = self._builder
+        return builder.branch(
+            builder.test("aten::__isnot__", optional, None),
+            [result],
+            lambda: [convert(builder.op("prim::unchecked_cast", optional, type=inner))],
+            lambda: [None],
+        )[0]
+
+    def _convert(
+        self,
+        container: SSAValue,
+        real: types.CompositeType,
+        target: Attribute,
+        found: AliasClass,
+        convert: _Convert,
+    ) -> SSAValue:
+        """Apply `convert` to each item."""
+        builder = self._builder
+        fields = [found.field(key) for key in _keys(real)]
+        if all(map(self.is_plain, real.elements, fields)):
+            return container
+
+        def convert_tuple(given: SSAValue, result: Attribute) -> SSAValue:
+            parts = cast(types.CompositeType, given.type).elements
+            items = builder.multiple("prim::TupleUnpack", [given], parts)
+            converted = [convert(*item) for item in zip(items, real.elements, fields)]
+            return builder.op("prim::TupleConstruct", *converted, type=result)
+
+        if isinstance(real, types.TupleType):
+            return convert_tuple(container, target)
+        variables = self.variables(self._plan.groups.within(found)) if convert == self.pack else []
+        if isinstance(real, types.ListType):
+            return mapped(
+                builder, container, target, lambda v: convert(v, real.element, fields[0]), variables
+            )
+        pair = nn.tuple_of(*cast(types.CompositeType, target).elements)
+        pairs = mapped(
+            builder,
+            entries(builder, container),
+            nn.list_of(pair),
+            lambda v: convert_tuple(v, pair),
+            variables,
+        )
+        return builder.op("aten::dict", pairs, type=target)
+
+
+_Convert = Callable[[SSAValue, Attribute, AliasClass], SSAValue]
+
+
+def _moves_handle(write: Operation) -> bool:
+    schema = cast(nn.OperatorOp, write).schema
+    return changes_layout(write) or (schema is not None and is_out_variant(schema))

@@ -1,0 +1,127 @@
+"""What a value that can see a write stands for: a storage, a view of one, or a bundle of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...analysis._alias_classes import AliasClass
+from ...dialects import nn
+from ...dialects._types import ListType, OptionalType
+from ._builder import Variable
+
+
+@dataclass(eq=False)
+class LoopSpan:
+    start: int
+    end: int = 0
+    assigned: dict[Variable, None] = field(default_factory=dict[Variable, None])
+    """What the body writes."""
+    groups: dict[AliasClass, None] = field(default_factory=dict[AliasClass, None])
+    """The groups that the body deals with."""
+
+
+class Storage(Variable):
+    """A tensor, list or dict that is not known to be a view of another, or a container of some.
+
+    A storage whose value is chosen at run time, like the result of an `if`, has `sources`. It
+    starts as a snapshot of one of them, which is right unless a write to either is later read
+    through the other.
+    """
+
+    __slots__ = ("block", "found", "has_views", "last_loop", "loops", "sources", "start", "value")
+    overlaps = False
+
+    def __init__(
+        self, value: SSAValue, found: AliasClass, block: Block | None, start: int, loops: int
+    ) -> None:
+        self.type, self.name, self.last = value.type, nn.name_of(value), start
+        self.value = value
+        self.found = found
+        self.block = block
+        self.start = start
+        self.loops = loops
+        """How many loops are around its definition."""
+        self.last_loop: LoopSpan | None = None
+        """The last loop that uses it from inside, and so keeps it alive to the end."""
+        self.sources: Sequence[Place] = ()
+        self.has_views = False
+
+    @property
+    def storage(self) -> Storage:
+        return self
+
+
+class View:
+    """What `op` makes of `parent`: a tensor, or a list of pieces. `index` is the result's."""
+
+    __slots__ = ("index", "op", "operands", "overlaps", "parent", "storage", "value")
+
+    def __init__(
+        self, parent: Place, op: nn.OperatorOp, value: SSAValue, index: int, overlaps: bool
+    ) -> None:
+        self.parent = parent
+        self.storage: Storage = parent.storage
+        self.op = op
+        self.value = value
+        self.index = index
+        self.overlaps: bool = overlaps or parent.overlaps
+        """Whether two of its elements may be one in the storage."""
+        self.operands: Sequence[SSAValue] = ()
+        """The values that the other operands had when the view was taken."""
+
+    @property
+    def block(self) -> Block | None:
+        return self.op.parent
+
+    @property
+    def is_pieces(self) -> bool:
+        return isinstance(self.value.type, ListType) and not isinstance(
+            self.parent.value.type, OptionalType
+        )
+
+    def chain(self) -> list[View]:
+        """The steps from the storage down to this view."""
+        steps: list[View] = []
+        step: Place = self
+        while type(step) is View:
+            steps.append(step)
+            step = step.parent
+        return steps[::-1]
+
+
+@dataclass(eq=False)
+class Bundle:
+    """A tuple, or a list that is never changed, built from values that can see a write."""
+
+    op: Operation
+    members: Sequence[SSAValue]
+
+
+Place = Storage | View
+Ref = Place | Bundle
+
+
+class Refs:
+    """Finds the `Ref` of a value, as of some point of a forward walk."""
+
+    def __init__(self, by_value: dict[SSAValue, Ref]) -> None:
+        self.by_value = by_value
+        self.renamed: dict[Ref, View] = {}
+        """After `x.t_()`, `x` is a view of what it was."""
+
+    def get(self, value: SSAValue) -> Ref | None:
+        ref = self.by_value.get(value)
+        while ref in self.renamed:
+            ref = self.renamed[ref]
+        return ref
+
+    def places(self, value: SSAValue) -> Iterator[Place]:
+        ref = self.get(value)
+        if isinstance(ref, Bundle):
+            for member in ref.members:
+                yield from self.places(member)
+        elif ref is not None:
+            yield ref

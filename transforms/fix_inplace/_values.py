@@ -1,0 +1,49 @@
+"""Types as values the tensors whose identity and layout nothing can see."""
+
+from typing import cast
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...analysis._alias_classes import reachable
+from ...analysis._aliases import Aliases
+from ...analysis._observers import computed_from, identity_queries, layout_queries, opaque_operands
+from ...dialects import _types as types
+from ...dialects import nn
+from ...dialects._ir import retype
+from ...dialects._operator_op import operator
+
+_RESHAPE_OF = {
+    "aten::view": operator("aten::reshape", ""),
+    "aten::view_as": operator("aten::reshape_as", ""),
+}
+
+
+def type_values(function: Operation) -> None:
+    aliases = Aliases(function)
+    ops = aliases.ops
+    laid_out = computed_from([*layout_queries(ops), *opaque_operands(ops)])
+    pinned = set(reachable(map(aliases.class_of, (*identity_queries(ops), *laid_out))))
+    # The item types of containers stay as they are, and so do the items.
+    for value in list(aliases.related_values()):
+        if type(value.type) is not nn.RefType and type(value.type) is not types.ObjectType:
+            pinned.update(reachable([aliases.class_of(value)], pinned))
+    values: list[SSAValue] = list(function.regions[0].block.args)
+    for op in ops:
+        values += op.results
+        for region in op.regions:
+            values += region.block.args
+        if type(op) is nn.OperatorOp and op.kind in _RESHAPE_OF and op.results[0] not in laid_out:
+            if op.operands[1].type != nn.INT:
+                op.operator = _RESHAPE_OF[op.kind]
+    as_value: dict[int, Attribute] = {}
+    new_types: dict[SSAValue, Attribute] = {}
+    for value in values:
+        given = value.type
+        if type(given) is not nn.RefType:
+            continue
+        found = aliases.known_class(value)
+        if found is None or not (found.escapes or found.writes or found in pinned):
+            if id(given) not in as_value:
+                as_value[id(given)] = types.with_info(nn.TensorType, cast(nn.RefType, given).data)
+            new_types[value] = as_value[id(given)]
+    retype(new_types)
