@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-import threading
 import weakref
 from collections.abc import Generator
 from contextlib import contextmanager
@@ -18,7 +17,8 @@ SIDE_FILE_MARK = b"xdsl-nn weights "
 STAMP_LENGTH = 16
 
 _LFS_MARK = b"version https://git-lfs"
-_MOST_KEPT_OPEN = 64
+_MOST_KEPT_OPEN = 128 if os.name == "posix" else 0  # Windows cannot replace an open file.
+_MOST_READ_AT_ONCE = 1 << 30
 
 
 def refuse_lfs_pointer(start: bytes, name: str) -> None:
@@ -38,7 +38,6 @@ class WeightFile(str):
     """
 
     _open_files: ClassVar[weakref.WeakSet[BinaryIO]] = weakref.WeakSet()
-    _lock: ClassVar[threading.Lock] = threading.Lock()
 
     size: int
     referrer: str
@@ -55,10 +54,13 @@ class WeightFile(str):
                 raise InputDiagnostic("cannot read weights: not a regular file", str(self))
             self.size, self._identity = status.st_size, _identity(status)
             if len(cls._open_files) < _MOST_KEPT_OPEN:
-                self._file = open(self, "rb")  # noqa: SIM115 (closed with this object)
+                self._file = open(self, "rb", 0)  # noqa: SIM115 (closed with this object)
                 cls._open_files.add(self._file)
                 weakref.finalize(self, self._file.close)
         return self
+
+    def __reduce__(self) -> tuple[type[WeightFile], tuple[str, str]]:
+        return WeightFile, (str(self), self.referrer)
 
     def __deepcopy__(self, memo: object) -> WeightFile:
         return self
@@ -79,16 +81,16 @@ class WeightFile(str):
 
     def read(self, offset: int, length: int) -> bytes:
         with self._reporting():
-            if self._file is None:
-                with open(self, "rb") as file:
-                    return self._read(file, offset, length)
-            with self._lock:
-                return self._read(self._file, offset, length)
-
-    def _read(self, file: BinaryIO, offset: int, length: int) -> bytes:
-        file.seek(offset)
-        data = file.read(length)
-        if _identity(os.fstat(file.fileno())) != self._identity:
+            if self._file is not None and length <= _MOST_READ_AT_ONCE:
+                data = os.pread(self._file.fileno(), length, offset)
+                status = os.fstat(self._file.fileno())
+            else:
+                with open(
+                    self if self._file is None else os.dup(self._file.fileno()), "rb"
+                ) as file:
+                    file.seek(offset)
+                    data, status = file.read(length), os.fstat(file.fileno())
+        if _identity(status) != self._identity:
             raise InputDiagnostic("the file has changed since its weights were found", str(self))
         if len(data) < length:
             message = f"the file ends before byte {offset + length}, inside a weight"

@@ -191,7 +191,7 @@ class WeightPrinter(Printer):
 
 _BY_NUMPY_NAME = {dtype.numpy: dtype for dtype in DTYPES.values()}
 _LISTED = ("f16", "f32", "f64", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")
-_STRUCT_CODES = dict(zip(_LISTED, "efd?bhiqBHIQ"))
+_STRUCT_CODES: dict[str, str] = dict(zip(_LISTED, "efd?bhiqBHIQ"))
 _MOST_LISTED = 32
 
 

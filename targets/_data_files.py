@@ -1,11 +1,13 @@
 """The file of weights that goes beside a model."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
 from ..dialects._weights import FileRange, WeightAttr, WeightFile
+from ._files import replacing
 
 _PAGE = 4096
 _ALIGNMENT = 64
@@ -53,6 +55,24 @@ def data_path(model: Path, weights: Iterable[WeightAttr]) -> Path:
     suffixes = (f".{number}.data" if number else ".data" for number in count())
     candidates = (model.with_name(model.name + suffix) for suffix in suffixes)
     return next(p for p in candidates if os.path.realpath(p) not in needed and not p.is_symlink())
+
+
+@contextmanager
+def replacing_both(model: Path, data: Path) -> Generator[tuple[Path, Path]]:
+    """Like `replacing`. Once the data is replaced, the model follows even if interrupted."""
+    written: os.stat_result | None = None
+    interruption: BaseException | None = None
+    with replacing(model) as model_draft:
+        try:
+            with replacing(data) as data_draft:
+                yield model_draft, data_draft
+                written = data_draft.stat()
+        except BaseException as error:
+            if written is None or not (data.exists() and os.path.samestat(written, data.stat())):
+                raise
+            interruption = error
+    if interruption is not None:
+        raise interruption
 
 
 def write_chunks(path: Path, chunks: Iterable[bytes | memoryview]) -> None:

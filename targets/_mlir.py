@@ -12,8 +12,8 @@ from ..dialects._ir import paused_gc
 from ..dialects._literals import Tagged, print_literal
 from ..dialects._weight_files import SIDE_FILE_MARK, STAMP_LENGTH
 from ..dialects._weights import FileRange, WeightAttr, WeightPrinter
-from ._data_files import DataFile, data_path
-from ._files import is_stream, replacing, write_text_file
+from ._data_files import DataFile, data_path, replacing_both
+from ._files import is_stream, write_text_file
 
 
 class _ElidingPrinter(WeightPrinter):
@@ -65,7 +65,7 @@ def write_mlir(module: ModuleOp, path: str | os.PathLike[str], *, generic: bool 
         write_text_file(path, text)
         return
     beside = data_path(Path(path), data.weights)
-    with replacing(path) as draft, replacing(beside) as data_draft:
+    with replacing_both(Path(path), beside) as (draft, data_draft):
         stamp = _write_side_file(data_draft, data)
         text = text.replace(f'"{printer.name_placeholder}"', _quoted(beside.name))
         draft.write_bytes(text.replace(printer.stamp_placeholder, stamp).encode())

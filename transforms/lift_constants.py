@@ -15,7 +15,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from ..analysis._aliases import Aliases
-from ..analysis._observers import identity_observed
+from ..analysis._observers import identity_queries
 from ..dialects import _types as types
 from ..dialects import nn
 from ..dialects._data_ops import is_elided
@@ -99,9 +99,9 @@ class _Lifting:
         kinds = {weight.data[:2] for _, weight in lifted}
         pool: dict[tuple[Block | None, Hashable], Operation] = {}
         for op in ops:
-            if type(op) is nn.InitializerOp and type(weight := op.value) is nn.WeightAttr:
-                if weight.data[:2] in kinds:
-                    pool.setdefault((op.parent, _bits(weight)), op)
+            stored = op.value if type(op) is nn.InitializerOp else None
+            if type(stored) is nn.WeightAttr and stored.data[:2] in kinds:
+                pool.setdefault((op.parent, _bits(stored)), op)
         for op, weight in lifted:
             key = home, _ = self._home(op), _bits(weight)
             if (shared := pool.get(key)) is None:
@@ -128,15 +128,18 @@ class _Lifting:
         if not types.is_mutable(result.type):
             return True
         aliases = self._aliases
-        return not (aliases.is_written(result) or aliases.escapes(result) or result in self._seen)
+        if aliases.is_written(result) or aliases.escapes(result):
+            return False
+        return aliases.class_of(result) not in self._compared
 
     @cached_property
     def _aliases(self) -> Aliases:
         return Aliases(self._func)
 
     @cached_property
-    def _seen(self) -> set[SSAValue]:
-        return identity_observed(self._func)
+    def _compared(self) -> set[object]:
+        """The alias classes whose identity some op can see."""
+        return {self._aliases.class_of(value) for value in identity_queries(ops_under(self._func))}
 
     def placements(self) -> Iterator[tuple[Operation, Operation]]:
         """Each op that is not yet in its place, with the op that it goes before."""

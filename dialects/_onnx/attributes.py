@@ -129,10 +129,12 @@ def encode_attribute(
         if item_type == "tensor":
             return wire.message(field, tensors.encode_tensor(item, "", store))
         if item_type == "sparse_tensor":
-            return wire.message(field, tensors.encode_sparse(item, "", store))
+            return wire.message(field, tensors.encode_sparse(item))
         if item_type == "type_proto":
             return wire.blob(field, type_bytes(item))
-        return wire.message(field, subgraphs[item.value] if item.tag == "region" else item.value)
+        return wire.message(
+            field, subgraphs[int(item.value)] if item.tag == "region" else item.value
+        )
 
     head = wire.string(1, name)
     if isinstance(value, Tagged) and value.tag == "ref":

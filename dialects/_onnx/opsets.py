@@ -12,6 +12,16 @@ from .._literals import LiteralAttr
 MODEL_FACTS = "nn.onnx"
 """The module attribute that holds the IR version, the opset imports and the model's metadata."""
 
+OUTPUT_TYPES, OUTPUT_NAMES = "nn.output_types", "nn.output_names"
+"""What the subgraph of an `nn.op` declares, as attributes of its `nn.yield`.
+
+A runtime may need the types. Only a custom operator can depend on the names.
+"""
+
+
+def is_standard(domain: str) -> bool:
+    return not domain or domain.startswith("ai.onnx.")
+
 
 def model_facts(module: ModuleOp) -> Mapping[str, Any]:
     facts = module.attributes.get(MODEL_FACTS)

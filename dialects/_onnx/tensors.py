@@ -127,10 +127,11 @@ def encode_tensor(weight: WeightAttr, name: str = "", store: Store = inline) -> 
     return header + wire.blob(9, bytes(weight.read()))
 
 
-def encode_sparse(sparse: Tagged, name: str = "", store: Store = inline) -> wire.Encoded:
+def encode_sparse(sparse: Tagged, name: str = "") -> wire.Encoded:
+    """Always with its data: `onnx.load` does not look for that of a sparse tensor elsewhere."""
     parts = sparse.value
-    values = wire.message(1, encode_tensor(parts["values"], name, store))
-    indices = wire.message(2, encode_tensor(parts["indices"], "", store))
+    values = wire.message(1, encode_tensor(parts["values"], name))
+    indices = wire.message(2, encode_tensor(parts["indices"]))
     return values + indices + b"".join(wire.integer(3, size) for size in parts["shape"])
 
 

@@ -59,6 +59,8 @@ def join(parts: Sequence[Encoded]) -> Encoded:
 def varint(number: int) -> bytes:
     if 0 <= number < 128:
         return _ONE_BYTE[number]
+    if 0 <= number < 1 << 14:
+        return bytes((number & 127 | 128, number >> 7))
     if not -(1 << 63) <= number < 1 << 63:
         raise OverflowError(f"{number} does not fit in 64 bits")
     number &= (1 << 64) - 1
@@ -78,16 +80,18 @@ def integer(field: int, number: int) -> bytes:
 
 
 def blob(field: int, data: bytes) -> bytes:
+    return _DELIMITED[field] + varint(len(data)) + data
+
+
+def message(field: int, data: Encoded) -> Encoded:
     size = len(data)
     return _DELIMITED[field] + (_ONE_BYTE[size] if size < 128 else varint(size)) + data
 
 
-def message(field: int, data: Encoded) -> Encoded:
-    return blob(field, cast(bytes, data))
-
-
 def string(field: int, text: str) -> bytes:
-    return blob(field, text.encode("utf-8", "surrogateescape"))
+    data = text.encode("utf-8", "surrogateescape")
+    size = len(data)
+    return _DELIMITED[field] + (_ONE_BYTE[size] if size < 128 else varint(size)) + data
 
 
 def entry(field: int, key: str, value: str) -> bytes:

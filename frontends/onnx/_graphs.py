@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
@@ -17,7 +17,7 @@ from ...dialects._onnx import notes as notes_of
 from ...dialects._onnx import tensors
 from ...dialects._onnx.attributes import OVERLOAD, attribute_from_proto, constant_value
 from ...dialects._onnx.notes import Notes, about, other_fields, read_notes
-from ...dialects._onnx.opsets import kind_of
+from ...dialects._onnx.opsets import OUTPUT_NAMES, OUTPUT_TYPES, is_standard, kind_of
 from ...dialects._onnx.protos import Malformed, Proto, text, texts
 from ...dialects._onnx.types import type_from_proto
 from ...dialects._operator_op import OperatorAttr, OperatorOp, operator
@@ -95,12 +95,17 @@ class BodyReader:
         self.node: Proto = None
         """The node being read, for errors."""
 
-    def read_graph(self, graph: Proto) -> tuple[Scope, list[SSAValue], dict[str, Any]]:
-        """The graph's scope, its outputs, and the initializers of its inputs."""
+    def read_graph(
+        self, graph: Proto, all_fed: bool
+    ) -> tuple[Scope, list[SSAValue], dict[str, Any]]:
+        """The graph's scope, its outputs, and the initializers of its inputs.
+
+        Unless `all_fed`, an input that has an initializer is only that initializer.
+        """
         scope = Scope((*graph.value_info, *graph.output, *graph.input))
         stored = self._stored_tensors(graph, scope)
         inputs = [text(value.name) for value in graph.input]
-        if self._model.ir_version < 4:  # There, an input with an initializer cannot be fed.
+        if not all_fed:
             inputs = [name for name in inputs if name not in stored]
         defaults = {name: stored.pop(name) for name in inputs if name in stored}
         self.add_arguments(scope, inputs)
@@ -189,24 +194,24 @@ class BodyReader:
         origin = Origin(tuple(names), self._model.file, 0, 0, "", "", text(node.name), notes)
         key = node.domain, node.op_type, node.overload
         target = self._operators.get(key) or self._operators.setdefault(key, self._resolve(node))
-        if isinstance(target, Callee) and not regions:
+        if type(target) is OperatorAttr and not regions:
+            is_constant = not inputs and len(names) == 1 and target.data.kind == "onnx::Constant"
+            op = self._constant(attrs, origin) if is_constant and attrs else None
+            op = op or OperatorOp(
+                target, operands, result_types, _with_overload(attrs, key[2]), origin
+            )
+        elif isinstance(target, Callee) and not regions:
             op = self._call(scope, target, operands, result_types, attrs, origin)
         else:
             if isinstance(target, Callee):
                 self._model.given_graphs.add(target.symbol)
                 target = self._operator(node, 1)
-            if key[2]:
-                attrs = LiteralAttr({**(attrs.data if attrs else {}), OVERLOAD: text(key[2])})
-            op = None
-            if regions:
-                op = self._control(scope, target, operands, result_types, attrs, origin, regions)
-            elif (
-                attrs and not operands and len(names) == 1 and target.data.kind == "onnx::Constant"
-            ):
-                op = self._constant(attrs, origin)
+            attrs, blocks = _with_overload(attrs, key[2]), [region.block for region in regions]
+            op = self._control(scope, target, operands, result_types, attrs, origin, regions)
             if op is None:
-                blocks = [region.block for region in regions]
                 op = OperatorOp(target, operands, result_types, attrs, origin, blocks)
+                for region in regions:
+                    region.record_outputs(with_names=not is_standard(domain_of(node)))
         scope.block.add_op(op)
         for name, result in zip(names, op.results):
             self._define(scope, name, result)
@@ -256,15 +261,13 @@ class BodyReader:
         self._depth += 1
         if self._depth > MAX_DEPTH // 2:
             raise Malformed(f"graphs nest more than {MAX_DEPTH // 2} deep")
-        scope, outputs, defaults = self.read_graph(graph)
+        all_fed = self.node.op_type != "If" and len(graph.input) <= len(self.node.input)
+        scope, outputs, _ = self.read_graph(graph, all_fed)
         self._depth -= 1
-        if defaults:
-            name = next(iter(defaults))
-            raise BadName(f"{name!r} is both an input and an initializer of a subgraph", name)
         origin = Origin((), self._model.file, notes=graph_notes(graph))
         scope.block.add_op(YieldOp(*outputs, location=origin))
-        declared = [scope.types.get(text(value.name), types.UNKNOWN) for value in graph.output]
-        return Subgraph(scope.block, declared)
+        names = [text(value.name) for value in graph.output]
+        return Subgraph(scope.block, names, [scope.types.get(n, types.UNKNOWN) for n in names])
 
     def _constant(self, attrs: LiteralAttr, origin: Origin) -> Operation | None:
         known = self._model.constants
@@ -307,7 +310,7 @@ class BodyReader:
         """An `nn.if` or `nn.loop`, if the node is one whose subgraphs are all there."""
         entries: dict[str, Any] = attrs.data if attrs else {}
         bodies = {
-            name: regions[value.value]
+            name: regions[int(value.value)]
             for name, value in entries.items()
             if type(value) is Tagged and value.tag == "region"
         }
@@ -332,8 +335,21 @@ class BodyReader:
 
 class Subgraph(NamedTuple):
     block: Block
+    outputs: list[str]
     declared: list[Attribute]
     """The types that the graph states for its outputs."""
+
+    def record_outputs(self, with_names: bool) -> None:
+        attributes = cast(Operation, self.block.last_op).attributes
+        attributes[OUTPUT_TYPES] = LiteralAttr(self.declared)
+        if with_names:
+            attributes[OUTPUT_NAMES] = LiteralAttr(self.outputs)
+
+
+def _with_overload(attrs: LiteralAttr | None, overload: str) -> LiteralAttr | None:
+    if not overload:
+        return attrs
+    return LiteralAttr({**(attrs.data if attrs else {}), OVERLOAD: text(overload)})
 
 
 def _stacked(element: Attribute, stated: Attribute) -> Attribute:

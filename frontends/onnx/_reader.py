@@ -151,7 +151,7 @@ def _diagnostic(error: Exception, node: Proto, file: str) -> InputDiagnostic:
 
 
 def _read_main(graph: Proto, model: Model, reader: BodyReader) -> FuncOp:
-    scope, results, defaults = reader.read_graph(graph)
+    scope, results, defaults = reader.read_graph(graph, all_fed=model.ir_version >= 4)
     origin = Origin(file=model.file)
     scope.block.add_op(ReturnOp(*results, location=origin))
     inputs = [name for name, _ in zip(scope.hidden, scope.block.args)]

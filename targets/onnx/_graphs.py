@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis._dominance import require_dominance
 from ...dialects import _types as types
@@ -18,86 +17,22 @@ from ...dialects._literals import LiteralAttr, Tagged
 from ...dialects._onnx import notes, tensors, wire
 from ...dialects._onnx.attributes import OVERLOAD, encode_attribute
 from ...dialects._onnx.notes import Notes, about, encode_notes
-from ...dialects._onnx.opsets import split_kind
+from ...dialects._onnx.opsets import OUTPUT_NAMES, split_kind
 from ...dialects._onnx.protos import MOST_NESTED_GRAPHS, Malformed
 from ...dialects._onnx.types import NotAnOnnxType, type_bytes
 from ...dialects._operator_op import OperatorAttr, OperatorOp
-from ...dialects._origins import Origin, name_of, origin_of
+from ...dialects._origins import name_of, origin_of
 from ...dialects._weights import Weight, WeightAttr, byte_count
-from ...dialects.diagnostics import OutputDiagnostic, Place
+from ...dialects.diagnostics import OutputDiagnostic
 from . import _subgraphs as subgraphs
 from ._names import Namespace
 from ._opsets import DEFAULT_OPSET
+from ._parts import MALFORMED, FunctionId, Graph, Model, refusal, value_info, value_notes
 
 _OMITTED_INPUT = wire.string(1, "")
 _OMITTED_OUTPUT = wire.string(2, "")
 _FLOATS = ("f16", "f32", "f64")
 _DEFAULT_SUBGRAPH = {"body": Tagged("region", 0)}
-MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
-"""What hand-written IR can cause, by holding literals of the wrong form."""
-
-
-def refusal(error: Exception, at: Place) -> OutputDiagnostic:
-    if isinstance(error, NotAnOnnxType):
-        return OutputDiagnostic(f"{error}: run convert-torch-to-onnx on a TorchScript graph", at)
-    cause = error if isinstance(error, Malformed) else f"a literal is malformed ({error!r})"
-    return OutputDiagnostic(f"cannot write ONNX: {cause}", at)
-
-
-class FunctionId(NamedTuple):
-    domain: str
-    name: str
-    overload: str = ""
-
-
-@dataclass
-class Model:
-    """What the graphs of one model share."""
-
-    store: tensors.Store
-    functions: Mapping[str, FunctionId]
-    default_opset: int | None
-    depth: int = 0
-    has_subgraph_initializers: bool = False
-    encoded: dict[int, wire.Encoded] = field(default_factory=lambda: {})
-    """Attributes and constants, by the `id` of the attribute in the module."""
-
-
-def _type_field(type: Attribute) -> bytes:
-    encoded = type_bytes(type)
-    return encoded and wire.blob(2, encoded)
-
-
-def value_info(name: str, type: Attribute, described: bytes = b"") -> bytes:
-    return wire.string(1, name) + _type_field(type) + described
-
-
-def value_notes(value: SSAValue) -> bytes:
-    found = origin_of(value).notes
-    return encode_notes(found, notes.VALUE, about("value", name_of(value))) if found else b""
-
-
-class Graph:
-    """The fields of a `GraphProto`, or of a `FunctionProto`, as they are found."""
-
-    def __init__(self, is_function: bool = False) -> None:
-        self.is_function = is_function
-        self.nodes: list[wire.Encoded] = []
-        self.initializers: list[wire.Encoded] = []
-        self.stored: dict[str, Attribute] = {}
-        """The name and type of each initializer."""
-        self.value_infos: dict[SSAValue, bytes] = {}
-
-    def add_node(self, node: wire.Encoded) -> None:
-        self.nodes.append(wire.message(7 if self.is_function else 1, node))
-
-    def encode(self, interface: Sequence[SSAValue]) -> wire.Encoded:
-        """The values of the `interface` are described there, and not a second time."""
-        for value in interface:
-            self.value_infos.pop(value, None)
-        number = 12 if self.is_function else 13
-        infos = [wire.blob(number, info) for info in self.value_infos.values()]
-        return wire.join([*self.nodes, *self.initializers, *infos])
 
 
 class BodyWriter:
@@ -109,12 +44,14 @@ class BodyWriter:
         self._namespace = Namespace(self._source_names)
         self._node_names = Namespace()
         self._graph_names = Namespace()
-        self._reserved: dict[SSAValue, str] = {}
-        self._inputs: dict[SSAValue, bytes] = {}
+        # Values are keyed by `id`, which is several times faster than xDSL's hash of them.
+        self._names: dict[int, str] = {}
+        self._reserved: dict[int, str] = {}
+        self._inputs: dict[int, bytes] = {}
         """For each value in scope, the field that makes it an input of a node."""
         self._headers: dict[int, bytes] = {}
+        self._model_outputs: set[str] = set()
         self._depth = 0
-        self.names: dict[SSAValue, str] = {}
         self.uses: dict[tuple[str, str, int], Operation] = {}
         self.calls: dict[str, Operation] = {}
         self.needs_default_domain = False
@@ -138,17 +75,18 @@ class BodyWriter:
 
     def reserve(self, value: SSAValue, name: str) -> bool:
         """Give a claimed name to a value that is yet to be written, unless it has one."""
-        return value not in self.names and self._reserved.setdefault(value, name) == name
+        self._model_outputs.add(name)
+        return id(value) not in self._names and self._reserved.setdefault(id(value), name) == name
 
     def define(self, value: SSAValue, name: str, fallback: str = "value") -> str:
-        name = self._reserved.get(value) or self._namespace.claim(name, fallback)
-        self.names[value] = name
-        self._inputs[value] = wire.string(1, name)
+        key = id(value)
+        name = self._names[key] = self._reserved.get(key) or self._namespace.claim(name, fallback)
+        self._inputs[key] = wire.string(1, name)
         return name
 
     def _input_fields(self, op: Operation, operands: Sequence[SSAValue]) -> bytes:
         try:
-            return b"".join([self._inputs[operand] for operand in operands])
+            return b"".join([self._inputs[id(operand)] for operand in operands])
         except KeyError:
             require_dominance(self._func, OutputDiagnostic)
             raise OutputDiagnostic("an operand is defined outside the function", op) from None
@@ -204,11 +142,11 @@ class BodyWriter:
 
     def _attributes(self, op: OperatorOp | CallOp) -> wire.Encoded:
         entries = op.properties.get("entries")
+        if entries is None and not op.regions:
+            return b""
         described = origin_of(op).notes
         if op.regions or (described and any(key.startswith("attribute ") for key, _ in described)):
             return self._encode_attributes(op, described)
-        if entries is None:
-            return b""
         known = self._model.encoded
         return known.get(id(entries)) or known.setdefault(id(entries), self._encode_attributes(op))
 
@@ -220,7 +158,7 @@ class BodyWriter:
         fields: list[wire.Encoded] = []
         for name, value in attrs.items():
             if name == OVERLOAD:
-                fields.append(wire.string(8, value))
+                fields.append(wire.string(8, str(value)))
                 continue
             encoded = encode_attribute(name, value, self._model.store, graphs)
             if described:
@@ -236,7 +174,7 @@ class BodyWriter:
         fields = [self._input_fields(op, operands)]
         for index, result in enumerate(op.results):
             if type(result.type) is types.NoneType and not op.regions:
-                self._inputs[result] = _OMITTED_INPUT
+                self._inputs[id(result)] = _OMITTED_INPUT
                 fields.append(_OMITTED_OUTPUT)
                 continue
             name = wanted[index] if index < len(wanted) else result.name_hint or ""
@@ -248,11 +186,11 @@ class BodyWriter:
                 graph.value_infos[result] = value_info(name, result.type, described)
         while type(op) is CallOp and fields[-1] is _OMITTED_OUTPUT:
             fields.pop()
-        graph.add_node(b"".join(fields) + self._identification(origin) + rest)
-
-    def _identification(self, origin: Origin) -> bytes:
-        name = wire.string(3, self._node_names.claim(origin.node)) if origin.node else b""
-        return name + encode_notes(origin.notes, notes.NODE) if origin.notes else name
+        if origin.node:
+            fields.append(wire.string(3, self._node_names.claim(origin.node)))
+        if origin.notes:
+            fields.append(encode_notes(origin.notes, notes.NODE))
+        graph.add_node(b"".join(fields) + rest)
 
     def _add_call(self, graph: Graph, op: CallOp) -> None:
         callee = op.callee_name
@@ -266,7 +204,7 @@ class BodyWriter:
         literal = cast(LiteralAttr, op.properties["literal"])
         value, result = literal.data, op.results[0]
         if value is None:
-            self._inputs[result] = _OMITTED_INPUT
+            self._inputs[id(result)] = _OMITTED_INPUT
             return
         is_dense = type(value) is WeightAttr
         if not (is_dense or tensors.is_sparse(value)):
@@ -295,7 +233,7 @@ class BodyWriter:
     ) -> None:
         graph.stored[name] = tensors.dense_type(value)
         if type(value) is not WeightAttr:
-            sparse = tensors.encode_sparse(value, name, self._model.store)
+            sparse = tensors.encode_sparse(value, name)
             graph.initializers.append(wire.message(15, sparse))
             return
         tensor = tensors.encode_tensor(value, name, self._model.store)
@@ -305,7 +243,7 @@ class BodyWriter:
 
     def add_copy(self, graph: Graph, value: SSAValue, name: str) -> str:
         """Write an Identity of `value` that has the claimed `name`."""
-        source, target = self._inputs[value], wire.string(2, name)
+        source, target = self._inputs[id(value)], wire.string(2, name)
         element = value.type.element if isinstance(value.type, types.SequenceType) else None
         if self.default_opset >= 14 or not isinstance(element, types.TensorType):
             graph.add_node(source + target + self._standard("Identity"))
@@ -325,8 +263,34 @@ class BodyWriter:
         return name
 
     def output_name(self, graph: Graph, value: SSAValue, needs_copy: bool) -> str:
-        name = self.names[value]
+        name = self._names[id(value)]
         return self.add_copy(graph, value, self.claim(name)) if needs_copy else name
+
+    def _fix_interface(self, block: Block) -> dict[int, str]:
+        """Keep the names that a custom operator may look for, where they hide nothing needed.
+
+        Return the names of the outputs that are to be copies, by position.
+        """
+        end = cast(Operation, block.last_op)
+        wanted = subgraphs.declared(end, OUTPUT_NAMES)
+        if wanted is None:
+            return {}
+        inner = [o for op in block.ops for o in (op, *ops_under(op))]
+        blocked = {self._names.get(id(value), "") for op in inner for value in op.operands}
+        for argument in block.args:
+            if (name := name_of(argument)) and name not in blocked:
+                self._reserved[id(argument)] = self._namespace.share(name)
+                blocked.add(name)
+        blocked.update(self._names.get(key, "") for key in self._inputs)
+        blocked.update(self._model_outputs)
+        copies: dict[int, str] = {}
+        for index, (value, name) in enumerate(zip(end.operands, wanted)):
+            if name not in blocked:
+                blocked.add(self._namespace.share(name))
+                is_own = isinstance(value.owner, Operation) and value.owner.parent is block
+                if not (is_own and self._reserved.setdefault(id(value), name) == name):
+                    copies[index] = name
+        return copies
 
     def _subgraph(self, op: Operation, block: Block) -> wire.Encoded:
         self._depth += 1
@@ -336,14 +300,20 @@ class BodyWriter:
             raise Malformed(f"graphs nest more than {limit} deep, which protobuf cannot read back")
         graph, scope_start = Graph(), len(self._inputs)
         fields: list[bytes] = []
-        for argument, type in zip(block.args, subgraphs.input_types(op, block)):
+        input_types = subgraphs.input_types(op, block)
+        fixed_names = self._fix_interface(block)
+        for argument, type in zip(block.args, input_types):
             name = self.define(argument, name_of(argument))
             fields.append(wire.blob(11, value_info(name, type, value_notes(argument))))
         end = self.add_block(graph, block)
         outputs = list(end.operands)
-        copies = subgraphs.needed_copies(op, block, outputs)
-        for value, copied, type in zip(outputs, copies, subgraphs.output_types(op, outputs)):
-            name = self.output_name(graph, value, copied)
+        copies = subgraphs.needed_copies(op, end, input_types)
+        output_types = subgraphs.output_types(op, end, input_types)
+        for index, (value, copied, type) in enumerate(zip(outputs, copies, output_types)):
+            if copied and index in fixed_names:
+                name = self.add_copy(graph, value, fixed_names[index])
+            else:
+                name = self.output_name(graph, value, copied)
             described = b"" if copied else value_notes(value)
             fields.append(wire.blob(12, value_info(name, type, described)))
         while len(self._inputs) > scope_start:

@@ -19,9 +19,10 @@ from ...dialects._onnx.types import type_bytes, type_from_proto
 from ...dialects._origins import name_of
 from ...dialects._weights import WeightAttr
 from ...dialects.diagnostics import OutputDiagnostic, warn
-from ._graphs import (
+from ._graphs import BodyWriter
+from ._opsets import choose_opsets, encode_opsets, ir_version_for
+from ._parts import (
     MALFORMED,
-    BodyWriter,
     FunctionId,
     Graph,
     Model,
@@ -29,7 +30,6 @@ from ._graphs import (
     value_info,
     value_notes,
 )
-from ._opsets import choose_opsets, encode_opsets, ir_version_for
 from ._subgraphs import has_rank
 
 _LOCAL_DOMAIN = "local"
@@ -110,7 +110,7 @@ class ModelEncoder:
         for func in self._functions:
             writer = BodyWriter(model, func)
             try:
-                body = _function_body(writer, func, ids[func.function_name], store)
+                body = _function_body(writer, func, ids[func.function_name])
             except MALFORMED as error:
                 raise refusal(error, func) from None
             imports = _imports(writer, func.info.get("opsets", {}), opsets, ids)
@@ -216,9 +216,7 @@ def _imports(
     return imports
 
 
-def _function_body(
-    writer: BodyWriter, func: FuncOp, id: FunctionId, store: tensors.Store
-) -> wire.Encoded:
+def _function_body(writer: BodyWriter, func: FuncOp, id: FunctionId) -> wire.Encoded:
     graph = Graph(is_function=True)
     fields: list[wire.Encoded] = [wire.string(1, id.name), wire.string(10, id.domain)]
     if id.overload:
@@ -237,6 +235,6 @@ def _function_body(
         if default is None:
             fields.append(wire.string(6, name))
         else:
-            fields.append(wire.message(11, encode_attribute(name, default, store)))
+            fields.append(wire.message(11, encode_attribute(name, default)))
     fields.append(encode_notes(func.info.get("notes", ()), notes.FUNCTION))
     return wire.join([*fields, graph.encode(())])

@@ -15,6 +15,11 @@ class Namespace:
     def _wanted(self) -> set[str]:
         return set(self._list_wanted())
 
+    def share(self, name: str) -> str:
+        """`name`, even if a value in another scope has it."""
+        self._taken.add(name)
+        return name
+
     def claim(self, name: str, fallback: str = "value") -> str:
         """`name` if it is free, else a new name like it."""
         if not name or name in self._taken:

@@ -3,11 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from ...dialects import _types as types
 from ...dialects._control_ops import LoopOp
-from ...dialects._literals import Tagged
+from ...dialects._literals import LiteralAttr, Tagged
+from ...dialects._onnx.opsets import OUTPUT_TYPES
+from ...dialects._onnx.types import type_bytes
 
 
 def names_its_regions(attrs: Mapping[str, Any]) -> bool:
@@ -25,21 +27,38 @@ def has_rank(type: Attribute) -> bool:
     return not isinstance(type, types.UnknownType)
 
 
+def declared(end: Operation, key: str) -> Sequence[Any] | None:
+    """What the source said of each output of a subgraph, if that still fits its terminator."""
+    found = end.attributes.get(key)
+    fits = isinstance(found, LiteralAttr) and len(found.data) == len(end.operands)
+    return cast(LiteralAttr, found).data if fits else None
+
+
 def input_types(op: Operation, block: Block) -> list[Attribute]:
     found = list(block.arg_types)
-    if type(op) is LoopOp:  # onnxruntime wants to know the ranks of these two.
+    if type(op) is LoopOp:
         for index, dtype in enumerate(("i64", "bool")):
-            if not has_rank(found[index]):
+            if not has_rank(found[index]):  # onnxruntime wants to know the ranks of these two.
                 found[index] = types.tensor(dtype, ())
+        for index, initial in enumerate(op.operand_types[2:], 2):
+            if not type_bytes(found[index]) and isinstance(initial, types.TensorType):
+                found[index] = types.tensor(initial.dtype)
     return found
 
 
-def output_types(op: Operation, outputs: Sequence[SSAValue]) -> list[Attribute]:
+def output_types(op: Operation, end: Operation, inputs: Sequence[Attribute]) -> list[Attribute]:
     """After no turns, onnxruntime shapes a scan output by the type that the body declares."""
-    found = [value.type for value in outputs]
+    found = [
+        inputs[value.index]
+        if type(value) is BlockArgument and value.block is end.parent
+        else value.type
+        for value in end.operands
+    ]
     if type(op) is LoopOp:
-        for index in range(len(op.operands) - 1, len(outputs)):
+        for index in range(len(op.operands) - 1, len(found)):
             found[index] = _scanned_type(found[index], op.results[index - 1].type)
+    elif (stated := declared(end, OUTPUT_TYPES)) is not None:
+        found = [first if type_bytes(first) else own for first, own in zip(stated, found)]
     return found
 
 
@@ -56,22 +75,23 @@ def _scanned_type(own: Attribute, stacked: Attribute) -> Attribute:
     return types.with_info(types.TensorType, own.data._replace(shape=shape))
 
 
-def needed_copies(op: Operation, block: Block, outputs: Sequence[SSAValue]) -> list[bool]:
+def needed_copies(op: Operation, end: Operation, inputs: Sequence[Attribute]) -> list[bool]:
     """Which outputs need an Identity. Without, onnxruntime rejects some and gets others wrong.
 
-    Only a loop may return an input, though not the iteration number. No value may be returned
+    Only a loop may return a typed input, though not the iteration number. No value may be returned
     twice, except by a loop as one carried value and one scan output.
     """
-    is_loop = type(op) is LoopOp
+    block, outputs, is_loop = end.parent, end.operands, type(op) is LoopOp
     first_scanned = len(op.operands) - 1 if is_loop else len(outputs)
     seen: set[tuple[SSAValue, bool]] = set()
     needed: list[bool] = []
     for index, value in enumerate(outputs):
-        owner = value.owner
-        if isinstance(owner, Block):
-            bare = is_loop and owner is block and value is not block.args[0]
+        if type(value) is BlockArgument:
+            is_own = is_loop and value.block is block
+            is_typed = has_rank if index >= first_scanned else type_bytes
+            bare = is_own and value.index > 0 and bool(is_typed(inputs[value.index]))
         else:
-            bare = owner.parent is block
+            bare = cast(Operation, value.owner).parent is block
         role = value, index >= first_scanned
         needed.append(not bare or role in seen)
         seen.add(role)

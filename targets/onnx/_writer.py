@@ -14,7 +14,7 @@ from ...dialects._onnx.opsets import model_facts
 from ...dialects._onnx.protos import pb
 from ...dialects._weights import WeightAttr
 from ...dialects.diagnostics import OutputDiagnostic
-from .._data_files import DataFile, data_path, write_chunks
+from .._data_files import DataFile, data_path, replacing_both, write_chunks
 from .._files import is_stream, replacing, write_text_file
 from ._model import ModelEncoder
 
@@ -83,8 +83,11 @@ def _write_with_external_data(encoder: ModelEncoder, path: Path) -> None:
     if (free := data_path(path, data.weights)) != beside:
         beside = free
         encoded = encoder.encode(refer)
-    with replacing(path) as draft:
-        write_chunks(draft, wire.chunks(_whole(encoded, encoder)))
-        if data.weights:
-            with replacing(beside) as data_draft:
-                write_chunks(data_draft, data.chunks())
+    model = wire.chunks(_whole(encoded, encoder))
+    if not data.weights:
+        with replacing(path) as draft:
+            write_chunks(draft, model)
+        return
+    with replacing_both(path, beside) as (draft, data_draft):
+        write_chunks(draft, model)
+        write_chunks(data_draft, data.chunks())
