@@ -1,0 +1,191 @@
+"""Common subexpressions."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, cast
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...dialects import _types as types
+from ...dialects._base import NNOperation
+from ...dialects._control_ops import FuncOp
+from ...dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp, is_elided
+from ...dialects._effects import Effect, effect_of
+from ...dialects._ir import ops_of, ops_under
+from ...dialects._operator_op import OperatorOp
+from ...dialects._weights import WeightAttr
+from ...dialects.schemas._corrections import READ_GLOBAL_STATE
+from ._editor import Editor, is_yielded
+
+if TYPE_CHECKING:
+    from ...analysis._sharing import Sharing
+
+SMALL_WEIGHT = 1024
+"""Up to this many bytes, a subgraph has its own copy of a constant that it yields."""
+
+_READ_ONLY_THE_TYPE = ("aten::dim", "aten::size", "aten::numel", "prim::dtype", "prim::device")
+
+
+def _result_key(value: SSAValue) -> Hashable:
+    return type(value.type) if isinstance(value.type, types.AnyTensorType) else value.type
+
+
+def expression_key(op: Operation) -> Hashable | None:
+    """Equal for two ops without regions that compute the same from the same values."""
+    properties: dict[str, Any] = op.properties
+    if op.attributes:
+        return None
+    if type(op) is OperatorOp:
+        operator, results = properties["operator"].data, op.results
+        if operator.opset is None:
+            shape = tuple(map(_result_key, results))
+        else:
+            shape = len(results) == 1 or tuple(type(r.type) is types.NoneType for r in results)
+        return operator, properties.get("entries"), shape, *map(id, op.operands)
+    if type(op) is ConstantOp or type(op) is InitializerOp:
+        literal, (result,) = properties["literal"], op.results
+        if type(literal.data) is WeightAttr and type(result.type) is not types.RefType:
+            return literal.data
+        return (literal, result.type) if type(op) is ConstantOp else None
+    if type(op) is GetAttrOp:
+        return properties["label"], _result_key(op.result), id(op.object)
+    return None
+
+
+def is_position_independent(op: Operation, sharing: Sharing | None) -> bool:
+    """Whether an op without regions gives the same wherever its operands are in scope."""
+    effect = effect_of(op)
+    if effect >= Effect.WRITE:
+        return False
+    if type(op) is OperatorOp and op.opset is None:
+        if op.kind in READ_GLOBAL_STATE or is_elided(op.attrs):
+            return False
+        if sharing is not None and sharing.switches_modes:
+            return effect is Effect.PURE and not any(
+                isinstance(value.type, types.AnyTensorType) for value in (*op.operands, *op.results)
+            )
+    elif type(op) is ConstantOp and effect is not Effect.PURE and is_elided(op.value):
+        return False
+    if effect is Effect.PURE:
+        return True
+    if sharing is None:
+        return False
+    if type(op) is GetAttrOp:
+        return not sharing.is_assigned(op.attribute_name)
+    if type(op) is OperatorOp and op.kind in _READ_ONLY_THE_TYPE:
+        changes = sharing.is_reshaped(op.operands[0])
+    else:
+        changes = any(map(sharing.is_written, op.operands))
+    return not changes and not any(map(sharing.is_written, op.results))
+
+
+def can_be_shared(op: Operation, sharing: Sharing | None) -> bool:
+    """Whether nobody can tell the results of a position-independent op from an earlier run's."""
+    return sharing is None or type(op) is GetAttrOp or all(map(sharing.is_private, op.results))
+
+
+def _outline(op: Operation) -> Hashable:
+    """A summary that is equal for equal ops with regions. It does not look into nested ones."""
+    outline: list[Hashable] = [type(op), len(op.results), *map(id, op.operands)]
+    for region in op.regions:
+        local = set(map(id, region.block.args))
+        for inner in ops_of(region.block):
+            outline += [key for key in map(id, inner.operands) if key not in local]
+            outline.append(inner.kind if type(inner) is OperatorOp else type(inner))
+            if type(inner) is ConstantOp or type(inner) is InitializerOp:
+                outline.append(inner.properties["literal"])
+            local.update(map(id, inner.results))
+    return tuple(outline)
+
+
+def _are_equal(first: Operation, second: Operation) -> bool:
+    """Whether two ops with regions do the same, and nothing but compute values."""
+    twins: dict[SSAValue, SSAValue] = {}
+    ours, theirs = [first, *ops_under(first)], [second, *ops_under(second)]
+    for a, b in zip(ours, theirs):
+        if type(a) is not type(b) or a.attributes or b.attributes or effect_of(a) != Effect.PURE:
+            return False
+        ignored = {"label": None} if type(a) is InitializerOp else {}
+        if a.properties | ignored != b.properties | ignored or len(a.regions) != len(b.regions):
+            return False
+        if [twins.get(value, value) for value in a.operands] != list(b.operands):
+            return False
+        for old, new in (
+            (a.results, b.results),
+            *((x.block.args, y.block.args) for x, y in zip(a.regions, b.regions)),
+        ):
+            if [v.type for v in old] != [v.type for v in new]:
+                return False
+            if any(types.is_mutable(value.type) for value in old):
+                return False
+            twins.update(zip(old, new))
+    return len(ours) == len(theirs)
+
+
+class Expressions:
+    """The ops that dominate the current point of a forward walk, by what they compute."""
+
+    def __init__(self, graph: Editor) -> None:
+        self._graph = graph
+        self._table: dict[Hashable, Operation] = {}
+        self._added: list[Hashable] = []
+
+    def open_scope(self) -> int:
+        return len(self._added)
+
+    def close_scope(self, mark: int) -> None:
+        for key in self._added[mark:]:
+            del self._table[key]
+        del self._added[mark:]
+
+    def forget(self, op: Operation) -> None:
+        """Undo the last call of `merge`, for an op that a rule has since changed or removed."""
+        if self._added and self._table[self._added[-1]] is op:
+            self.close_scope(len(self._added) - 1)
+
+    def merge(self, op: Operation) -> bool:
+        """Replace `op` by an earlier equal op, or else remember it."""
+        if op.regions:
+            key = _outline(op) if isinstance(op, NNOperation) else None
+        else:
+            key = expression_key(op)
+        if key is None:
+            return False
+        earlier = self._table.setdefault(key, op)
+        if earlier is op:
+            if not self._pool(op):
+                self._added.append(key)
+            return False
+        if op.regions:
+            return _are_equal(earlier, op) and self._graph.replace(op, earlier.results)
+        sharing = self._graph.sharing
+        if not (is_position_independent(op, sharing) and can_be_shared(op, sharing)):
+            return False
+        if sharing and type(op) is not GetAttrOp and any(map(sharing.is_written, earlier.results)):
+            return False
+        if type(key) is WeightAttr and _stays_in_subgraph(op, key, earlier):
+            return False
+        return self._graph.replace(op, earlier.results)
+
+    def _pool(self, op: Operation) -> bool:
+        """Move a scalar constant out of all regions, where sibling regions can share it."""
+        if type(op) is not ConstantOp or type(op.value) not in (bool, int, float, str, type(None)):
+            return False
+        if op.effect is not Effect.PURE:
+            return False
+        outermost: Operation = op
+        while type(outer := cast(Operation, outermost.parent_op())) is not FuncOp:
+            if type(outer) is OperatorOp:
+                return False  # A fusion group sees only its own values.
+            outermost = outer
+        if outermost is not op:
+            self._graph.move(op, outermost)
+        return True
+
+
+def _stays_in_subgraph(op: Operation, weight: WeightAttr, earlier: Operation) -> bool:
+    """An ONNX subgraph needs a node to yield an outer constant, and none for its own."""
+    if cast(Block, op.parent) is earlier.parent or weight.nbytes > SMALL_WEIGHT:
+        return False
+    return is_yielded(op.results[0])

@@ -1,0 +1,168 @@
+"""Dead ops, results, carried values and functions."""
+
+from collections.abc import Sequence
+from typing import cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from ...dialects._base import NNOperation
+from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp, YieldOp, terminator
+from ...dialects._effects import Effect, effect_of
+from ...dialects._ir import erase, functions, ops_under, set_arguments, set_results
+from ...dialects._operator_op import OperatorOp
+from ._editor import is_onnx_value
+
+_FIRST_OPSET_WITHOUT_CARRIED = 11
+
+
+def keep_results(op: Operation, kept: Sequence[int]) -> None:
+    """Drop the other results of an `if` or a `loop`, with what feeds them."""
+    results = list(op.results)
+    shift = type(op) is LoopOp
+    for region in op.regions:
+        last = terminator(region)
+        yielded = list(last.operands)
+        last.operands = [*yielded[:shift], *(yielded[shift + index] for index in kept)]
+    if type(op) is LoopOp:
+        operands, arguments = list(op.operands), op.block.args
+        positions = [0, 1, *(2 + index for index in kept if 2 + index < len(operands))]
+        if len(positions) < len(operands):
+            op.operands = [operands[position] for position in positions]
+            set_arguments(op.body, [arguments[position] for position in positions])
+    set_results(op, [results[index] for index in kept])
+
+
+def must_keep_first_result(op: Operation, kept: Sequence[int], opset: int | None) -> bool:
+    """An ONNX `If` or `Loop` needs a result, and an old `Loop` a carried value."""
+    is_loop = type(op) is LoopOp
+    if not op.results or not is_onnx_value(op.block.args[0] if is_loop else op.operands[0]):
+        return False
+    if is_loop and opset is not None and opset < _FIRST_OPSET_WITHOUT_CARRIED:
+        return not kept or kept[0] >= len(op.operands) - 2 > 0
+    return not kept
+
+
+def _is_needed_for_itself(op: Operation) -> bool:
+    effect = effect_of(op)
+    if effect is Effect.WRITE and type(op) is OperatorOp and op.opset is not None:
+        return False  # Each random ONNX node has a generator of its own.
+    return effect >= Effect.WRITE
+
+
+class _Liveness:
+    """Marks what the results and the effects of a function depend on."""
+
+    def __init__(self, by_result: bool) -> None:
+        self.live: set[int] = set()
+        """The ids of ops, and of the results of ops with regions."""
+        self._by_result = by_result
+        self._pending: list[SSAValue] = []
+
+    def mark(self, op: Operation) -> None:
+        self._mark_op(op)
+        self._drain()
+
+    def mark_value(self, value: SSAValue) -> None:
+        self._pending.append(value)
+        self._drain()
+
+    def _drain(self) -> None:
+        live, pending = self.live, self._pending
+        while pending:
+            value = pending.pop()
+            if type(value) is OpResult:
+                op = value.op
+                if op.regions:
+                    self._mark_result(op, value.index)
+                elif id(op) not in live:
+                    live.add(id(op))
+                    pending += op.operands
+            elif type(value) is BlockArgument and value.index >= 2:
+                owner = value.block.parent_op()
+                if type(owner) is LoopOp:
+                    self._mark_result(owner, value.index - 2)
+
+    def _is_split(self, op: Operation) -> bool:
+        return self._by_result and type(op) in (IfOp, LoopOp)
+
+    def _mark_op(self, op: Operation) -> None:
+        if id(op) in self.live:
+            return
+        self.live.add(id(op))
+        lasts = [block.last_op for region in op.regions for block in region.blocks if block.last_op]
+        if not self._is_split(op):
+            self._pending += op.operands
+            for inner in lasts if isinstance(op, NNOperation) else ops_under(op):
+                self._mark_op(inner)
+            return
+        self.live.update(map(id, lasts))
+        self._pending.append(op.operands[0])
+        if type(op) is LoopOp:
+            self._pending += op.operands[1], lasts[0].operands[0]
+
+    def _mark_result(self, op: Operation, index: int) -> None:
+        self._mark_op(op)
+        if not self._is_split(op) or id(op.results[index]) in self.live:
+            return
+        self.live.add(id(op.results[index]))
+        if type(op) is IfOp:
+            self._pending += [terminator(region).operands[index] for region in op.regions]
+            return
+        self._pending.append(terminator(op.regions[0]).operands[1 + index])
+        if 2 + index < len(op.operands):
+            self._pending.append(op.operands[2 + index])
+
+
+def remove_dead_code(
+    func: FuncOp, ops: Sequence[Operation], opset: int | None, *, all_ops: bool, results: bool
+) -> bool:
+    """Remove dead `results` of branches and loops, and `all_ops` that are dead or just theirs."""
+    liveness = _Liveness(results)
+    live = liveness.live
+    if not all_ops:
+        for op in ops:
+            if type(op) is not YieldOp and all(r.first_use is None for r in op.results):
+                _mark_with_parents(op, liveness)
+    liveness.mark(func.return_op)
+    for op in reversed(ops):
+        if id(op) not in live and _is_needed_for_itself(op):
+            _mark_with_parents(op, liveness)
+    joins = [op for op in ops if type(op) in (IfOp, LoopOp)] if results else []
+
+    def kept_by(op: Operation) -> list[int]:
+        return [result.index for result in op.results if id(result) in live]
+
+    for op in (*reversed(joins), *joins):
+        if id(op) in live and must_keep_first_result(op, kept_by(op), opset):
+            liveness.mark_value(op.results[0])
+    dead = [op for op in ops if id(op) not in live]
+    for op in dead:
+        if op.parent is not None:
+            erase(op)
+    shrunk = [op for op in joins if id(op) in live and len(kept_by(op)) < len(op.results)]
+    for op in shrunk:
+        keep_results(op, kept_by(op))
+    return bool(dead or shrunk)
+
+
+def _mark_with_parents(op: Operation, liveness: _Liveness) -> None:
+    while id(op) not in liveness.live and type(op) is not FuncOp:
+        outer = cast(Operation, op.parent_op())
+        liveness.mark(op)
+        op = outer
+
+
+def remove_dead_functions(module: ModuleOp) -> None:
+    """Remove the private functions that no public one reaches."""
+    everything = functions(module)
+    unreached = {func.function_name: func for func in everything if func.is_private}
+    pending = [func for func in everything if not func.is_private]
+    if not pending:
+        return
+    while pending and unreached:
+        for op in ops_under(pending.pop()):
+            if type(op) is CallOp and op.callee_name in unreached:
+                pending.append(unreached.pop(op.callee_name))
+    for func in unreached.values():
+        erase(func)

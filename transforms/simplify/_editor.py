@@ -1,0 +1,139 @@
+"""How rules change a function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+
+from ...dialects import _types as types
+from ...dialects._control_ops import YieldOp
+from ...dialects._data_ops import ConstantOp
+from ...dialects._effects import Effect, effect_of
+from ...dialects._ir import erase, ops_of, replace_uses
+from ...dialects._origins import name_of, origin_of
+
+if TYPE_CHECKING:
+    from ...analysis._facts import Facts
+    from ...analysis._sharing import Sharing
+
+_WIDE = 32
+"""An op with more operands is updated once, when its turn comes, not for each replaced value."""
+
+
+def is_onnx_value(value: SSAValue) -> bool:
+    """Tells ONNX's control flow from TorchScript's, given a condition or an iteration number."""
+    return type(value.type) in (types.TensorType, types.UnknownType)
+
+
+def is_yielded(value: SSAValue) -> bool:
+    """Whether the block that defines a result also yields it."""
+    block = cast(OpResult, value).op.parent
+    return any(type(u.operation) is YieldOp and u.operation.parent is block for u in value.uses)
+
+
+class Editor:
+    """Edits a function that is being walked forwards, and knows what holds of its values."""
+
+    facts: Facts
+    sharing: Sharing | None = None
+    """None where no value can be written."""
+
+    def __init__(self, opset: int | None = None) -> None:
+        self.opset = opset
+        """The version of ONNX's default domain, if the function uses it."""
+        self.waiting: dict[int, dict[Operation, None]] = {}
+        """By the id of an op, the ops in it that still use replaced values."""
+        self._replacements: dict[SSAValue, SSAValue] = {}
+        self._awaited: set[int] = set()
+        self._has_effect: dict[Operation, bool] = {}
+
+    def insert(self, op: Operation, before: Operation) -> Operation:
+        cast(Block, before.parent).insert_op_before(op, before)
+        return op
+
+    def constant(self, value: Any, before: Operation, type: Attribute | None = None) -> SSAValue:
+        origin = origin_of(before)._replace(names=(), node="", notes=())
+        return self.insert(ConstantOp(value, type, origin), before).results[0]
+
+    def constant_for(self, result: OpResult, value: Any, type: Attribute | None = None) -> SSAValue:
+        """A constant with the name of the result that it will replace."""
+        origin = origin_of(result)._replace(names=(name_of(result),), node="", notes=())
+        return self.insert(ConstantOp(value, type, origin), result.op).results[0]
+
+    def move(self, op: Operation, before: Operation) -> None:
+        cast(Block, op.parent).detach_op(op)
+        cast(Block, before.parent).insert_op_before(op, before)
+
+    def inline(self, block: Block, before: Operation) -> list[SSAValue]:
+        """Move the ops of a block out, and give what it yields."""
+        *ops, last = ops_of(block)
+        for op in ops:
+            self.move(op, before)
+        return list(last.operands)
+
+    def erase(self, op: Operation) -> None:
+        erase(op)
+
+    def replace(self, op: Operation, values: Sequence[SSAValue] | Operation) -> bool:
+        """Replace the op that is being visited, by values or by a new op."""
+        if isinstance(values, Operation):
+            values = self.insert(values, op).results
+        for old, new in zip(op.results, values):
+            self.redirect(old, new)
+        self.erase(op)
+        return True
+
+    def redirect(self, old: OpResult, new: SSAValue) -> None:
+        """Make the users of a result of the op that is being visited use `new`."""
+        if self.sharing is not None:
+            self.sharing.replaced(old, new)
+        waits = id(old) in self._awaited
+        for use in list(old.uses):
+            user = holder = use.operation
+            if len(operands := user.operands) <= _WIDE:
+                operands[use.index] = new
+                continue
+            waits = True
+            while holder.parent is not old.op.parent:
+                holder = cast(Operation, holder.parent_op())
+            self.waiting.setdefault(id(holder), {})[user] = None
+        if waits:
+            self._replacements[old] = new
+            self._awaited.add(id(new))
+
+    def catch_up(self, op: Operation) -> None:
+        for user in self.waiting.pop(id(op), ()):
+            user.operands = list(map(self._current, user.operands))
+
+    def _current(self, value: SSAValue) -> SSAValue:
+        while value in self._replacements:
+            value = self._replacements[value]
+        return value
+
+    def replace_inside(self, replacements: Mapping[SSAValue, SSAValue]) -> None:
+        """Replace values that are defined in the regions of the op that is being visited."""
+        if self.sharing is not None:
+            for old, new in replacements.items():
+                self.sharing.replaced(old, new)
+        replace_uses(replacements)
+
+    def is_used(self, value: SSAValue) -> bool:
+        if self._replacements and value in self._replacements:
+            return False
+        return value.first_use is not None or id(value) in self._awaited
+
+    def has_one_use(self, value: SSAValue) -> bool:
+        return value.has_one_use() and id(value) not in self._awaited
+
+    def has_effect(self, op: Operation) -> bool:
+        """Whether the op, or one in it, must keep its place."""
+        if not op.regions:
+            return effect_of(op) >= Effect.WRITE
+        if op not in self._has_effect:
+            found = effect_of(op) >= Effect.WRITE
+            for inner in (o for region in op.regions for b in region.blocks for o in b.ops):
+                found = found or self.has_effect(inner)
+            self._has_effect[op] = found
+        return self._has_effect[op]

@@ -1,0 +1,81 @@
+"""The last steps for a simplified function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from ...analysis._type_lattice import is_recorded
+from ...dialects import _types as types
+from ...dialects._control_ops import LoopOp
+from ...dialects._data_ops import ConstantOp, InitializerOp, constant_of
+from ...dialects._ir import ops_under, retype
+from ...dialects._operator_op import OperatorOp, is_operator
+from ...dialects._types import AnyTensorType, Dim
+from ...dialects._weights import WeightAttr
+
+if TYPE_CHECKING:
+    from ...analysis._facts import Facts
+
+
+def _filled(declared: Attribute, known: Attribute | None) -> Attribute:
+    """`declared` with its gaps filled, and its stale sizes corrected."""
+    if not isinstance(known, AnyTensorType) or known.data[:2] == (None, None):
+        return declared
+    if type(declared) is types.UnknownType:
+        return known if known.dtype else declared
+    if not isinstance(declared, AnyTensorType) or declared.data[:2] == known.data[:2]:
+        return declared
+    if is_recorded(declared):
+        return declared  # What a tracer recorded is kept whole.
+
+    def better(old: Dim, new: Dim) -> Dim:
+        return new if old is None or type(new) is int else old
+
+    old, shape = declared.shape, known.shape
+    if old is not None and shape is not None and len(old) == len(shape):
+        shape = tuple(map(better, old, shape))
+    elif shape is None:
+        shape = old
+    dtype = declared.dtype or known.dtype
+    if dtype is None:
+        return declared
+    return types.with_info(type(declared), declared.data._replace(dtype=dtype, shape=shape))
+
+
+def _stores_zero(value: SSAValue) -> bool:
+    weight = constant_of(value)
+    if type(weight) is not WeightAttr or weight.data.dtype[0] not in "iu" or not weight.size:
+        return False
+    data, width = bytes(weight.read()), max(1, weight.nbytes // weight.size)
+    return any(not any(data[start : start + width]) for start in range(0, len(data), width))
+
+
+def declare_known_types(ops: Sequence[Operation], facts: Facts) -> None:
+    """After no turns, a scan output takes its shape from the types in its loop: those stay."""
+    found: dict[SSAValue, Attribute] = {}
+    untouched: set[Operation] = set()
+    for op in ops:
+        if type(op) is ConstantOp or type(op) is InitializerOp or op in untouched:
+            continue
+        values: Sequence[SSAValue] = op.results
+        if type(op) is LoopOp:
+            if len(op.results) > len(op.operands) - 2 and not facts.runs(op):
+                untouched.update(ops_under(op))
+                continue
+            values = (*values, *op.carried)
+        for value in values:
+            if (new := _filled(value.type, facts.known_type(value))) is not value.type:
+                found[value] = new
+    retype(found)
+
+
+def hide_zero_divisors(ops: Sequence[Operation]) -> None:
+    """onnxruntime loads no model that divides by a stored zero, even if it never would."""
+    for op in ops:
+        if is_operator(op, "onnx::Div", "onnx::Mod") and _stores_zero(divisor := op.operands[-1]):
+            copy = OperatorOp("onnx::Identity", [divisor], [divisor.type], opset=op.opset)
+            cast(Block, op.parent).insert_op_before(copy, op)
+            op.operands = [*op.operands[:-1], copy.results[0]]

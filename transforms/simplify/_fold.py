@@ -1,0 +1,83 @@
+"""Results whose content is known become constants."""
+
+import math
+from typing import Any
+
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from ...analysis._facts import UNKNOWN
+from ...dialects import _types as types
+from ...dialects._control_ops import IfOp, LoopOp
+from ...dialects._data_ops import NOT_CONSTANT, constant_of
+from ...dialects._effects import Effect, effect_of
+from ...dialects._operator_op import OperatorOp
+from ...dialects._weights import WeightAttr
+from ._editor import Editor
+from ._patterns import ANY_KIND, rule
+
+
+def is_printable(content: Any) -> bool:
+    """Whether a scalar can be a constant. PyTorch cannot read `inf` or `nan` back as one."""
+    return math.isfinite(content) if type(content) is float else type(content) in (bool, int, str)
+
+
+def _literal(result: OpResult, graph: Editor) -> Any:
+    known, content = graph.facts.of(result)
+    if content is UNKNOWN or is_printable(content):
+        return content
+    if type(content) is WeightAttr:
+        return content if content.nbytes <= graph.facts.fold_limit else UNKNOWN
+    if type(known) is types.NoneType and type(result.type) is not types.NoneType:
+        return None
+    if type(content) is tuple and content and result.type == types.list_of(types.INT):
+        items = graph.facts.item_contents(result) or []
+        # All runs share one constant list.
+        if (
+            all(type(i) is int for i in items)
+            and graph.sharing
+            and graph.sharing.is_private(result)
+        ):
+            return items
+    return UNKNOWN
+
+
+@rule("fold", ANY_KIND)
+def fold_known_results(op: Operation, graph: Editor) -> bool:
+    if type(op) is not OperatorOp and type(op) is not IfOp and type(op) is not LoopOp:
+        return False
+    known = [(r, found) for r in op.results if (found := _literal(r, graph)) is not UNKNOWN]
+    known = [(result, literal) for result, literal in known if graph.is_used(result)]
+    if not known or effect_of(op) >= Effect.WRITE:
+        return False
+    for result, literal in known:
+        graph.redirect(result, graph.constant_for(result, literal))
+    if not op.regions and len(known) == len(op.results):
+        graph.erase(op)
+    return True
+
+
+_MOST_READ = 16 << 20
+"""Larger weights stay where they are, unread."""
+
+
+@rule("fold", ANY_KIND)
+def fold_large_results(op: Operation, graph: Editor) -> bool:
+    """A large result is stored if it takes the place of weights that are about as large."""
+    if type(op) is not OperatorOp or op.opset is None or not op.operands:
+        return False
+    facts = graph.facts
+    weights = [facts.content_of(operand) for operand in op.operands]
+    if not all(weight is None or type(weight) is WeightAttr for weight in weights):
+        return False
+    from ...analysis._facts.onnx_evaluation import evaluate
+
+    freed = sum(w.nbytes for v, w in zip(op.operands, weights) if w and _is_freed(v, graph))
+    limit = min(freed, _MOST_READ) + facts.fold_limit
+    values = freed and evaluate(op, weights, list(map(facts.type_of, op.results)), limit)
+    if not values:
+        return False
+    return graph.replace(op, list(map(graph.constant_for, op.results, values)))
+
+
+def _is_freed(value: SSAValue, graph: Editor) -> bool:
+    return graph.has_one_use(value) and constant_of(value) is not NOT_CONSTANT

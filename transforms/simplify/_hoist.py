@@ -1,0 +1,142 @@
+"""Moving ops out of branches and loops, where that raises no error that the original would not."""
+
+from collections.abc import Hashable, Iterator
+from typing import cast
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...analysis._type_lattice import join
+from ...dialects import _types as types
+from ...dialects._control_ops import IfOp, LoopOp
+from ...dialects._data_ops import is_elided
+from ...dialects._effects import Effect, effect_of
+from ...dialects._ir import ops_of, remap_operands, retype
+from ...dialects._operator_op import OperatorOp
+from ...dialects._weights import WeightAttr
+from ._branches import block_of
+from ._cse import SMALL_WEIGHT, can_be_shared, expression_key, is_position_independent
+from ._editor import Editor, is_onnx_value
+from ._patterns import rule
+
+_NEVER_RAISE = frozenset(
+    (
+        *("onnx::Abs", "onnx::Ceil", "onnx::Cos", "onnx::Erf", "onnx::Exp", "onnx::Floor"),
+        *("onnx::Identity", "onnx::LeakyRelu", "onnx::Log", "onnx::Neg", "onnx::Not"),
+        *("onnx::Reciprocal", "onnx::Relu", "onnx::Round", "onnx::Shape", "onnx::Sigmoid"),
+        *("onnx::Sign", "onnx::Sin", "onnx::Size", "onnx::Sqrt", "onnx::Tanh"),
+        *("prim::ListConstruct", "prim::TupleConstruct", "aten::__is__", "aten::__isnot__"),
+        "aten::__not__",
+    )
+)
+_BROADCAST = frozenset(
+    f"onnx::{name}"
+    for name in ("Add", "Sub", "Mul", "And", "Or", "Xor", "Equal", "Less", "Greater", "Min", "Max")
+)
+_ON_SCALARS = frozenset(
+    f"aten::{name}" for name in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge")
+)
+
+
+def _cannot_raise(op: Operation, graph: Editor) -> bool:
+    if type(op) is not OperatorOp:
+        return not op.operands
+    facts, kind = graph.facts, op.kind
+    if kind in _ON_SCALARS:
+        return all(value.type in (types.INT, types.FLOAT, types.BOOL) for value in op.operands)
+    if kind == "onnx::Cast":
+        return facts.dtype_of(op.operands[0]) not in (None, "string")
+    if kind == "onnx::Transpose":
+        shape = facts.shape_of(op.operands[0])
+        return shape is not None and len(op.attrs.get("perm", shape)) == len(shape)
+    if kind in _BROADCAST and len(op.operands) == 2:
+        a, b = map(facts.shape_of, op.operands)
+        if a is None or b is None:
+            return () in (a, b)
+        return all(x == 1 or y == 1 or (x == y and x is not None) for x, y in zip(a[::-1], b[::-1]))
+    return kind in _NEVER_RAISE
+
+
+def _is_free(op: Operation, block: Block) -> bool:
+    return not op.regions and all(block_of(value) is not block for value in op.operands)
+
+
+@rule("hoist-invariant", "nn.loop")
+def hoist_invariant_ops(loop: LoopOp, graph: Editor) -> bool:
+    block, sharing = loop.block, graph.sharing
+    *ops, last = ops_of(block)
+    # ONNX would need an Identity node to yield an outer value.
+    yielded = set(last.operands) if is_onnx_value(block.args[0]) else set[SSAValue]()
+    is_reached = bool(graph.facts.runs(loop))
+    changed = False
+    for op in ops:
+        if not (_is_free(op, block) and is_position_independent(op, sharing)):
+            is_reached = is_reached and not graph.has_effect(op)
+        elif (
+            (is_reached or _cannot_raise(op, graph))
+            and can_be_shared(op, sharing)
+            and yielded.isdisjoint(op.results)
+        ):
+            graph.move(op, loop)
+            changed = True
+    return changed
+
+
+def _before_any_effect(block: Block, graph: Editor) -> Iterator[Operation]:
+    for op in ops_of(block)[:-1]:
+        if graph.has_effect(op):
+            return
+        if not op.regions:
+            yield op
+
+
+def _yield_positions(block: Block) -> dict[SSAValue, list[int]]:
+    positions: dict[SSAValue, list[int]] = {}
+    for index, value in enumerate(cast(Operation, block.last_op).operands):
+        positions.setdefault(value, []).append(index)
+    return positions
+
+
+@rule("hoist-common", "nn.if")
+def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
+    """Only one branch runs, so even an op that allocates can stand in for its twin."""
+    first, second = (region.block for region in branch.regions)
+    candidates: dict[Hashable, Operation] = {}
+    for op in _before_any_effect(first, graph):
+        candidates.setdefault(expression_key(op), op)
+    candidates.pop(None, None)
+    if not candidates:
+        return False
+    is_onnx = is_onnx_value(branch.operands[0])
+    positions = _yield_positions(first) | _yield_positions(second) if is_onnx else {}
+    twins: dict[SSAValue, SSAValue] = {}
+    merged: list[Operation] = []
+    for op in _before_any_effect(second, graph):
+        if twins:
+            remap_operands(op, twins)
+        twin = candidates.get(key := expression_key(op))
+        if twin is None or not _is_free(twin, first) or _is_inexact(op):
+            continue
+        if list(map(positions.get, op.results)) != list(map(positions.get, twin.results)):
+            continue  # Each branch would need an Identity node.
+        if type(key) is WeightAttr and key.nbytes <= SMALL_WEIGHT and op.results[0] in positions:
+            continue
+        del candidates[key]
+        graph.move(twin, branch)
+        twins.update(zip(op.results, twin.results))
+        merged.append(op)
+    graph.replace_inside(twins)
+    # A declared type holds only in its own branch.
+    widened = {new: join(new.type, old.type) for old, new in twins.items() if new.type != old.type}
+    for op in merged:
+        graph.erase(op)
+    for old, new in retype(widened).items():
+        if graph.sharing is not None:
+            graph.sharing.replaced(old, new)
+    return bool(merged)
+
+
+def _is_inexact(op: Operation) -> bool:
+    """Whether the op holds data that its text only hints at, so that its twin may differ."""
+    return effect_of(op) is not Effect.PURE and any(
+        is_elided(getattr(attribute, "data", None)) for attribute in op.properties.values()
+    )

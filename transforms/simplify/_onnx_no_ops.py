@@ -1,0 +1,115 @@
+"""ONNX operators that give back their first operand."""
+
+from collections.abc import Callable
+
+from ...analysis._facts.onnx_operators import is_plain
+from ...analysis._facts.onnx_shapes import constants_of, slice_bounds
+from ...dialects._dtypes import BY_ONNX_CODE
+from ...dialects._operator_op import OperatorOp
+from ...dialects._weights import WeightAttr
+from ._editor import Editor
+from ._patterns import Rewrite, rule
+
+_Test = Callable[[OperatorOp, Editor], bool]
+
+
+def _no_op(*names: str) -> Callable[[_Test], Rewrite]:
+    def register(does_nothing: _Test) -> Rewrite:
+        def forward_operand(op: OperatorOp, graph: Editor) -> bool:
+            if not (op.operands and op.results and is_plain(op) and does_nothing(op, graph)):
+                return False
+            return graph.replace(op, [op.operands[0]])
+
+        return rule("no-op", *(f"onnx::{name}" for name in names))(forward_operand)
+
+    return register
+
+
+def keeps_type(op: OperatorOp, graph: Editor, operand: int = 0) -> bool:
+    """Whether the result has the dtype and the shape of an operand."""
+    known = graph.facts.type_of(op.operands[operand])
+    return getattr(known, "shape", None) is not None and known == graph.facts.type_of(op.results[0])
+
+
+@_no_op("Identity", "Concat", "Sum", "Min", "Max")
+def _(op: OperatorOp, graph: Editor) -> bool:
+    return len(op.operands) == 1
+
+
+@_no_op("Cast")
+def _(op: OperatorOp, graph: Editor) -> bool:
+    target = BY_ONNX_CODE.get(op.attrs.get("to", 0))
+    # A saturating cast clamps infinities, even between equal 8-bit types.
+    is_exact = target is not None and not target.name.startswith("f8")
+    return target is not None and is_exact and target.name == graph.facts.dtype_of(op.operands[0])
+
+
+@_no_op("Dropout")
+def _(op: OperatorOp, graph: Editor) -> bool:
+    return not op.is_random and not any(map(graph.is_used, op.results[1:]))
+
+
+@_no_op("Reshape", "Flatten", "Expand", "Squeeze", "Tile")
+def _(op: OperatorOp, graph: Editor) -> bool:
+    return keeps_type(op, graph)
+
+
+@_no_op("Transpose")
+def _(op: OperatorOp, graph: Editor) -> bool:
+    order = op.attrs.get("perm")
+    return order is not None and order == list(range(len(order)))
+
+
+@_no_op("Slice")
+def _(op: OperatorOp, graph: Editor) -> bool:
+    cuts = slice_bounds(op.attrs, list(map(graph.facts.of, op.operands)))
+    if cuts is None or any(step != 1 for *_, step in cuts):
+        return False
+    return keeps_type(op, graph) or all(cut[1] == 0 and cut[2] == 2**63 - 1 for cut in cuts)
+
+
+@_no_op("Pad")
+def _(op: OperatorOp, graph: Editor) -> bool:
+    pads = constants_of(graph.facts.of(op.operands[1])) if len(op.operands) > 1 else None
+    pads = op.attrs.get("pads", pads)
+    return bool(pads) and not any(pads)
+
+
+@_no_op("Split")
+def _(op: OperatorOp, graph: Editor) -> bool:
+    return len(op.results) == 1 and keeps_type(op, graph)
+
+
+_NEUTRAL = {
+    "onnx::Add": 0,
+    "onnx::Sub": 0,
+    "onnx::Mul": 1,
+    "onnx::Div": 1,
+    "onnx::And": 1,
+    "onnx::Or": 0,
+}
+_COMMUTATIVE = ("onnx::Add", "onnx::Mul", "onnx::And", "onnx::Or")
+_EXACT_DTYPES = ("bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64")
+_MOST_COMPARED = 4096
+
+
+def _is_neutral(kind: str, weight: object) -> bool:
+    """`x + 0.0` is not `x` when that is -0.0, nor is `x - -0.0`."""
+    if type(weight) is not WeightAttr or not 0 < weight.size <= _MOST_COMPARED:
+        return False
+    if (dtype := weight.data.dtype) not in _EXACT_DTYPES:
+        return False
+    neutral = -0.0 if kind == "onnx::Add" and dtype[0] == "f" else _NEUTRAL[kind]
+    items = weight.numpy()
+    return items.tobytes() == items.dtype.type(neutral).tobytes() * weight.size
+
+
+@rule("no-op", *_NEUTRAL)
+def remove_neutral_operand(op: OperatorOp, graph: Editor) -> bool:
+    if len(op.operands) != 2 or op.attrs:
+        return False
+    for kept in (0, 1) if op.kind in _COMMUTATIVE else (0,):
+        weight = graph.facts.content_of(op.operands[1 - kept])
+        if _is_neutral(op.kind, weight) and (not weight.data.shape or keeps_type(op, graph, kept)):
+            return graph.replace(op, [op.operands[kept]])
+    return False

@@ -1,0 +1,81 @@
+"""The names of the patterns, and the rules that make them up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ...dialects.diagnostics import InputDiagnostic
+
+if TYPE_CHECKING:
+    from ._editor import Editor
+
+PATTERN_NAMES = (
+    "cse",
+    "dce",
+    "types",
+    "fold",
+    "no-op",
+    "clone",
+    "containers",
+    "known-condition",
+    "negated-condition",
+    "same-results",
+    "unused-results",
+    "trip-count",
+    "constant-carried",
+    "hoist-common",
+    "hoist-invariant",
+    "shapes",
+    "combine",
+)
+STRUCTURAL = frozenset(("cse", "dce", "unused-results"))
+"""These need no rules and no inference."""
+
+FOLD_LIMIT = 1024
+
+ANY_KIND = "*"
+
+Rewrite = Callable[[Any, "Editor"], bool]
+"""Says whether it changed anything. It may add ops before the given one, and may remove it."""
+
+
+class Rule(NamedTuple):
+    name: str
+    kinds: Sequence[str]
+    """Operator kinds, op names such as `nn.if`, or `ANY_KIND`."""
+    rewrite: Rewrite
+    early: bool = False
+    """For an op with regions: runs before they are simplified, rather than after."""
+
+
+_RULE_MODULES = ("_onnx_no_ops", "_fold", "_hoist", "_branches", "_loops", "_torch")
+_registered: dict[str, list[Rule]] = {}
+
+
+def rule(name: str, *kinds: str, early: bool = False) -> Callable[[Rewrite], Rewrite]:
+    def register(rewrite: Rewrite) -> Rewrite:
+        module = rewrite.__module__.rpartition(".")[2]
+        _registered.setdefault(module, []).append(Rule(name, kinds, rewrite, early))
+        return rewrite
+
+    return register
+
+
+@cache
+def all_rules() -> tuple[Rule, ...]:
+    """The rules, in the order in which they are tried."""
+    for module in _RULE_MODULES:
+        import_module(f".{module}", __package__)
+    return tuple(found for module in _RULE_MODULES for found in _registered[module])
+
+
+def check_options(names: Collection[str], fold_limit: int) -> None:
+    if fold_limit < 0:
+        raise InputDiagnostic("fold-limit cannot be negative")
+    for name in names:
+        if name not in PATTERN_NAMES:
+            known = ", ".join(PATTERN_NAMES)
+            raise InputDiagnostic(f"there is no pattern {name!r}; the patterns are: {known}")
