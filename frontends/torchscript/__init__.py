@@ -1,0 +1,29 @@
+"""Reads TorchScript's graph text."""
+
+from dataclasses import dataclass
+from typing import IO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.frontend import Frontend
+
+from .._formats import decode, detect
+
+__all__ = ["TorchScriptFrontend"]
+
+
+@dataclass(frozen=True)
+class TorchScriptFrontend(Frontend):
+    """Reads what `print(module.inlined_graph)` prints."""
+
+    name = "torchscript"
+
+    def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
+        from ._reader import read_text
+
+        data = input.read()
+        if detect(data) == "pt":  # Some exporters give saved models this extension.
+            from .._loading import read_as
+
+            return read_as("pt", data, input_name, ctx)
+        return read_text(decode(data), input_name)

@@ -1,0 +1,49 @@
+"""Chooses the writer for a path. Each is imported when it is needed."""
+
+import os
+from pathlib import Path
+from typing import Literal, cast
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.diagnostics import OutputDiagnostic
+from ._files import write_text_file
+
+FORMATS = ("torchscript", "pt", "onnx", "onnxtxt", "textproto", "mlir")
+_OTHER_EXTENSIONS = {
+    "pth": "pt",
+    "jit": "pt",
+    "onnxtext": "onnxtxt",
+    **dict.fromkeys(("txtpb", "pbtxt", "prototxt"), "textproto"),
+}
+
+
+def named_format(path: str | os.PathLike[str]) -> str | None:
+    extension = Path(path).suffix.lower()[1:]
+    return extension if extension in FORMATS else _OTHER_EXTENSIONS.get(extension)
+
+
+def format_for(path: str | os.PathLike[str]) -> str:
+    if (format := named_format(path)) is None:
+        known = ", ".join(f".{name}" for name in FORMATS)
+        raise OutputDiagnostic(f"cannot tell the format: expected one of {known}", os.fspath(path))
+    return format
+
+
+def write_as(format: str, module: ModuleOp, path: str | os.PathLike[str]) -> None:
+    if format == "torchscript":
+        from .torchscript._writer import write_text
+
+        write_text_file(path, write_text(module))
+    elif format == "mlir":
+        from ._mlir import write_mlir
+
+        write_mlir(module, Path(path))
+    elif format == "pt":
+        from .pt._writer import write_saved
+
+        write_saved(module, Path(path))
+    else:
+        from .onnx._writer import write_model
+
+        write_model(module, Path(path), cast(Literal["onnx", "onnxtxt", "textproto"], format))

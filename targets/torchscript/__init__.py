@@ -1,0 +1,22 @@
+"""Writes TorchScript's graph text."""
+
+from dataclasses import dataclass
+from typing import IO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.target import Target
+
+from ._writer import write_text
+
+__all__ = ["TorchScriptTarget"]
+
+
+@dataclass(frozen=True)
+class TorchScriptTarget(Target):
+    """Prints each function as PyTorch prints a graph."""
+
+    name = "torchscript"
+
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        output.write(write_text(module))

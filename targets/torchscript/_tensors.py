@@ -1,0 +1,65 @@
+"""Tensors as graph text shows them: rounded if they are small, and otherwise not at all."""
+
+import itertools
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from ...dialects._dtypes import DTYPES
+from ...dialects._weights import WeightAttr
+
+_MOST_SHOWN = 10
+_STRUCT_CODES = {"bool": "B", "u8": "B", "i8": "b", "i16": "h", "i32": "i", "i64": "q"}
+_STRUCT_CODES |= {"f16": "e", "f32": "f", "f64": "d"}
+
+
+def _elements(weight: WeightAttr) -> Sequence[Any]:
+    if code := _STRUCT_CODES.get(weight.data.dtype):
+        return struct.unpack(f"<{weight.size}{code}", weight.read())
+    return weight.numpy().ravel().tolist()
+
+
+def _cells(values: Sequence[float]) -> tuple[list[str], str]:
+    """The values in one common format, and the heading that gives their scale."""
+    sizes = [abs(value) for value in values if math.isfinite(value)] or [0]
+    low, high = (math.floor(math.log10(x)) + 1 if x else 1 for x in (min(sizes), max(sizes)))
+    scale = 1.0
+    if all(size == math.ceil(size) for size in sizes):
+        style = "11.4e" if high > 9 else f"{high + 1}g"
+    elif high - low > 4:
+        style = f"{11 + (max(abs(high), abs(low)) > 99)}.4e"
+    elif high > 5 or high < 0:
+        style, scale = "7.4f", max(10.0 ** (high - 1), 1e-308)
+    else:
+        style = f"{max(high + 6, 7)}.4f"
+    return [format(value / scale, style) for value in values], f"{scale:g} * " * (scale != 1)
+
+
+def tensor_text(weight: WeightAttr) -> str:
+    dtype, shape, _ = weight.data
+    name = DTYPES[dtype].torch_text
+    if weight.size > _MOST_SHOWN or name is None or dtype.startswith(("q", "c32")):
+        return "<Tensor>"
+    values = _elements(weight)
+    if len(values) == 1:
+        value = values[0]
+        if isinstance(value, complex):
+            return f"{{({value.real:g},{value.imag:g})}}"
+        return f"{{{value}}}" if isinstance(value, int) else f"{{{value:g}}}"
+    values = [value.real for value in values]
+    footer = f"[ CPU{name}Type{{{','.join(map(str, shape))}}} ]"
+    if not values:
+        return footer
+    if len(shape) <= 2:
+        cells, heading = _cells(values)
+        return f"{heading}{' '.join(cells)} {footer}"
+    text = ""
+    strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape) - 2)]
+    for backwards in itertools.product(*map(range, reversed(shape[:-2]))):
+        index = backwards[::-1]
+        start = sum(i * stride for i, stride in zip(index, strides))
+        cells, heading = _cells(values[start : start + strides[-1]])
+        label = ",".join(str(i + 1) for i in index)
+        text += f"({label},.,.) =  {heading}{' '.join(cells)}  "
+    return text[:-1] + footer
