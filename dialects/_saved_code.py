@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute
 
 from ._literals import literal
 from ._state import decode, encode, module_literal
@@ -29,7 +28,6 @@ class SavedCode:
     functions: dict[str, str] = field(default_factory=dict[str, str])
     constants: dict[int, Any] = field(default_factory=dict[int, Any])
     """The stored values that the source calls `CONSTANTS.c0` and so on."""
-    named_tuples: dict[str, Attribute] = field(default_factory=dict[str, Attribute])
     extra_files: dict[str, bytes] = field(default_factory=dict[str, bytes])
 
     def store(self, module: ModuleOp) -> None:

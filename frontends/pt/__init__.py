@@ -1,0 +1,22 @@
+"""Saved TorchScript models."""
+
+from dataclasses import dataclass
+from typing import IO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.frontend import Frontend
+
+from ._reader import read_saved
+
+__all__ = ["SavedModelFrontend"]
+
+
+@dataclass(frozen=True)
+class SavedModelFrontend(Frontend):
+    """Reads a scripted, traced or frozen model, as `torch.jit.save` writes it."""
+
+    name = "pt"
+
+    def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
+        return read_saved(input.read(), input_name)

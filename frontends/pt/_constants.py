@@ -1,0 +1,80 @@
+"""PyTorch's run-time values, as literals."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import Any, cast
+
+from ...dialects._dtypes import DTYPES
+from ...dialects._literals import Tagged
+from ...dialects._state import Container, Rebuilt, encode
+from ...dialects._weights import Weight, WeightAttr
+from ._archive import Archive
+
+_BY_TORCH_NAME = {f"torch.{dtype.torch}": dtype.name for dtype in DTYPES.values()}
+
+
+class Constants:
+    def __init__(self, torch: Any, name: str, device: str = "cpu") -> None:
+        self.device = device
+        """Where the constant tensors belong, though they were loaded onto the CPU."""
+        self._torch = torch
+        self._name = name
+        self._weights: dict[Any, tuple[WeightAttr, Any]] = {}
+
+    def literal(self, value: Any) -> Any:
+        torch = self._torch
+        if value is None or type(value) in (bool, int, float, complex, str):
+            return value
+        if isinstance(value, torch.device):
+            return str(value)
+        if isinstance(value, list | tuple):
+            items = map(self.literal, cast(Iterable[Any], value))
+            return list(items) if isinstance(value, list) else tuple(items)
+        if isinstance(value, dict):
+            entries = cast("dict[Any, Any]", value).items()
+            return {self.literal(key): self.literal(item) for key, item in entries}
+        if isinstance(value, torch.Tensor) and self._is_dense(value):
+            return self._weight(value)
+        if isinstance(value, Enum):
+            owner = torch._jit_internal._qualified_name(type(value))
+            return Tagged("enum", f"{owner}.{value.name}")
+        return Tagged("stored", encode(self.stored(value)))
+
+    def _is_dense(self, tensor: Any) -> bool:
+        is_strided = tensor.layout == self._torch.strided and not tensor.is_nested
+        return is_strided and not tensor.is_quantized and str(tensor.dtype) in _BY_TORCH_NAME
+
+    def _weight(self, tensor: Any) -> WeightAttr:
+        """It refers to the tensor's own memory if that is in row-major order."""
+        key = tensor._cdata
+        if key not in self._weights:
+            flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
+            raw = flat.as_strided((flat.numel(),), (1,)).view(self._torch.uint8)
+            content = memoryview(raw.numpy()).toreadonly()
+            dtype = _BY_TORCH_NAME[str(tensor.dtype)]
+            # The tensor is kept so that no other gets its address.
+            self._weights[key] = WeightAttr(Weight(dtype, tuple(tensor.shape), content)), tensor
+        return self._weights[key][0]
+
+    def attribute(self, value: Any) -> Any:
+        """A value as `dialects._state` holds it."""
+        if value is None or type(value) in (bool, int, float, complex, str):
+            return value
+        if isinstance(value, self._torch.device):
+            return Rebuilt("torch.device", (str(value),))
+        if isinstance(value, list | tuple):
+            items = map(self.attribute, cast(Iterable[Any], value))
+            return Container(list(items)) if isinstance(value, list) else tuple(items)
+        if isinstance(value, dict):
+            entries = cast("dict[Any, Any]", value).items()
+            return Container({self.attribute(key): self.attribute(item) for key, item in entries})
+        return self.stored(value)
+
+    def stored(self, value: Any) -> Any:
+        """A tensor or an object of a native class, as PyTorch pickles it."""
+        graph = self._torch._C.Graph()
+        is_tensor = isinstance(value, self._torch.Tensor)
+        graph.registerOutput(graph.insertConstant(value.detach() if is_tensor else value))
+        saved = self._torch._C._create_function_from_graph("constant", graph).save_to_buffer()
+        with Archive(saved, self._name) as archive:
+            return archive.values("constants")[0]

@@ -1,0 +1,153 @@
+"""PyTorch's graphs as functions: read from their text, then given what the text leaves out."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, cast
+
+from xdsl.ir import Block, Operation
+
+from ...dialects import _types as types
+from ...dialects._control_ops import CallOp, FuncOp
+from ...dialects._data_ops import ConstantOp, is_elided
+from ...dialects._ir import erase, functions, ops_under, replace_uses, retype
+from ...dialects._literals import Tagged, literal
+from ...dialects._operator_op import OperatorOp, operator
+from ...dialects._origins import origin_of
+from ...dialects._torch_types import parse_torch_type
+from ...dialects.diagnostics import InputDiagnostic
+from ...dialects.schemas._table import parse_schema
+from ..torchscript._reader import read_text
+from ._constants import Constants
+
+_CALLS = ("prim::CallFunction", "prim::CallMethod")
+
+
+def _nodes(block: Any) -> Iterator[Any]:
+    """The nodes in the order of `ops_under`: a subgraph follows the blocks of its node."""
+    for node in block.nodes():
+        yield node
+        for inner in node.blocks():
+            yield from _nodes(inner)
+        if node.hasAttribute("Subgraph"):
+            yield from _nodes(node.g("Subgraph"))
+
+
+class FunctionReader:
+    """Reads graphs, and every function that they call and that `find` knows."""
+
+    def __init__(
+        self,
+        constants: Constants,
+        find: Callable[[str], Any],
+        file: str,
+        symbols: Mapping[str, str],
+    ) -> None:
+        """`symbols` has the names of the public functions, by their qualified names."""
+        self._constants = constants
+        self._find = find
+        self._file = file
+        self._symbols = dict(symbols)
+        self._pending: list[tuple[str, Any, dict[str, str]]] = []
+
+    def read(
+        self, name: str, graph: Any, schema: Any, info: Mapping[str, Any], private: bool = False
+    ) -> FuncOp:
+        try:
+            parsed = functions(read_text(str(graph), self._file))[0]
+        except InputDiagnostic as error:
+            raise InputDiagnostic(f"cannot read {name}: {error.message}", self._file) from None
+        body = parsed.detach_region(0)
+        entries = {**info, **(self._signature(schema) if schema else {})}
+        function = FuncOp(name, body, entries, private, origin_of(parsed))
+        ops = ops_under(function)
+        self._forget_text_positions([function, *ops])
+        printed = [op for op in ops if _was_printed(op)]
+        for op, node in zip(printed, _nodes(graph), strict=True):
+            if type(op) is ConstantOp:
+                self._complete_constant(op, node)
+            elif type(op) is OperatorOp and op.kind in _CALLS:
+                self._resolve_call(op, node)
+            elif type(op) is OperatorOp and op.schema is None:
+                _add_schema(op, node)
+        for op in ops:
+            is_function = type(op) is ConstantOp and op.result.type == types.FUNCTION
+            if is_function and not op.results[0].uses:
+                erase(op)
+        return function
+
+    def callees(self) -> list[FuncOp]:
+        pending = self._pending  # It grows as they are read.
+        return [self.read(name, f.graph, f.schema, info, True) for name, f, info in pending]
+
+    def _forget_text_positions(self, ops: list[Operation]) -> None:
+        """Nobody has seen the text."""
+        for op in ops:
+            for holder in (op, *(arg for region in op.regions for arg in region.block.args)):
+                origin = origin_of(holder)._replace(file=self._file, line=0, column=0)
+                holder.location = origin.location
+
+    def _signature(self, schema: Any) -> dict[str, Any]:
+        entries: dict[str, Any] = {"inputs": [argument.name for argument in schema.arguments]}
+        defaulted = [argument for argument in schema.arguments if argument.has_default_value()]
+        if defaulted:
+            entries["defaults"] = {a.name: self._default(schema, a) for a in defaulted}
+        if len(schema.returns) == 1:
+            entries["returns"] = parse_torch_type(schema.returns[0].type.str())
+        return entries
+
+    def _default(self, schema: Any, argument: Any) -> Any:
+        # PyTorch cannot hand out a member of an enum whose Python class is not there.
+        member = re.search(rf"> {re.escape(argument.name)}=(?:Enum<)?([\w.]+)", str(schema))
+        if member and argument.type.kind() == "EnumType":
+            return Tagged("enum", member[1])
+        return self._constants.literal(argument.default_value)
+
+    def _complete_constant(self, op: ConstantOp, node: Any) -> None:
+        declared = op.result.type
+        if is_elided(op.value) or isinstance(declared, types.AnyTensorType | types.ObjectType):
+            value = node.output().toIValue()
+            op.literal = literal(self._constants.literal(value))
+            device = self._constants.device
+            if device != "cpu" and isinstance(declared, types.AnyTensorType):
+                info = declared.data._replace(device=device)
+                retype({op.result: types.with_info(type(declared), info)})
+
+    def _resolve_call(self, op: OperatorOp, node: Any) -> None:
+        operands, owner = list(op.operands), node.inputsAt(0).type()
+        info: dict[str, str] = {}
+        if op.kind == "prim::CallFunction":
+            qualified = owner.annotation_str
+            del operands[0]
+        elif owner.kind() == "ClassType":
+            info = {"class": owner.annotation_str, "method": node.s("name")}
+            qualified = f"{info['class']}.{info['method']}"
+        else:
+            return
+        if qualified not in self._symbols:
+            callee = self._find(qualified)
+            if callee is None:
+                return
+            self._symbols[qualified] = qualified
+            self._pending.append((qualified, callee, info))
+        call = CallOp(self._symbols[qualified], operands, op.result_types, {}, origin_of(op))
+        cast(Block, op.parent).insert_op_before(call, op)
+        replace_uses(dict(zip(op.results, call.results)))
+        erase(op)
+
+
+def _was_printed(op: Operation) -> bool:
+    """Terminators are no nodes, and neither are the constants for operands that were left out."""
+    return op.next_op is not None and (type(op) is not ConstantOp or bool(origin_of(op).names))
+
+
+def _add_schema(op: OperatorOp, node: Any) -> None:
+    """The schema of a custom operator, unless PyTorch only guessed it from C++ types."""
+    text = node.schema()
+    if text == "(no schema)" or op.kind.startswith(("aten::", "prim::")):
+        return
+    try:
+        schema = parse_schema(text)
+    except InputDiagnostic:
+        return
+    if "_0" not in schema.position:
+        op.operator = operator(schema.kind, schema.overload, None, schema.text)

@@ -1,0 +1,326 @@
+"""Prints a function as the TorchScript source that PyTorch compiles when it loads an archive."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from ...dialects import _types as types
+from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp
+from ...dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp, SetAttrOp, constant_of
+from ...dialects._ir import ops_of
+from ...dialects._operator_op import OperatorOp
+from ...dialects._origins import name_of
+from ...dialects._torch_types import parse_torch_type
+from ...dialects.diagnostics import OutputDiagnostic
+from ._spelling import Names, Speller, Unwritable, is_identifier, quoted
+
+_ENDLESS = 2**63 - 1
+_BUILTINS = {
+    "aten::Int": "int",
+    "aten::Float": "float",
+    "aten::Bool": "bool",
+    "aten::str": "str",
+    "prim::Print": "print",
+    "aten::backward": "torch.autograd.backward",
+    "aten::grad": "torch.autograd.grad",
+}
+_LAUNCHERS = {"prim::fork": "fork", "prim::awaitable": "awaitable"}
+_ANY_CONTAINER = {"AnyListType": "list", "AnyTupleType": "tuple"}
+_CASTS = ("prim::unchecked_cast", "prim::unchecked_unwrap_optional")
+_UNPACKS = ("prim::TupleUnpack", "prim::ListUnpack")
+
+
+class Line(NamedTuple):
+    text: str
+    op: Operation | None = None
+
+
+class Callee(NamedTuple):
+    name: str
+    """The name of a method, or the qualified name of a function."""
+    is_method: bool
+
+
+class FunctionPrinter:
+    """Each value becomes a variable that is assigned once, apart from those of joins."""
+
+    def __init__(self, speller: Speller, callees: Mapping[str, Callee], indent: int) -> None:
+        self.lines: list[Line] = []
+        self._speller = speller
+        self._callees = callees
+        self._indent = indent
+        self._names = Names()
+        self._variables: dict[SSAValue, str] = {}
+        self._op: Operation | None = None
+        self._printers: dict[type, Callable[[Any], None]] = {
+            ConstantOp: self._constant,
+            InitializerOp: self._constant,
+            GetAttrOp: self._get_attr,
+            SetAttrOp: self._set_attr,
+            CallOp: self._call,
+            IfOp: self._if,
+            LoopOp: self._loop,
+            OperatorOp: self._operator,
+        }
+
+    def print(self, function: FuncOp, name: str, added_self: str = "") -> list[Line]:
+        """With `added_self`, the function becomes a method of that class."""
+        self._op = function
+        try:
+            self._signature(function, name, added_self)
+            self._indent += 1
+            self._return(self._body(function.block))
+        except Unwritable as error:
+            raise OutputDiagnostic(str(error), self._op) from None
+        return self.lines
+
+    def _signature(self, function: FuncOp, name: str, added_self: str) -> None:
+        arguments = list(function.block.args)
+        names = list(function.info.get("inputs", ()))
+        if len(names) != len(arguments):
+            names = [name_of(argument) for argument in arguments]
+        formals: list[str] = []
+        if added_self:
+            formals.append(f"{self._names.fresh('self')}: {added_self}")
+            if arguments and isinstance(arguments[0].type, types.ObjectType):
+                unused = arguments[0].first_use is None
+                if unused and name_of(arguments[0]).startswith("self"):
+                    del arguments[0], names[0]
+        defaults = {**function.info.get("defaults", {}), **function.info.get("initial", {})}
+        required = [index for index, name in enumerate(names) if name not in defaults]
+        for index, (argument, given) in enumerate(zip(arguments, names)):
+            variable = self._variables[argument] = self._names.fresh(given)
+            formal = f"{variable}: {self._speller.type(argument.type)}"
+            if not required or index > required[-1]:
+                formal += f"={self._speller.literal(defaults[given], argument.type)}"
+            formals.append(formal)
+        returned = tuple(function.return_op.operand_types)
+        actual = returned[0] if len(returned) == 1 else types.tuple_of(*returned)
+        declared = function.info.get("returns") if len(returned) == 1 else None
+        result = self._speller.type(declared or actual) if returned else "NoneType"
+        self._line(f"def {name}({', '.join(formals)}) -> {result}:")
+
+    def _line(self, text: str) -> None:
+        self.lines.append(Line(f"{'  ' * self._indent}{text}\n", self._op))
+
+    def _define(self, value: SSAValue) -> str:
+        variable = self._variables[value] = self._names.fresh(name_of(value))
+        return variable
+
+    def _uses(self, values: Sequence[SSAValue]) -> list[str]:
+        return [self._variables[value] for value in values]
+
+    def _assign(self, op: Operation, expression: str, unpacks: bool = False) -> None:
+        targets = [self._define(result) for result in op.results]
+        left = ", ".join(targets) + "," * (unpacks and len(targets) == 1)
+        self._line(f"{left} = {expression}" if targets else expression)
+
+    def _join(self, targets: Sequence[SSAValue], values: Sequence[SSAValue]) -> None:
+        for target, value in zip(targets, values):
+            declared = self._speller.type(target.type)
+            self._line(f"{self._variables[target]} : {declared} = {self._variables[value]}")
+
+    def _return(self, values: Sequence[SSAValue]) -> None:
+        uses = self._uses(values)
+        self._line(
+            f"return {self._speller.tuple_of(uses, None) if uses[1:] else ''.join(uses) or None}"
+        )
+
+    def _body(self, block: Block) -> list[SSAValue]:
+        """Print the ops of a block, and return the values that it ends with."""
+        *ops, end = ops_of(block)
+        outer, indent = self._op, self._indent
+        for op in ops:
+            self._op = op
+            self._printers.get(type(op), self._foreign)(op)
+            if self._indent < indent:
+                raise Unwritable("prim::Exit has no prim::Enter in its block")
+        if self._indent != indent:
+            raise Unwritable("a prim::Enter of this block has no prim::Exit")
+        self._op = outer
+        return list(end.operands)
+
+    def _end_suite(self) -> None:
+        if self.lines[-1].text.endswith(":\n"):
+            self._line("pass")
+        self._indent -= 1
+
+    def _foreign(self, op: Operation) -> None:
+        raise Unwritable(f"{op.name} has no TorchScript form")
+
+    def _constant(self, op: ConstantOp | InitializerOp) -> None:
+        result = op.results[0]
+        if result.type == types.FUNCTION:
+            self._variables[result] = ""  # Only a call without a body uses it, and is refused.
+            return
+        text = self._speller.literal(op.value, result.type)
+        if isinstance(result.type, types.OptionalType):
+            text = f"annotate({self._speller.type(result.type)}, {text})"
+        if type(op.value) in (bool, int, float) or op.value is None:
+            self._variables[result] = text  # The index of a tuple has to be a literal.
+        else:
+            self._assign(op, text)
+
+    def _attribute(self, owner: SSAValue, name: str) -> str:
+        variable = self._variables[owner]
+        if is_identifier(name):
+            return f"{variable}.{name}"
+        return f"getattr({variable}, {quoted(name)})"
+
+    def _get_attr(self, op: GetAttrOp) -> None:
+        self._assign(op, self._attribute(op.object, op.attribute_name))
+
+    def _set_attr(self, op: SetAttrOp) -> None:
+        owner, value = self._uses(op.operands)
+        self._line(f"{owner}.{_member(op.attribute_name)} = {value}")
+
+    def _call(self, op: CallOp) -> None:
+        callee = self._callees.get(op.callee_name)
+        if callee is None:
+            raise Unwritable(f"the module has no function {op.callee_name}")
+        uses = self._uses(op.operands)
+        target = f"{uses.pop(0)}.{callee.name}" if callee.is_method and uses else callee.name
+        self._assign(op, f"{target}({', '.join(uses)})")
+
+    def _if(self, op: IfOp) -> None:
+        for result in op.results:
+            self._define(result)
+        for head, region in zip((f"if {self._variables[op.condition]}:", "else:"), op.regions):
+            self._line(head)
+            self._indent += 1
+            self._join(op.results, self._body(region.block))
+            self._end_suite()
+
+    def _loop(self, op: LoopOp) -> None:
+        index, going, *carried = op.block.args
+        if len(op.results) != len(carried):
+            raise Unwritable("a TorchScript loop has no scan outputs")
+        for result, argument in zip(op.results, carried):
+            self._variables[argument] = self._define(result)
+        self._join(carried, op.initial)
+        conditions = op.condition, cast(Operation, op.block.last_op).operands[0]
+        is_endless = constant_of(op.trip_count) in (None, _ENDLESS)
+        is_counted = not is_endless and all(constant_of(c) in (True, None) for c in conditions)
+        counter, trips = self._define(index), self._variables[op.trip_count]
+        counts = not is_counted and (not is_endless or index.first_use is not None)
+        running = self._names.fresh()
+
+        def continues(condition: SSAValue) -> str:
+            test = "True" if condition.type == types.NONE else f"bool({self._variables[condition]})"
+            return test if is_endless else f"torch.__and__({test}, torch.lt({counter}, {trips}))"
+
+        if counts:
+            self._line(f"{counter} = 0")
+        if not is_counted:
+            self._line(f"{running} = {continues(op.condition)}")
+        self._line(f"for {counter} in range({trips}):" if is_counted else f"while {running}:")
+        self._indent += 1
+        self._variables[going] = "True"
+        condition, *values = self._body(op.block)
+        updates = [(self._variables[t], self._variables[v]) for t, v in zip(carried, values)]
+        # A yielded value may be the variable that an earlier update overwrites.
+        copies = [(self._names.fresh(), value) for _, value in updates]
+        for copy, value in copies:
+            self._line(f"{copy} = {value}")
+        if counts:
+            self._line(f"{counter} = torch.add({counter}, 1)")
+        if not is_counted:
+            self._line(f"{running} = {continues(condition)}")
+        for (target, _), (copy, _) in zip(updates, copies):
+            self._line(f"{target} = {copy}")
+        self._end_suite()
+
+    def _operator(self, op: OperatorOp) -> None:
+        kind, uses = op.kind, self._uses(op.operands)
+        if op.opset is not None:
+            raise Unwritable(f"{kind} is an ONNX operator, which a .pt file cannot hold")
+        if kind in _LAUNCHERS and len(op.regions) == 1:
+            self._launch(op)
+        elif op.regions:
+            raise Unwritable(f"{kind} has a subgraph, which a .pt file cannot hold")
+        elif kind == "prim::Enter":
+            self._line(f"with {uses[0]} as {self._define(op.results[0])}:")
+            self._indent += 1
+        elif kind == "prim::Exit":
+            self._end_suite()
+            self._variables.update(dict.fromkeys(op.results, "None"))
+        elif kind == "prim::ModuleContainerIndex":
+            declared = self._speller.type(op.results[0].type)
+            self._line(f"{self._define(op.results[0])} : {declared} = {uses[0]}[{uses[1]}]")
+        elif kind in _UNPACKS:
+            self._assign(op, uses[0], unpacks=True)
+        else:
+            self._assign(op, self._instruction(op, uses) or _application(op, uses))
+
+    def _launch(self, op: OperatorOp) -> None:
+        block, name = op.regions[0].block, self._names.fresh("__launched")
+        self._variables.update(zip(block.args, self._uses(op.operands)))
+        self._line(f"def {name}():")
+        self._indent += 1
+        self._return(self._body(block))
+        self._indent -= 1
+        self._assign(op, f"{_LAUNCHERS[op.kind]}({name})")
+
+    def _instruction(self, op: OperatorOp, uses: list[str]) -> str:
+        """The syntax of an operator that is not written as a call; else ""."""
+        spell, kind = self._speller.type, op.kind
+        if len(op.results) != 1:
+            return ""
+        result = op.results[0].type
+        match kind:
+            case "prim::TupleConstruct":
+                return self._speller.tuple_of(uses, result)
+            case "prim::ListConstruct":
+                return f"annotate({spell(result)}, [{', '.join(uses)}])"
+            case "prim::DictConstruct":
+                entries = ", ".join(f"{k}: {v}" for k, v in zip(uses[::2], uses[1::2]))
+                return f"annotate({spell(result)}, {{{entries}}})"
+            case "prim::TupleIndex" | "aten::__getitem__" if len(uses) == 2:
+                return f"{uses[0]}[{uses[1]}]"
+            case "prim::TupleSlice" if {"beg", "end"} <= op.attrs.keys():
+                return f"{uses[0]}[{op.attrs['beg']:d}:{op.attrs['end']:d}]"
+            case "prim::Uninitialized":
+                return f"uninitialized({spell(result)})"
+            case "prim::CreateObject":
+                return f"{spell(result)}.__new__({spell(result)})"
+            case "prim::EnumValue" | "prim::EnumName":
+                return f"{uses[0]}.{kind.removeprefix('prim::Enum').lower()}"
+            case "prim::tolist":
+                return f"annotate({spell(result)}, {uses[0]}.tolist())"
+            case "prim::isinstance":
+                spelled = [_ANY_CONTAINER.get(spell(t), spell(t)) for t in _tested_types(op)]
+                return f"isinstance({uses[0]}, {self._speller.tuple_of(spelled, None)})"
+            case "aten::_unwrap_optional":
+                return f"torch._unwrap_optional(annotate(Optional[{spell(result)}], {uses[0]}))"
+            case "prim::CallMethod":
+                return f"{uses[0]}.{_member(op.attrs['name'])}({', '.join(uses[1:])})"
+            case _:
+                return f"unchecked_cast({spell(result)}, {uses[0]})" if kind in _CASTS else ""
+
+
+def _tested_types(op: OperatorOp) -> Sequence[Attribute]:
+    try:
+        listed = parse_torch_type(f"({op.attrs['types'].value[1:-1]})")
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise Unwritable("prim::isinstance lists no types") from None
+    return cast(types.CompositeType, listed).elements
+
+
+def _member(name: str) -> str:
+    if not name.isidentifier():
+        raise Unwritable(f"{name!r} is not a name that TorchScript source can have")
+    return name
+
+
+def _application(op: OperatorOp, uses: list[str]) -> str:
+    kind = op.kind
+    if kind == "prim::CallFunction" or "PythonOp" in kind or kind.startswith("^"):
+        raise Unwritable("the body of this call is missing, so it cannot be saved")
+    namespace, _, name = kind.partition("::")
+    owner = "torch" if namespace == "aten" else f"ops.{_member(namespace)}"
+    schema = op.schema
+    for index, argument in enumerate(schema.arguments[: len(uses)] if schema else ()):
+        if argument.keyword_only:
+            uses[index] = f"{argument.name}={uses[index]}"
+    return f"{_BUILTINS.get(kind) or f'{owner}.{_member(name)}'}({', '.join(uses)})"

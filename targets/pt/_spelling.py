@@ -1,0 +1,218 @@
+"""Names, types and literals in TorchScript's source syntax."""
+
+import keyword
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, cast
+
+from xdsl.ir import Attribute
+
+from ...dialects import _types as types
+from ...dialects._data_ops import is_elided
+from ...dialects._literals import Tagged
+from ...dialects._saved_code import SavedCode
+from ...dialects._state import Storage, StoredTensor, contiguous_strides, decode
+from ...dialects._weights import Weight, WeightAttr
+
+_RESERVED = frozenset(keyword.kwlist) | frozenset(
+    (
+        *("__torch__", "CONSTANTS", "annotate", "aten", "attribute", "awaitable", "bool", "float"),
+        *("fork", "getattr", "inf", "infj", "int", "isinstance", "nan", "nanj", "NoneType", "ops"),
+        *("print", "range", "str", "torch", "unchecked_cast", "uninitialized", "Ellipsis"),
+    )
+)
+_NOT_IN_A_NAME = re.compile(r"\W", re.ASCII)
+_PRINTABLE = re.compile(r"[ -~\n\t]*")
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
+_PLAIN_TYPES: dict[type, str] = {
+    types.IntType: "int",
+    types.FloatType: "float",
+    types.ComplexType: "complex",
+    types.BoolType: "bool",
+    types.NumberType: "number",
+    types.StrType: "str",
+    types.NoneType: "NoneType",
+    types.RefType: "Tensor",
+    types.TensorType: "Tensor",
+}
+_GENERIC_TYPES: dict[type, str] = {
+    types.ListType: "List",
+    types.DictType: "Dict",
+    types.OptionalType: "Optional",
+    types.TupleType: "Tuple",
+}
+
+
+class Unwritable(Exception):
+    """Something has no spelling. Whoever catches this knows the place."""
+
+
+def is_identifier(name: str) -> bool:
+    return name.isascii() and name.isidentifier() and name not in _RESERVED
+
+
+def quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+class Names:
+    """Hands out distinct identifiers that are as near as possible to the names asked for."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(taken)
+        self._suffixes = Counter[str]()
+
+    def fresh(self, wanted: str = "") -> str:
+        stem, dot, suffix = wanted.rpartition(".")
+        base = _NOT_IN_A_NAME.sub("_", stem if dot and suffix.isdigit() else wanted)
+        name = base = "_" if not base or base.isdigit() else "_" * base[0].isdigit() + base
+        while name == "_" or name in _RESERVED or name in self._taken:
+            name = f"{base}{self._suffixes[base]}"
+            self._suffixes[base] += 1
+        self._taken.add(name)
+        return name
+
+
+def _stored_tensor(weight: WeightAttr, type: Attribute | None) -> StoredTensor:
+    """A tensor constant, with the device and the order of dimensions that its type states."""
+    dtype, shape, content = weight.data
+    info = type.data if isinstance(type, types.AnyTensorType) else types.TensorInfo()
+    strides = contiguous_strides(shape)
+    stated = [stride for stride in info.strides or () if isinstance(stride, int)]
+    if len(stated) == len(shape) and tuple(stated) != strides and weight.size:
+        order = sorted(range(len(shape)), key=lambda axis: -stated[axis])
+        dense = contiguous_strides(tuple(shape[axis] for axis in order))
+        if all(shape[axis] == 1 or stated[axis] == step for axis, step in zip(order, dense)):
+            import numpy as np
+
+            elements = np.frombuffer(weight.read(), f"V{weight.nbytes // weight.size}")
+            content, strides = elements.reshape(shape).transpose(order).tobytes(), tuple(stated)
+    storage = Storage(WeightAttr(Weight(dtype, (weight.size,), content)), info.device or "cpu")
+    return StoredTensor(storage, 0, shape, strides, bool(info.requires_grad))
+
+
+class Speller:
+    """Spells types and literals, and collects the constants and declarations that they need."""
+
+    def __init__(self, code: SavedCode, top_level: Names) -> None:
+        self.constants: list[Any] = []
+        self._code = code
+        self._top_level = top_level
+        self._numbers: dict[int, tuple[Any, int]] = {}
+        self._types: dict[Attribute, str] = {}
+
+    def type(self, type: Attribute) -> str:
+        if type not in self._types:
+            self._types[type] = _PLAIN_TYPES.get(type.__class__) or self._composite(type)
+        return self._types[type]
+
+    def _composite(self, type: Attribute) -> str:
+        if not isinstance(type, types.CompositeType) or isinstance(
+            type, types.SequenceType | types.MapType
+        ):
+            raise Unwritable(f"TorchScript has no type {type}")
+        elements = [self.type(element) for element in type.elements]
+        if isinstance(type, types.TupleType) and type.labels:
+            return self._named_tuple(type.labels, elements)
+        if isinstance(type, types.ObjectType):
+            return self._declared(type.labels[0])
+        name = _GENERIC_TYPES.get(type.__class__) or type.labels[0]
+        if name.startswith("Enum<"):
+            return self._declared(name[5:-1])
+        if name.startswith("InterfaceType<"):
+            return self._interface(name[14:-1])
+        return f"{name}[{', '.join(elements) or '()'}]" if elements or name == "Tuple" else name
+
+    def _declared(self, name: str) -> str:
+        if name not in self._code.classes and not name.startswith("__torch__.torch.classes."):
+            raise Unwritable(f"the definition of {name} is missing: graph text does not have it")
+        return name
+
+    def _interface(self, short_name: str) -> str:
+        for name, declaration in self._code.classes.items():
+            is_interface = declaration.partition("\n")[0].endswith("Interface):")
+            if is_interface and name.endswith(f".{short_name}"):
+                return name
+        return self._declared(short_name)
+
+    def _named_tuple(self, labels: tuple[str, ...], elements: list[str]) -> str:
+        if not all(label.isidentifier() for label in labels):
+            raise Unwritable(f"a named tuple cannot have the fields {list(labels)}")
+        fields = "".join(f"  {label} : {element}\n" for label, element in zip(labels, elements))
+        for name, declaration in self._code.classes.items():
+            if declaration.rstrip().endswith(f"(NamedTuple):\n{fields}".rstrip()):
+                return name
+        name = self._top_level.fresh("Record")
+        self._code.classes[f"__torch__.{name}"] = f"class {name}(NamedTuple):\n{fields}"
+        return f"__torch__.{name}"
+
+    def stored(self, value: Any, key: Any = None) -> str:
+        """A reference to `value` in the archive's table. Each `key` object is stored once."""
+        key = value if key is None else key
+        if id(key) not in self._numbers:
+            self._numbers[id(key)] = key, len(self.constants)
+            self.constants.append(value)
+        return f"CONSTANTS.c{self._numbers[id(key)][1]}"
+
+    def string(self, text: str) -> str:
+        return quoted(text) if _PRINTABLE.fullmatch(text) else self.stored(text)
+
+    def literal(self, value: Any, declared: Attribute | None) -> str:
+        if isinstance(declared, types.OptionalType):
+            declared = declared.element
+        kind = cast("type[object]", type(value))
+        if value is None or kind is bool or kind is int:
+            return repr(float(value) if declared == types.FLOAT and kind is int else value)
+        if kind is float:
+            return "nan" if math.isnan(value) else repr(value)
+        if kind is str:
+            text = self.string(value)
+            return f"torch.device({text})" if declared == types.DEVICE else text
+        if kind is complex:
+            return self.stored(value)
+        if kind is WeightAttr:
+            known = id(value) in self._numbers
+            return self.stored(None if known else _stored_tensor(value, declared), value)
+        if kind in (list, tuple, dict):
+            return self._collection(value, declared)
+        return self._tagged(value)
+
+    def _collection(self, value: Any, declared: Attribute | None) -> str:
+        typed = declared if isinstance(declared, types.CompositeType) else None
+        if isinstance(typed, types.OpaqueType):
+            typed = None
+        elements = typed.elements if typed else ()
+        if type(value) is tuple:
+            parts = cast("tuple[Any, ...]", value)
+            items = map(self.literal, parts, elements or [None] * len(parts))
+            return self.tuple_of(items, typed)
+        item_type = elements[-1] if elements else None
+        if type(value) is list:
+            text = f"[{', '.join(self.literal(i, item_type) for i in cast('list[Any]', value))}]"
+        else:
+            key_type = elements[0] if elements else None
+            pairs = (
+                f"{self.literal(key, key_type)}: {self.literal(item, item_type)}"
+                for key, item in value.items()
+            )
+            text = f"{{{', '.join(pairs)}}}"
+        return f"annotate({self.type(typed)}, {text})" if typed else text
+
+    def tuple_of(self, items: Iterable[str], declared: Attribute | None) -> str:
+        is_named = isinstance(declared, types.TupleType) and declared.labels
+        maker = self.type(declared) if declared is not None and is_named else ""
+        return f"{maker}({''.join(f'{item}, ' for item in items)})"
+
+    def _tagged(self, value: Any) -> str:
+        if isinstance(value, Tagged):
+            if value.tag == "stored":
+                return self.stored(decode(value.value), value)
+            if value.tag == "enum":
+                name, _, member = value.value.rpartition(".")
+                if member.isidentifier():
+                    return f"{self._declared(name)}.{member}"
+        if is_elided(value):
+            raise Unwritable("graph text does not give this constant exactly: start from the .pt")
+        raise Unwritable("this constant cannot be saved")

@@ -1,0 +1,78 @@
+"""`nn-freeze`: makes a method of a TorchScript module a plain function.
+
+Attributes that are only read become initializers and constants. Those that are set or written
+become inputs after the arguments, and results after the results, named by their paths.
+"""
+
+from dataclasses import dataclass, replace
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...analysis._dominance import require_dominance
+from ...dialects._control_ops import FuncOp
+from ...dialects._ir import erase, functions, paused_gc
+from ...dialects._saved_code import CODE, SavedCode
+from ...dialects._state import STATE
+from ...dialects._types import ObjectType
+from ...dialects.diagnostics import PassDiagnostic
+from ._function import frozen_copy
+
+__all__ = ["FreezePass"]
+
+_HOOKS = ("\n  __forward_hooks__ = ", "\n  __forward_pre_hooks__ = ")
+
+
+@dataclass(frozen=True)
+class FreezePass(ModulePass):
+    """Makes a module a plain function of its arguments and its state."""
+
+    name = "nn-freeze"
+
+    method: str = ""
+    """The public function to keep; by default the first, which is `forward`."""
+
+    @paused_gc()
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        method = self._chosen(op)
+        if method is None or not _takes_object(method):
+            return
+        require_dominance(op)
+        code = SavedCode.of(op)
+        declaration = code.classes.get(method.info.get("class", ""), "")
+        if method.function_name == "forward" and any(mark in declaration for mark in _HOOKS):
+            raise PassDiagnostic("the module has forward hooks, which a function cannot", method)
+        frozen = frozen_copy(op, method)
+        for function in functions(op):
+            erase(function)
+        op.body.block.add_op(frozen)
+        op.attributes.pop(STATE, None)
+        if CODE in op.attributes:
+            _without_modules(code).store(op)
+
+    def _chosen(self, module: ModuleOp) -> FuncOp | None:
+        public = {f.function_name: f for f in functions(module) if not f.is_private}
+        if self.method and self.method not in public:
+            message = f"there is no method {self.method}; the module has {', '.join(public)}"
+            raise PassDiagnostic(message, next(iter(public.values()), None))
+        return public[self.method] if self.method else next(iter(public.values()), None)
+
+
+def _takes_object(function: FuncOp) -> bool:
+    """A function that has been saved or frozen names its inputs, and no object of it is `self`."""
+    arguments = function.block.args
+    is_method = "class" in function.info or "inputs" not in function.info
+    return is_method and bool(arguments) and isinstance(arguments[0].type, ObjectType)
+
+
+def _without_modules(code: SavedCode) -> SavedCode:
+    classes = {
+        name: text
+        for name, text in code.classes.items()
+        if not text.partition("\n")[0].endswith("(Module):")
+    }
+    methods = {name: texts for name, texts in code.methods.items() if name in classes}
+    kept = replace(code, classes=classes, methods=methods)
+    kept.drop_unused_constants()
+    return kept

@@ -1,0 +1,122 @@
+"""Replaces plain attributes that are never set, and drops the branches that they rule out.
+
+What a dropped branch writes is no state: a batch norm in evaluation mode only reads its statistics.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, cast
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from ...dialects import _types as types
+from ...dialects._control_ops import FuncOp, IfOp, terminator
+from ...dialects._data_ops import NOT_CONSTANT, ConstantOp, GetAttrOp, constant_of
+from ...dialects._ir import erase, ops_of, remap_operands
+from ...dialects._operator_op import OperatorOp
+from ...dialects._origins import name_of, origin_of
+from ...dialects._state import Instance
+from ._attributes import MISSING, Attributes
+
+_PLAIN = (type(None), bool, int, float, str)
+_CONDITIONS: dict[str, Callable[..., Any]] = {
+    "aten::Bool": bool,
+    "aten::__not__": operator.not_,
+    "aten::__and__": operator.and_,
+    "aten::__or__": operator.or_,
+    **{f"aten::{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+}
+_MAY_BE_NONE = (types.OptionalType, types.OpaqueType, types.UnknownType)
+
+
+def settle_flags(function: FuncOp, root: Instance | None) -> None:
+    # A dropped branch may have held the only store to another attribute.
+    while _Folder(Attributes(function, root)).fold(function.block):
+        pass
+
+
+def _plain_constant(value: SSAValue) -> Any:
+    constant = constant_of(value)
+    is_plain = type(constant) in _PLAIN and not isinstance(value.type, types.OpaqueType)
+    return constant if is_plain else NOT_CONSTANT
+
+
+class _Folder:
+    def __init__(self, attributes: Attributes) -> None:
+        self._attributes = attributes
+        self._replaced: dict[SSAValue, SSAValue] = {}
+        self._present: set[SSAValue] = set()
+        self._dropped_branch = False
+
+    def fold(self, block: Block) -> bool:
+        """Returns whether a branch has been dropped."""
+        for op in ops_of(block):
+            remap_operands(op, self._replaced)
+            if type(op) is IfOp:
+                self._fold_if(op)
+                continue
+            for region in op.regions:
+                self.fold(region.block)
+            if len(op.results) == 1 and (value := self._evaluate(op)) is not NOT_CONSTANT:
+                self._replace(op.results[0], value, op)
+                erase(op)
+        return self._dropped_branch
+
+    def _replace(self, result: SSAValue, value: Any, before: Operation) -> None:
+        constant = ConstantOp(value, None, origin_of(before).named(name_of(result)))
+        cast(Block, before.parent).insert_op_before(constant, before)
+        self._replaced[result] = constant.result
+
+    def _fold_if(self, op: IfOp) -> None:
+        condition = _plain_constant(op.condition)
+        if type(condition) is not bool:
+            for region in op.regions:
+                self.fold(region.block)
+            yields = (terminator(region).operands for region in op.regions)
+            for result, first, second in zip(op.results, *yields):
+                flag = _plain_constant(first)
+                if type(flag) is bool and flag is _plain_constant(second) and result.uses:
+                    self._replace(result, flag, op)
+            return
+        taken = op.regions[0 if condition else 1].block
+        self.fold(taken)
+        *body, end = ops_of(taken)
+        for inner in body:
+            cast(Block, op.parent).insert_op_before(taken.detach_op(inner), op)
+        self._replaced.update(zip(op.results, end.operands))
+        erase(op)
+        self._dropped_branch = True
+
+    def _evaluate(self, op: Operation) -> Any:
+        if type(op) is GetAttrOp:
+            return self._read(op)
+        if type(op) is not OperatorOp:
+            return NOT_CONSTANT
+        kind = op.kind
+        if kind in ("aten::__is__", "aten::__isnot__"):
+            absent = [self._is_none(operand) for operand in op.operands]
+            decided = None not in absent and any(absent)
+            return all(absent) == (kind == "aten::__is__") if decided else NOT_CONSTANT
+        if kind == "prim::unchecked_cast":
+            constant = _plain_constant(op.operands[0])
+            fits = op.operands[0].type == op.results[0].type
+            return constant if fits else NOT_CONSTANT
+        if kind in _CONDITIONS and op.results[0].type == types.BOOL:
+            constants = [_plain_constant(operand) for operand in op.operands]
+            if len(set(map(type, constants))) == 1 and type(constants[0]) in _PLAIN[1:]:
+                return _CONDITIONS[kind](*constants)
+        return NOT_CONSTANT
+
+    def _read(self, op: GetAttrOp) -> Any:
+        place = self._attributes.reads.get(op)
+        if place is None or place.stored is MISSING or self._attributes.may_be_set(op):
+            return NOT_CONSTANT
+        if type(place.stored) in _PLAIN:
+            return place.stored
+        self._present.add(op.result)
+        return NOT_CONSTANT
+
+    def _is_none(self, value: SSAValue) -> bool | None:
+        if constant_of(value) is None:
+            return True
+        return False if value in self._present or not isinstance(value.type, _MAY_BE_NONE) else None
