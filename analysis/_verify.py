@@ -14,8 +14,8 @@ def verify(root: Operation, error: type[Diagnostic], file: str = "", context: st
             op.verify(verify_nested_ops=False)
             for region in op.regions:
                 for block in region.blocks:
-                    if block.parent is not region:
-                        raise ValueError("a block does not belong to its region")
+                    if block.is_empty:
+                        block.verify()
         except (DiagnosticException, ValueError) as cause:
             reason = str(cause).strip().removeprefix("Operation does not verify: ")
             found = error(f"{context}{op.name}: {reason}", op)

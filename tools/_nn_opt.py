@@ -1,0 +1,292 @@
+"""`nn-opt`: xdsl-opt with formats chosen by content, short errors and safe output."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import gc
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from io import BytesIO, StringIO
+from pathlib import Path
+from typing import Any, NoReturn, cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, parse_spec
+from xdsl.utils.exceptions import DiagnosticException, ShrinkException
+from xdsl.utils.frontend import Frontend
+from xdsl.utils.target import Target
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from ..dialects.diagnostics import (
+    Diagnostic,
+    DiagnosticWarning,
+    InputDiagnostic,
+    OutputDiagnostic,
+    PassDiagnostic,
+)
+from ..frontends import _loading as loading
+from ..frontends._formats import is_binary
+from ..targets import _saving as saving
+from ..targets._files import write_text_file
+from ._pipeline import configure, parse_passes, reading_spec, wants_input_types, with_input_types
+from ._progress import Progress
+
+_SPLIT_MARK = "// -----"
+_DESCRIPTION = "Read a TorchScript, ONNX or MLIR model, run passes on it, and write it."
+_USAGE = "nn-opt [INPUT] [-p PIPELINE] [-o OUTPUT] [options]"
+
+
+class _NotGiven(str):
+    """Marks the default of an option."""
+
+
+class NNOpt(xDSLOptMain):
+    passes: list[ModulePass]
+    has_resources = False
+    """Whether the input has `dense_resource` blobs, which only xDSL's own target prints."""
+
+    def __init__(self, args: Sequence[str] | None = None) -> None:
+        self.progress = Progress()
+        with reading_spec("options", " ".join(sys.argv[1:] if args is None else args)):
+            super().__init__(_DESCRIPTION, args)
+        self.input_name = "<stdin>" if self.args.input_file in (None, "-") else self.args.input_file
+        self.output: str | None = None if self.args.output_file == "-" else self.args.output_file
+        implied = self.output and isinstance(self.args.target, _NotGiven)
+        implied = implied and saving.named_format(self.output or "")
+        self.target_spec = parse_spec(implied or self.args.target)
+        self.target: Target = configure(
+            "target", self.target_spec, cast(Any, self.available_targets)
+        )
+
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        super().register_all_arguments(arg_parser)
+        arg_parser.prog, arg_parser.usage = "nn-opt", _USAGE
+        arg_parser.set_defaults(target=_NotGiven("mlir"))
+        add = arg_parser.add_argument
+        add("--input-types", metavar="TYPES", help="Types of the inputs: 'x:f32[batch,3],n:int'")
+        add("--inputs", metavar="FILE", help="Example inputs: an .npz, or a torch.save'd list")
+        add("--stats", action="store_true", help="Print ops, weights and times to standard error")
+        add("--verify-each", action="store_true", help="Run the verifier after each pass")
+
+    def setup_pipeline(self) -> None:
+        self.passes = parse_passes(self.args.passes, self.available_passes)
+
+    def run(self) -> None:
+        name = self.input_name
+        source = sys.stdin.buffer.read() if name == "<stdin>" else loading.open_source(name)
+        frontend = self.choose_frontend(source)
+        if not self.args.split_input_file:
+            self.run_piece(source, frontend, None)
+            return
+        if hasattr(self.target, "path"):
+            raise OutputDiagnostic("--split-input-file needs a text format to write")
+        collected = StringIO() if self.output else None
+        lines_before = 0
+        for index, piece in enumerate(loading.read_source_text(source, name).split(_SPLIT_MARK)):
+            if index:
+                _write(f"{_SPLIT_MARK}\n", collected)
+            padded = "\n" * lines_before + piece
+            self.run_piece(padded.encode("utf-8", "surrogateescape"), frontend, collected)
+            lines_before += piece.count("\n")
+        if collected is not None and self.output:
+            write_text_file(self.output, collected.getvalue())
+
+    def run_piece(self, source: Path | bytes, frontend: ArgSpec, into: StringIO | None) -> None:
+        expected = self.args.verify_diagnostics or self.args.parsing_diagnostics
+        try:
+            self.progress.times.clear()
+            with self.progress.stage("read"):
+                module = self.read(source, frontend)
+            expected = self.args.verify_diagnostics
+            if self.args.verify_each or (frontend.name == "mlir" and not self.args.disable_verify):
+                self.verify(module, InputDiagnostic)
+            self.compile(module, into)
+        except DiagnosticException as error:
+            if not expected:
+                raise
+            _write(f"{_message(error)}\n", None)
+
+    def compile(self, module: ModuleOp, into: StringIO | None) -> None:
+        from ._stats import census, table
+
+        before = census(module) if self.args.stats else None
+        self.transform(module, self.passes_for(module))
+        with self.progress.stage("write"):
+            self.write(module, into)
+        if before:
+            self.progress.say(table(before, census(module), self.progress.times))
+
+    def choose_frontend(self, source: Path | bytes) -> ArgSpec:
+        if self.args.frontend:
+            return parse_spec(self.args.frontend)
+        extension = Path(self.input_name).suffix[1:]
+        if extension in self.available_frontends and extension not in loading.FORMATS:
+            return ArgSpec(extension, {})
+        format = loading.choose_format(source, self.input_name)
+        if format is None and (not isinstance(source, bytes) or is_binary(source)):
+            raise loading.unknown_format(self.input_name)
+        return ArgSpec(format or "mlir", {})
+
+    def read(self, source: Path | bytes, spec: ArgSpec) -> ModuleOp:
+        name = self.input_name
+        if spec.name in loading.FORMATS - {"mlir"} and not spec.parameters:
+            return loading.read_as(spec.name, source, name)
+        frontend: Frontend = configure("frontend", spec, cast(Any, self.available_frontends))
+        if spec.name != "mlir":
+            data = source if isinstance(source, bytes) else loading.read_bytes(source)
+            return frontend.parse(self.ctx, BytesIO(data), name)
+        from ..frontends._mlir import read_mlir
+
+        explicit = self.args.no_implicit_module or getattr(frontend, "no_implicit_module", False)
+        text = loading.read_source_text(source, name)
+        self.has_resources = "dialect_resources" in text
+        return read_mlir(text, name, self.ctx, not explicit)
+
+    def verify(self, module: ModuleOp, error: type[Diagnostic], context: str = "") -> None:
+        from ..analysis._verify import verify
+
+        verify(module, error, self.input_name, context)
+
+    def passes_for(self, module: ModuleOp) -> list[ModulePass]:
+        """The pipeline, with the input types that the flags state or imply."""
+        wanted = any(map(wants_input_types, self.passes))
+        if self.args.input_types:
+            from ..analysis._input_types import apply_input_types, entry_function, split_items
+
+            items = split_items(self.args.input_types)
+            if not any(hasattr(step, "input_types") for step in self.passes):
+                apply_input_types(entry_function(module), items)
+            return with_input_types(self.passes, items)
+        if self.args.inputs:
+            from ._examples import input_types_of, load_examples
+
+            examples = load_examples(self.args.inputs, module)
+            if wanted:
+                return with_input_types(self.passes, input_types_of(examples, module))
+        return self.passes
+
+    def transform(self, module: ModuleOp, passes: Sequence[ModulePass]) -> None:
+        self.ctx.get_optional_op("nn.func")  # Loads the dialect, as parsing MLIR would have.
+        for number, step in enumerate(passes, 1):
+            with self.progress.stage(step.name):
+                step.apply(self.ctx, module)
+            if self.args.time_passes:
+                self.report(f"Pass {step.name} took {self.progress.times[-1][1]} seconds\n")
+            if self.args.verify_each:
+                self.verify(module, PassDiagnostic, f"after {step.name}: ")
+            if self.args.print_between_passes and number < len(passes):
+                self.report(f"IR after {step.name}:\n{self.mlir(module, elide=True)}\n\n\n")
+
+    def report(self, text: str) -> None:
+        """Print where xdsl-opt does, unless a binary model goes there."""
+        if getattr(self.target, "path", "") is None and not self.output:
+            self.progress.say(text.rstrip("\n"))
+        else:
+            _write(text, None)
+
+    def mlir(self, module: ModuleOp, elide: bool = False, locations: bool = False) -> str:
+        from ..targets._mlir import mlir_text
+
+        locations = locations or self.args.print_debuginfo
+        return mlir_text(
+            module, locations=locations, generic=self.args.print_op_generic, elide=elide
+        )
+
+    def write(self, module: ModuleOp, into: StringIO | None) -> None:
+        """To `into` if it is given, and else to the output file or to standard output."""
+        format, path = self.target_spec.name, None if into else self.output
+        styled = self.args.syntax_highlight or self.args.print_no_properties or self.has_resources
+        plain = not self.target_spec.parameters and not (format == "mlir" and styled)
+        if format == "mlir" and plain:
+            if path:
+                from ..targets._mlir import write_mlir
+
+                write_mlir(module, path, generic=self.args.print_op_generic)
+            else:
+                _write(self.mlir(module, not into and sys.stdout.isatty(), bool(into)) + "\n", into)
+        elif getattr(self.target, "path", "") is None:
+            if not path and sys.stdout.isatty():
+                raise OutputDiagnostic(f"{format} is a binary format: name a file with -o")
+            target = dataclasses.replace(self.target, path=path or "/dev/stdout")
+            target.emit(self.ctx, module, sys.stdout)
+        elif path and plain and format in saving.FORMATS and format != "mlir":
+            saving.write_as(format, module, path)
+        else:
+            self.args.target = str(self.target_spec)
+            text = self.output_resulting_program(module)
+            if path:
+                write_text_file(path, text)
+            else:
+                _write(text, into)
+
+
+def _write(text: str, into: StringIO | None) -> None:
+    if into is not None:
+        into.write(text)
+        return
+    try:
+        data = memoryview(text.encode("utf-8", "surrogateescape"))
+        while data:
+            data = data[sys.stdout.buffer.write(data) :]
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        # Python would try the write again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            raise
+        raise OutputDiagnostic(f"cannot write: {error.strerror}", "<stdout>") from None
+
+
+def _message(error: DiagnosticException) -> str:
+    return str(error) if isinstance(error, Diagnostic) else f"error: {error}"
+
+
+def _run(args: Sequence[str] | None) -> int:
+    tool = NNOpt(args)
+
+    def show_warning(message: Warning | str, category: type[Warning], *_: Any) -> None:
+        first_line = str(message).strip().partition("\n")[0]
+        tool.progress.say(first_line if category is DiagnosticWarning else f"warning: {first_line}")
+
+    warnings.showwarning = cast(Any, show_warning)
+    warnings.simplefilter("always", DiagnosticWarning)
+    try:
+        tool.run()
+    except ShrinkException:
+        if not tool.args.shrink:
+            raise
+        print("Success, can shrink")
+        return 0
+    if tool.args.shrink:
+        print("Failure, can't shrink")
+    return int(tool.args.shrink)
+
+
+def run(args: Sequence[str] | None = None) -> int:
+    """Run the command, and give its exit status."""
+    try:
+        with warnings.catch_warnings():
+            return _run(args)
+    except DiagnosticException as error:
+        message, status = _message(error), 1
+    except MemoryError:
+        message, status = "error: out of memory", 1
+    except KeyboardInterrupt:
+        message, status = "interrupted", 130
+    except BrokenPipeError:
+        return 141  # The reader has all that it wants, as with `| head`.
+    with suppress(OSError):
+        print(message, file=sys.stderr)
+    return status
+
+
+def main() -> NoReturn:
+    gc.disable()
+    status = run()
+    gc.freeze()  # Collecting the graph at exit would take as long as reading it.
+    sys.exit(status)

@@ -1,0 +1,87 @@
+"""Reading a pipeline of passes, and running it."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from ..dialects._ir import paused_gc
+from ..dialects.diagnostics import InputDiagnostic
+
+Configurable = TypeVar("Configurable", bound=ArgSpecConvertible)
+
+
+@contextmanager
+def reading_spec(what: str, text: str) -> Generator[None]:
+    try:
+        yield
+    except ArgSpecParseError as error:  # It is no Exception, and has its cause on the last line.
+        cause = str(error).strip().splitlines()[-1].strip()
+        raise InputDiagnostic(f"cannot read the {what} {text!r}: {cause}") from None
+
+
+def _unknown(what: str, name: str, known: Iterable[str]) -> InputDiagnostic:
+    from difflib import get_close_matches
+
+    close = get_close_matches(name, list(known), n=1)
+    hint = f"did you mean {close[0]}?" if close else "--help lists them"
+    return InputDiagnostic(f"there is no {what} named {name}; {hint}")
+
+
+def configure(
+    what: str, spec: ArgSpec, available: Mapping[str, Callable[[], type[Configurable]]]
+) -> Configurable:
+    """The pass, frontend or target that `spec` names, with its options set."""
+    if spec.name not in available:
+        raise _unknown(what, spec.name, available)
+    chosen = available[spec.name]()
+    fields = {f.name.replace("_", "-"): f for f in dataclasses.fields(chosen) if f.init}
+    for option in spec.parameters:
+        if option.replace("_", "-") not in fields:
+            has = f"its options are {', '.join(fields)}" if fields else "it has none"
+            raise InputDiagnostic(f"{spec.name} has no option {option}; {has}")
+    try:
+        return chosen.from_spec(spec)
+    except (ValueError, TypeError) as error:
+        cause = re.sub(r"\s+", " ", str(error)).replace("typing.", "")
+        raise InputDiagnostic(f"bad options for {spec}: {cause}") from None
+
+
+def parse_passes(
+    text: str, available: Mapping[str, Callable[[], type[ModulePass]]] | None = None
+) -> list[ModulePass]:
+    if available is None:
+        from xdsl.universe import Universe
+
+        available = Universe.get_multiverse().all_passes
+    with reading_spec("pipeline", text):
+        specs = list(parse_pipeline(text))
+    return [configure("pass", spec, available) for spec in specs]
+
+
+def wants_input_types(step: ModulePass) -> bool:
+    """Whether the pass has the option `input-types`, and was not given it."""
+    return getattr(step, "input_types", None) == ()
+
+
+def with_input_types(passes: Sequence[ModulePass], items: tuple[str, ...]) -> list[ModulePass]:
+    return [
+        dataclasses.replace(step, input_types=items) if wants_input_types(step) else step
+        for step in passes
+    ]
+
+
+@paused_gc()
+def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
+    from ..frontends._mlir import full_context
+
+    ctx = full_context()
+    ctx.load_registered_dialect("nn")
+    for step in passes:
+        step.apply(ctx, module)
