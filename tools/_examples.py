@@ -1,0 +1,218 @@
+"""Example inputs for a model: reading them from a file, and the input types that they show."""
+
+import os
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+
+from ..analysis._input_types import format_type
+from ..dialects import _types as types
+from ..dialects._control_ops import FuncOp
+from ..dialects._dtypes import DTYPES
+from ..dialects._ir import functions, ops_under
+from ..dialects._onnx.opsets import MODEL_FACTS
+from ..dialects._origins import name_of
+from ..dialects._weights import WeightAttr
+from ..dialects.diagnostics import InputDiagnostic
+
+Example = tuple[Any, ...]
+
+_PYTHON_TYPES: dict[Attribute, type] = {
+    types.BOOL: bool,
+    types.INT: int,
+    types.FLOAT: float,
+    types.STR: str,
+}
+_BY_TORCH_NAME = {f"torch.{dtype.torch}": name for name, dtype in DTYPES.items() if dtype.torch}
+_BY_NUMPY_NAME = {dtype.numpy: name for name, dtype in DTYPES.items()}
+
+
+def _entry(module: ModuleOp) -> FuncOp:
+    for function in functions(module):
+        if not function.is_private:
+            return function
+    raise InputDiagnostic("the model has no function to give inputs to")
+
+
+def _is_onnx(module: ModuleOp) -> bool:
+    return MODEL_FACTS in module.attributes or any(
+        getattr(op, "opset", None) for op in ops_under(module)
+    )
+
+
+def _inputs(function: FuncOp) -> list[tuple[str, Attribute]]:
+    """The names and types of the inputs, without a module's `self`."""
+    arguments = function.block.args
+    names = function.info.get("inputs") or [re.sub(r"\.\d+$", "", name_of(a)) for a in arguments]
+    inputs = [(name, argument.type) for name, argument in zip(names, arguments)]
+    return inputs[1:] if inputs and isinstance(inputs[0][1], types.ObjectType) else inputs
+
+
+def _read_arrays(path: str) -> dict[str, Any]:
+    import numpy as np
+
+    with np.load(path, allow_pickle=False) as archive:
+        return dict(archive)
+
+
+def _read_saved(path: str) -> Any:
+    try:
+        import torch
+    except ImportError:
+        raise InputDiagnostic("reading this needs PyTorch; an .npz file does not", path) from None
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _read(path: str) -> Sequence[Any]:
+    try:
+        with open(path, "rb") as file:
+            is_zip = zipfile.is_zipfile(file)
+            members = zipfile.ZipFile(file).namelist() if is_zip else []
+        if is_zip and all(name.endswith(".npy") for name in members):
+            return [_read_arrays(path)]
+        if any("/code/" in name or name.endswith("/constants.pkl") for name in members):
+            raise InputDiagnostic("this is a saved model, not a list of its inputs", path)
+        found = _read_saved(path)
+    except OSError as error:
+        raise InputDiagnostic(
+            f"cannot read the examples: {error.strerror or error}", path
+        ) from None
+    except InputDiagnostic:
+        raise
+    except Exception:  # The two readers raise errors of many unrelated classes.
+        kinds = "an .npz file of arrays, or tensors and numbers saved by torch.save"
+        raise InputDiagnostic(f"cannot read the examples: expected {kinds}", path) from None
+    is_list = type(found) is list and all(isinstance(x, tuple | list | dict) for x in found)  # pyright: ignore
+    if not is_list and not isinstance(found, tuple):
+        raise InputDiagnostic("expected a list with a tuple of arguments for each example", path)
+    if not found:
+        raise InputDiagnostic("the file holds no example", path)
+    return cast("list[Any]", found if is_list else [found])
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "dtype") and hasattr(value, "shape")
+
+
+def _as_argument(value: Any, declared: Attribute) -> Any:
+    """`value` as TorchScript takes it. Raises TypeError if it does not."""
+    if isinstance(declared, types.OptionalType):
+        return None if value is None else _as_argument(value, declared.element)
+    if isinstance(value, WeightAttr):
+        value = value.numpy()
+    if isinstance(declared, types.AnyTensorType):
+        if not _is_array(value):
+            raise TypeError("a tensor")
+        return value
+    if declared in _PYTHON_TYPES or declared == types.NUMBER:
+        value = value.item() if _is_array(value) and value.shape in ((), (1,)) else value
+        wanted = _PYTHON_TYPES.get(declared, float if isinstance(value, float) else int)
+        if not isinstance(value, int | float if wanted is float else wanted):
+            raise TypeError(f"of type {wanted.__name__}")
+        return wanted(value)
+    if isinstance(declared, types.ListType | types.TupleType):
+        if not (isinstance(value, list | tuple) or (_is_array(value) and value.shape)):
+            raise TypeError("a list or a tuple")
+        items = list(cast("Sequence[Any]", value))
+        if isinstance(declared, types.ListType):
+            return [_as_argument(item, declared.element) for item in items]
+        if len(items) != len(declared.elements):
+            raise TypeError(f"a tuple of {len(declared.elements)}")
+        return tuple(map(_as_argument, items, declared.elements))
+    return value
+
+
+def _by_name(given: Any, names: Sequence[str], path: str) -> dict[str, Any]:
+    known = ", ".join(names) or "none"
+    if not isinstance(given, Mapping):
+        if len(given) > len(names):
+            raise InputDiagnostic(
+                f"an example has {len(given)} values; the inputs are: {known}", path
+            )
+        return dict(zip(names, given))
+    found: dict[str, Any] = {}
+    for key, value in cast("Mapping[Any, Any]", given).items():
+        name = key if key in names else re.sub(r"\.\d+$", "", str(key))
+        if name not in names:
+            raise InputDiagnostic(f"there is no input {key!r}; the inputs are: {known}", path)
+        found[name] = value
+    return found
+
+
+def load_examples(path: str | os.PathLike[str], module: ModuleOp) -> list[Example]:
+    """One tuple for each example, with a value for every input of the entry function but `self`.
+
+    The file is an `.npz` with an array for each input name, or a list of argument tuples saved by
+    `torch.save`. Omitted inputs take their defaults. Tensors stay numpy arrays or PyTorch tensors,
+    as the file has them; for TorchScript, numbers and lists become Python's own.
+    """
+    path, function = os.fspath(path), _entry(module)
+    inputs, is_onnx = _inputs(function), _is_onnx(module)
+    defaults = {**function.info.get("initial", {}), **function.info.get("defaults", {})}
+    examples: list[Example] = []
+    for given in _read(path):
+        values = defaults | _by_name(given, [name for name, _ in inputs], path)
+        example: list[Any] = []
+        for name, declared in inputs:
+            if name not in values and not isinstance(declared, types.OptionalType | types.NoneType):
+                raise InputDiagnostic(f"an example has no value for input {name!r}", path)
+            try:
+                example.append(
+                    _as_argument(values.get(name), types.UNKNOWN if is_onnx else declared)
+                )
+            except TypeError as error:
+                raise InputDiagnostic(f"input {name!r} must be {error}", path) from None
+        examples.append(tuple(example))
+    return examples
+
+
+def _type_of(values: Sequence[Any], declared: Attribute) -> Attribute | None:
+    """What all the values of one input have in common; None if the syntax cannot say it."""
+    if isinstance(declared, types.OptionalType):
+        present = [value for value in values if value is not None]
+        if values and not present:
+            return types.NONE
+        inner = _type_of(present, declared.element)
+        return (
+            inner if inner is None or 0 < len(present) == len(values) else types.optional_of(inner)
+        )
+    if isinstance(declared, types.AnyTensorType):
+        dtypes = {
+            _BY_TORCH_NAME.get(str(x.dtype)) or _BY_NUMPY_NAME.get(str(x.dtype)) for x in values
+        }
+        ranks = {len(value.shape) for value in values}
+        shape = (None,) * ranks.pop() if len(ranks) == 1 else None
+        return types.tensor(dtypes.pop() if len(dtypes) == 1 else None, shape)
+    if isinstance(declared, types.ListType):
+        inner = _type_of([item for value in values for item in value], declared.element)
+        return inner and types.list_of(inner)
+    if isinstance(declared, types.TupleType):
+        parts = [_type_of([x[i] for x in values], t) for i, t in enumerate(declared.elements)]
+        return None if None in parts else types.tuple_of(*cast("list[Attribute]", parts))
+    if declared == types.NUMBER and len(kinds := set(map(type, values))) == 1:
+        return types.FLOAT if kinds == {float} else types.INT
+    return declared if declared in _PYTHON_TYPES else None
+
+
+def input_types_of(examples: Sequence[Example], module: ModuleOp) -> tuple[str, ...]:
+    """The dtypes, ranks and None arguments that the examples share: never a size or a value.
+
+    An ONNX model declares its inputs, so there are none for it.
+    """
+    if _is_onnx(module):
+        return ()
+    function = _entry(module)
+    inputs = _inputs(function)
+    names = [name for name, _ in inputs]
+    items: list[str] = []
+    for position, (name, declared) in enumerate(inputs):
+        found = _type_of([example[position] for example in examples], declared)
+        is_state = name in function.info.get("state", ())  # Its rank may change between calls.
+        if found is not None and found != declared and not is_state:
+            is_plain = name.isidentifier() and names.count(name) == 1
+            items.append(f"{name if is_plain else position}:{format_type(found)}")
+    return tuple(items)

@@ -1,0 +1,29 @@
+"""`convert-torch-to-onnx`, and what it takes to add a lowering for an operator of your own."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...dialects._ir import paused_gc
+from ._pipeline import convert_module
+from ._table import lowering
+
+__all__ = ["ConvertTorchToOnnxPass", "lowering"]
+
+
+@dataclass(frozen=True)
+class ConvertTorchToOnnxPass(ModulePass):
+    """Rewrites a TorchScript model as an ONNX one, keeping its branches and loops."""
+
+    name = "convert-torch-to-onnx"
+
+    input_types: tuple[str, ...] = ()
+    """Types for the inputs, such as `x:f32[batch,3]`. Every tensor needs at least a dtype."""
+    method: str = ""
+    """The public function to convert; by default the first, which is `forward`."""
+
+    @paused_gc()
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        convert_module(ctx, op, self.method, self.input_types)

@@ -1,0 +1,241 @@
+"""Walks a TorchScript function without mutation, and emits the ONNX that computes the same.
+
+The walk is a partial evaluation. What is known at conversion time is computed there, so a branch
+on a rank, a dtype or None disappears, and operators in branches that never run need no lowering.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from ...analysis._torch_rules import facts, infer_call
+from ...analysis._torch_rules.promotion import REAL
+from ...dialects import _types as types
+from ...dialects._control_ops import IfOp, LoopOp
+from ...dialects._data_ops import ConstantOp, InitializerOp, is_elided
+from ...dialects._effects import Effect, effect_of
+from ...dialects._ir import ops_of
+from ...dialects._operator_op import OperatorOp
+from ...dialects._origins import Origin, origin_of
+from ...dialects._weights import WeightAttr
+from ...dialects.schemas import Schema
+from . import _table
+from ._builder import Builder
+from ._control import branch, loop
+from ._forms import parts_of
+from ._lowerings.containers import STRUCTURAL
+from ._values import UNDEFINED, Failed, Raises, Refusal, Scalar, Tensor, failures_in
+
+DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
+"""Their only effect is on the Python process."""
+_PACK = ("prim::ListConstruct", "prim::TupleConstruct", "prim::DictConstruct")
+_UNPACK = ("prim::TupleUnpack", "prim::TupleIndex", "prim::ListUnpack", "prim::unchecked_cast")
+_MOST_UNROLLED = 1024
+"""The most turns that one nest of unrolled loops may have."""
+_MOST_BOOKKEEPING_TURNS = 16
+
+
+def custom_lowering(op: OperatorOp) -> Any:
+    overload = op.operator.data.overload
+    return _table.CUSTOM.get(f"{op.kind}.{overload}") or _table.CUSTOM.get(op.kind)
+
+
+def _has_lowering(op: OperatorOp) -> bool:
+    schema = op.schema
+    built_in = schema is not None and not schema.writes and bool(_table.candidates(schema))
+    return built_in or op.kind in STRUCTURAL or custom_lowering(op) is not None
+
+
+def _holds_tensor(type: Attribute) -> bool:
+    elements: Sequence[Attribute] = getattr(type, "elements", ())
+    return isinstance(type, types.AnyTensorType) or any(map(_holds_tensor, elements))
+
+
+def _located(values: Any, op: Operation) -> Any:
+    for failure in failures_in(values):
+        failure.at = failure.at or op
+    return values
+
+
+def _most_precise(a: facts.Shape | None, b: facts.Shape | None) -> facts.Shape | None:
+    if a is None or b is None or len(a) != len(b):
+        return b if a is None else a
+    return tuple(x if isinstance(x, int) or y is None else y for x, y in zip(a, b))
+
+
+class Converter:
+    def __init__(self, g: Builder) -> None:
+        self.g = g
+        self.effects: dict[Operation, Failed] = {}
+        """Failures that count even though no output depends on them."""
+        self._values: dict[SSAValue, Any] = {}
+        self._stored: dict[Operation, Any] = {}
+        self._forms: dict[Operation, list[Any]] = {}
+        self._turns = 1
+
+    def run(self, block: Block, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        """Emit the ops of a block, and give what it yields or returns."""
+        values = self._values
+        values.update(zip(block.args, arguments))
+        *body, last = ops_of(block)
+        for op in body:
+            operands = [values[operand] for operand in op.operands]
+            self.g.origin = Origin((), *origin_of(op)[1:])
+            try:
+                if type(op) is IfOp:
+                    results = _located(self._if(op, operands[0]), op)
+                elif type(op) is LoopOp:
+                    results = _located(self._loop(op, operands), op)
+                else:
+                    results = self._leaf(op, operands)
+            except Refusal as refusal:
+                results = [Failed(failures_in(operands), refusal, op)] * len(op.results)
+            except Raises as error:
+                error.at = error.at or op
+                raise
+            values.update(zip(op.results, results, strict=True))
+        return tuple(values[operand] for operand in last.operands)
+
+    def _truth(self, value: Any) -> Any:
+        if value is UNDEFINED:
+            raise Raises("a value is used before it is set")
+        if isinstance(value, Tensor):
+            return Scalar(self.g.op("Reshape", value, []).to("bool"), bool)
+        return Scalar(value.tensor.to("bool"), bool) if isinstance(value, Scalar) else value
+
+    def _if(self, op: IfOp, condition: Any) -> Sequence[Any]:
+        then, otherwise = (region.block for region in op.regions)
+        truth = self._truth(condition)
+        return branch(self.g, truth, lambda: self.run(then, ()), lambda: self.run(otherwise, ()))
+
+    def _loop(self, op: LoopOp, operands: list[Any]) -> Sequence[Any]:
+        count, condition, initial = operands[0], self._truth(operands[1]), tuple(operands[2:])
+        is_static = isinstance(count, int) and isinstance(condition, int)
+        if (isinstance(count, int) and count <= 0) or (
+            isinstance(condition, int) and not condition
+        ):
+            return initial
+        can_unroll = is_static and count * self._turns <= _MOST_UNROLLED
+        # Loops that only work out sizes are unrolled, since operators need those as constants.
+        is_bookkeeping = not any(_holds_tensor(result.type) for result in op.results)
+        if can_unroll and is_bookkeeping and count <= _MOST_BOOKKEEPING_TURNS:
+            if (unrolled := self._unrolled(op, count, initial)) is not None:
+                return unrolled
+            can_unroll = False
+
+        def body(index: Scalar, carried: tuple[Any, ...]) -> tuple[Any, Any]:
+            again, *results = self.run(op.block, (index, True, *carried))
+            return self._truth(again), tuple(results)
+
+        results = loop(self.g, count, condition, initial, body, self._forms.setdefault(op, []))
+        if can_unroll and failures_in(results) and not failures_in(initial):
+            unrolled = self._unrolled(op, count, initial)
+            if unrolled is not None and len(failures_in(unrolled)) < len(failures_in(results)):
+                return unrolled
+        return results
+
+    def _unrolled(self, op: LoopOp, count: int, carried: Sequence[Any]) -> Sequence[Any] | None:
+        outer, self._turns = self._turns, self._turns * max(count, 2)
+        try:
+            for index in range(count):
+                again, *carried = self.run(op.block, (index, True, *carried))
+                if not isinstance(again, int):
+                    return None
+                if not again:
+                    break
+            return tuple(carried)
+        finally:
+            self._turns = outer
+
+    def constant(self, value: Any) -> Any:
+        if isinstance(value, WeightAttr):
+            _require_real(value.data.dtype)
+            return _distinct(self.g.constant(value))
+        if isinstance(value, complex):
+            raise Refusal("complex numbers are not supported")
+        if type(value) is dict:
+            return {key: self.constant(item) for key, item in value.items()}  # pyright: ignore
+        if type(value) in (list, tuple):
+            return type(value)(map(self.constant, value))  # pyright: ignore
+        return value
+
+    def _data(self, op: ConstantOp | InitializerOp) -> Any:
+        if is_elided(op.value):
+            raise Refusal("graph text does not give this tensor exactly; convert the .pt file")
+        if isinstance(op, ConstantOp):
+            return self.constant(op.value)
+        if not isinstance(op.value, WeightAttr):
+            raise Refusal("only dense tensors are supported")
+        _require_real(op.value.data.dtype)
+        self.g.prologue.append(new := InitializerOp(op.weight_name, op.value, None, op.location))
+        return _distinct(self.g.wrap(new.result))
+
+    def _leaf(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
+        if isinstance(op, ConstantOp | InitializerOp):
+            if op not in self._stored:
+                self._stored[op] = self._data(op)
+            return [self._stored[op]]
+        if isinstance(op, OperatorOp) and op.kind == "prim::RaiseException":
+            raise Raises(operands[0] if operands and isinstance(operands[0], str) else "")
+        if isinstance(op, OperatorOp) and op.kind in DROPPED:
+            return [None] * len(op.results)
+        if not (isinstance(op, OperatorOp) and _has_lowering(op)):
+            failure = Failed(failures_in(operands), _table.NoLowering(), op)
+            if effect_of(op) >= Effect.WRITE and not getattr(op, "is_random", False):
+                self.effects[op] = failure
+            return [failure] * len(op.results)
+        if op.kind not in _PACK:
+            inspected = [x for x in operands if parts_of(x) is None or op.kind not in _UNPACK]
+            if failures := failures_in(inspected):
+                return [Failed(failures)] * len(op.results)
+            if any(operand is UNDEFINED for operand in operands):
+                raise Raises("a value is used before it is set")
+        return _located(self._operator(op, operands), op)
+
+    def _operator(self, op: OperatorOp, operands: list[Any]) -> Sequence[Any]:
+        schema, custom = op.schema, custom_lowering(op)
+        if custom is not None and schema is not None and schema.writes:
+            raise Refusal("it writes an operand")
+        if custom is not None:
+            result = custom(self.g, *operands)
+        elif op.kind in STRUCTURAL or schema is None:
+            return STRUCTURAL[op.kind](self.g, op, *operands)
+        else:
+            result = _table.call(self.g, schema, operands)
+        results: Sequence[Any] = [result] if len(op.results) == 1 else result or ()
+        if isinstance(results, Tensor | Failed) or len(results) != len(op.results):
+            raise Refusal(f"its lowering must give {len(op.results)} results")
+        if schema is None or (schema.is_generic and op.kind != "aten::tensor"):
+            return results
+        return self._settled(schema, operands, results)
+
+    def _settled(self, schema: Schema, operands: list[Any], results: Sequence[Any]) -> list[Any]:
+        """Give new tensors PyTorch's dtype, what is known of their shape, and an identity."""
+        tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+        aliased = [tensor.objects for tensor in tensors] if schema.may_alias else []
+
+        def settle(result: Any, expected: facts.Tensor) -> Any:
+            if type(result) is list:
+                return [settle(item, facts.Tensor()) for item in result]  # pyright: ignore
+            if not isinstance(result, Tensor):
+                return result
+            result = self.g.tensor(result, expected.dtype)
+            result = result.shaped(_most_precise(result.shape, expected.shape))
+            if None not in aliased and sum(len(each or ()) for each in aliased) < 16:
+                result.objects = frozenset([object()]).union(*filter(None, aliased))
+            return result
+
+        inferred = infer_call(schema, operands) or [facts.Tensor()] * len(results)
+        return list(map(settle, results, inferred))
+
+
+def _require_real(dtype: str) -> None:
+    if dtype not in REAL:
+        raise Refusal(f"tensors of dtype {dtype} are not supported")
+
+
+def _distinct(tensor: Tensor) -> Tensor:
+    tensor = tensor.shaped(tensor.shape)
+    tensor.objects = frozenset([object()])
+    return tensor

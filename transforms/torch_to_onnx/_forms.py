@@ -1,0 +1,278 @@
+"""How values pass through `If`, `Loop` and sequences, which carry only flat ONNX values.
+
+The form of a value is that value with slots in place of the parts that have to be carried.
+What is the same on every path stays as it is, and is not carried.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, cast
+
+import numpy as np
+from xdsl.ir import Attribute, SSAValue
+
+from ...analysis._torch_rules import facts
+from ...dialects import _types as types
+from ...dialects._dtypes import DTYPES
+from ...dialects._literals import literal_key
+from ._builder import Builder
+from ._values import (
+    DTYPE_OF_KIND,
+    UNDEFINED,
+    Failed,
+    Maybe,
+    Refusal,
+    Scalar,
+    Sequences,
+    Tensor,
+    Vector,
+    failures_in,
+    kind_of,
+)
+
+_MOST_OBJECTS = 16
+
+
+class TensorSlot(facts.Tensor):
+    def __init__(self, dtype: Any, shape: Any, objects: frozenset[object] | None = None):
+        super().__init__(dtype, shape)
+        self.objects = objects
+
+
+@dataclass(frozen=True)
+class ScalarSlot:
+    kind: type
+
+
+@dataclass(frozen=True, eq=False)
+class ListSlot:
+    """A list of unknown length: a vector if its items are numbers, and else sequences."""
+
+    item: Any
+
+    @property
+    def kind(self) -> type | None:
+        return self.item.kind if isinstance(self.item, ScalarSlot) else None
+
+
+def parts_of(value: Any) -> list[Any] | None:
+    """The values in a value of fixed structure."""
+    if isinstance(value, Maybe):
+        return [value.present, value.value]
+    if type(value) is dict:
+        return list(value.values())  # pyright: ignore
+    return list(value) if type(value) in (list, tuple) else None
+
+
+def with_parts(value: Any, parts: list[Any]) -> Any:
+    if isinstance(value, Maybe):
+        return Maybe(*parts)
+    return dict(zip(value, parts)) if type(value) is dict else type(value)(parts)  # pyright: ignore
+
+
+def _same_structure(a: Any, b: Any) -> bool:
+    if type(a) is not type(b) or (parts := parts_of(a)) is None:
+        return False
+    return list(a) == list(b) if type(a) is dict else len(parts) == len(parts_of(b) or ())  # pyright: ignore
+
+
+def form_of(value: Any, constants: bool = False) -> Any:
+    """Slots for all that is computed at run time, and for the constants too on request."""
+    if isinstance(value, Tensor):
+        return TensorSlot(value.dtype, value.shape, value.objects)
+    if isinstance(value, Scalar) or (constants and type(value) in DTYPE_OF_KIND):
+        return ScalarSlot(kind_of(value))
+    if isinstance(value, Vector):
+        return ListSlot(ScalarSlot(value.kind))
+    if isinstance(value, Sequences):
+        return ListSlot(value.form)
+    parts = parts_of(value)
+    if parts is None:
+        return value
+    return with_parts(value, [form_of(part, constants) for part in parts])
+
+
+def same(a: Any, b: Any) -> bool:
+    """Whether two values or forms are the same in every respect."""
+    if a is b or type(a) is not type(b):
+        return a is b
+    if isinstance(a, Tensor | TensorSlot):
+        described = [(getattr(x, "value", None), x.dtype, x.shape, x.objects) for x in (a, b)]
+        return described[0] == described[1]
+    if isinstance(a, Scalar | Vector):
+        return a.tensor.value is b.tensor.value
+    if isinstance(a, ListSlot):
+        return same(a.item, b.item)
+    if isinstance(a, Sequences):
+        return list(a.columns) == list(b.columns)
+    if (parts := parts_of(a)) is not None:
+        return _same_structure(a, b) and all(map(same, parts, parts_of(b) or ()))
+    return isinstance(a, Failed) or literal_key(a) == literal_key(b)
+
+
+def list_form(items: Any) -> Any:
+    """The form of a list of the given items, if its length is to be decided at run time."""
+    items = form_of(items, constants=True)
+    if isinstance(items, ListSlot):
+        return items
+    item = reduce(join, items, UNDEFINED)
+    if failures := failures_in(item):
+        return Failed(failures)
+    if not all(isinstance(found, types.TensorType) for found in slot_types(item)):
+        return Failed(refusal=Refusal("ONNX has no sequences of sequences"))
+    return ListSlot(item)
+
+
+def _join_tensors(a: Any, b: Any) -> Any:
+    if a.dtype != b.dtype:
+        dtypes = f"{a.dtype} or {b.dtype}"
+        return Failed(refusal=Refusal(f"whether a tensor is {dtypes} is decided at run time"))
+    objects = None if a.objects is None or b.objects is None else a.objects | b.objects
+    objects = None if objects and len(objects) > _MOST_OBJECTS else objects
+    if isinstance(a, Tensor) and isinstance(b, Tensor) and a.value is b.value:
+        shared = a.shaped(facts.common_shape([a.shape, b.shape]))
+        shared.objects = objects
+        return shared
+    return TensorSlot(a.dtype, facts.common_shape([a.shape, b.shape]), objects)
+
+
+def _as_maybe(value: Any) -> Maybe:
+    if isinstance(value, Maybe):
+        return value
+    return Maybe(False, UNDEFINED) if value is None else Maybe(True, value)
+
+
+def join(a: Any, b: Any) -> Any:
+    """The form that describes both values, or forms."""
+    if isinstance(a, Failed) or isinstance(b, Failed):
+        return a if a is b else Failed(failures_in([a, b]))
+    if a is UNDEFINED or b is UNDEFINED:
+        return form_of(b if a is UNDEFINED else a)
+    if _same_structure(a, b):
+        return with_parts(a, list(map(join, parts_of(a) or (), parts_of(b) or ())))
+    if same(a, b):
+        return a
+    if a is None or b is None or isinstance(a, Maybe) or isinstance(b, Maybe):
+        return join(_as_maybe(a), _as_maybe(b))
+    if isinstance(a, facts.Tensor) and isinstance(b, facts.Tensor):
+        return _join_tensors(a, b)
+    a, b = form_of(a, constants=True), form_of(b, constants=True)
+    if isinstance(a, ScalarSlot) and a == b:
+        return a
+    if isinstance(a, list | ListSlot) and isinstance(b, list | ListSlot):
+        lists = list_form(a), list_form(b)
+        failures = failures_in(lists)
+        return Failed(failures) if failures else list_form([each.item for each in lists])
+    what = "the keys of a dict are" if type(a) is dict else "the type of a value is"  # pyright: ignore
+    return Failed(refusal=Refusal(f"{what} decided at run time"))
+
+
+def slot_types(form: Any) -> list[Attribute]:
+    if isinstance(form, TensorSlot):
+        return [types.tensor(form.dtype, form.shape)]
+    if isinstance(form, ScalarSlot):
+        return [types.tensor(DTYPE_OF_KIND[form.kind], ())]
+    if isinstance(form, ListSlot):
+        if form.kind is not None:
+            return [types.tensor(DTYPE_OF_KIND[form.kind], (None,))]
+        return list(map(types.sequence_of, _column_types(form.item)))
+    return [found for part in parts_of(form) or () for found in slot_types(part)]
+
+
+def _column_types(item: Any) -> list[Attribute]:
+    """An item with no tensor still needs a sequence that counts it."""
+    return slot_types(item) or [types.tensor("bool", ())]
+
+
+def item_values(g: Builder, item: Any, form: Any) -> list[SSAValue]:
+    """What each sequence of a list holds for one item."""
+    return flatten(g, item, form) or [g.tensor(False).value]
+
+
+def _placeholder(g: Builder, found: Attribute) -> SSAValue:
+    if isinstance(found, types.SequenceType):
+        return _sequence(g, [], found)
+    dtype, shape = cast(types.AnyTensorType, found).data[:2]
+    sizes = [dim if isinstance(dim, int) else 0 for dim in ((0,) if shape is None else shape)]
+    zero = g.tensor(np.array("" if dtype == "string" else 0), dtype)
+    return (g.op("Expand", zero, sizes) if sizes else zero).value
+
+
+def _sequence(g: Builder, items: Sequence[SSAValue], found: Attribute) -> SSAValue:
+    if items:
+        return g.emit("onnx::SequenceConstruct", items, [found])[0]
+    element = cast(types.AnyTensorType, cast(types.SequenceType, found).element)
+    return g.emit("onnx::SequenceEmpty", [], [found], {"dtype": DTYPES[element.dtype or ""].onnx})[
+        0
+    ]
+
+
+def _flatten_list(g: Builder, value: Any, form: ListSlot) -> list[SSAValue]:
+    if isinstance(value, Sequences) and value.form is UNDEFINED:
+        value = []
+    if form.kind is not None:
+        return [g.vector(value, DTYPE_OF_KIND[form.kind]).value]
+    if isinstance(value, Sequences | Vector):
+        if isinstance(value, Vector) or not _same_layout(value.form, form.item):
+            raise Refusal("the items of a list change their structure at run time")
+        return list(value.columns)
+    rows = [item_values(g, item, form.item) for item in value]
+    return [_sequence(g, [row[i] for row in rows], t) for i, t in enumerate(slot_types(form))]
+
+
+def _same_layout(a: Any, b: Any) -> bool:
+    if (parts := parts_of(a)) is None:
+        return type(a) is type(b)
+    return _same_structure(a, b) and all(map(_same_layout, parts, parts_of(b) or ()))
+
+
+def flatten(g: Builder, value: Any, form: Any) -> list[SSAValue]:
+    """What fills the slots of a form that describes `value`."""
+    if value is UNDEFINED:
+        return [_placeholder(g, found) for found in slot_types(form)]
+    if isinstance(form, TensorSlot | ScalarSlot):
+        return [g.tensor(value).value]
+    if isinstance(form, ListSlot):
+        return _flatten_list(g, value, form)
+    slots = parts_of(form)
+    if slots is None:
+        return []
+    parts = parts_of(_as_maybe(value) if isinstance(form, Maybe) else value) or ()
+    return [each for part, slot in zip(parts, slots) for each in flatten(g, part, slot)]
+
+
+def rebuild(g: Builder, form: Any, values: Iterator[SSAValue]) -> Any:
+    """The value of this form whose slots hold the next of `values`."""
+    if isinstance(form, TensorSlot):
+        tensor = g.wrap(next(values))
+        tensor.objects = form.objects
+        return tensor
+    if isinstance(form, ScalarSlot):
+        return Scalar(g.wrap(next(values)), form.kind)
+    if isinstance(form, ListSlot):
+        if form.kind is not None:
+            return Vector(g.wrap(next(values)), form.kind)
+        return Sequences(form.item, [next(values) for _ in slot_types(form)])
+    parts = parts_of(form)
+    return form if parts is None else with_parts(form, [rebuild(g, p, values) for p in parts])
+
+
+def conform(g: Builder, value: Any, form: Any) -> Any:
+    """`value`, held the way `form` says."""
+    if failures := failures_in(form):
+        cause = failures[0]
+        while cause.refusal is None:
+            cause = cause.causes[0]
+        raise cause.refusal
+    return rebuild(g, form, iter(flatten(g, value, form)))
+
+
+def forgetting_objects(form: Any) -> Any:
+    """A loop makes new tensor objects on each turn, so those that it carries may be any."""
+    if isinstance(form, TensorSlot):
+        return TensorSlot(form.dtype, form.shape)
+    if isinstance(form, ListSlot):
+        return ListSlot(forgetting_objects(form.item))
+    parts = parts_of(form)
+    return form if parts is None else with_parts(form, list(map(forgetting_objects, parts)))

@@ -1,0 +1,195 @@
+"""Tuples, dicts and optionals, and the instructions that build and take apart containers."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from xdsl.ir import Attribute
+
+from ....dialects import _types as types
+from ....dialects._literals import Tagged
+from ....dialects._operator_op import OperatorOp
+from .._arithmetic import both, equal, negated
+from .._builder import Builder
+from .._table import lowers
+from .._values import (
+    DTYPE_OF_KIND,
+    UNDEFINED,
+    AnyList,
+    Int,
+    Maybe,
+    Raises,
+    Refusal,
+    Scalar,
+    Tensor,
+    Vector,
+    kind_of,
+)
+from .common import pick, size, sizes
+from .joining import chunk
+from .lists import item_at, length
+
+Key = int | float | str
+
+
+def _unpack_list(g: Builder, op: OperatorOp, items: AnyList) -> list[Any]:
+    if isinstance(items, list) and len(items) != len(op.results):
+        raise Raises(f"expected {len(op.results)} items in a list, but found {len(items)}")
+    return [item_at(g, items, index) for index in range(len(op.results))]
+
+
+def _build_dict(g: Builder, op: OperatorOp, *items: Any) -> list[Any]:
+    return [dictionary(g, list(zip(items[::2], items[1::2])))]
+
+
+def _slice_tuple(g: Builder, op: OperatorOp, items: tuple[Any, ...]) -> list[Any]:
+    return [items[op.attrs["beg"] : op.attrs["end"]]]
+
+
+def _cast(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
+    if isinstance(op.results[0].type, types.OptionalType | types.NoneType):
+        return [None if op.results[0].type == types.NONE else value]
+    return [UNDEFINED if value is None else value.value if isinstance(value, Maybe) else value]
+
+
+def _is_instance(value: Any, candidate: Attribute) -> bool:
+    plain = {types.BOOL: bool, types.INT: int, types.FLOAT: float, types.STR: str}
+    if candidate in plain:
+        return kind_of(value) is plain[candidate]
+    if isinstance(candidate, types.AnyTensorType):
+        return isinstance(value, Tensor)
+    if candidate == types.NONE:
+        return value is None
+    is_container = isinstance(candidate, types.ListType | types.TupleType | types.DictType)
+    if is_container and kind_of(value) in (*DTYPE_OF_KIND, Tensor, type(None)):
+        return False
+    raise Refusal(f"a test for the type {candidate} is not supported")
+
+
+def _test_type(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
+    if isinstance(value, Maybe):
+        raise Refusal("the type of the value is decided at run time")
+    return [any(_is_instance(value, candidate) for candidate in op.attrs["types"])]
+
+
+def _to_list(g: Builder, op: OperatorOp, x: Tensor, rank: int, code: int) -> list[Any]:
+    kind = (int, float, bool)[code]
+
+    def listed(x: Tensor, rank: int) -> Any:
+        if rank == 0:
+            return Scalar(x.shaped(()), kind)
+        count = size(x, 0)
+        if isinstance(count, int) and count <= 16:
+            return [listed(pick(x, 0, index), rank - 1) for index in range(count)]
+        if rank > 1:
+            raise Refusal("the number of rows must be known at conversion time, and small")
+        return Vector(x.shaped((None,)), kind)
+
+    return [listed(x.to(DTYPE_OF_KIND[kind]), rank)]
+
+
+def _constant_chunk(g: Builder, op: OperatorOp, x: Tensor) -> list[Any]:
+    return _unpack_list(g, op, chunk(g, x, op.attrs["chunks"], op.attrs["dim"]))
+
+
+STRUCTURAL: dict[str, Callable[..., Any]] = {
+    "prim::ListConstruct": lambda g, op, *items: [list(items)],
+    "prim::TupleConstruct": lambda g, op, *items: [items],
+    "prim::DictConstruct": _build_dict,
+    "prim::ListUnpack": _unpack_list,
+    "prim::TupleUnpack": lambda g, op, items: items,
+    "prim::TupleIndex": lambda g, op, items, index: [item_at(g, list(items), index)],
+    "prim::TupleSlice": _slice_tuple,
+    "prim::Uninitialized": lambda g, op: [UNDEFINED],
+    "prim::unchecked_cast": _cast,
+    "prim::unchecked_unwrap_optional": _cast,
+    "aten::_unwrap_optional": _cast,
+    "prim::isinstance": _test_type,
+    "prim::tolist": _to_list,
+    "prim::ConstantChunk": _constant_chunk,
+}
+"""Instructions whose lowering looks at the op itself, and gives a list of results."""
+
+
+@lowers("__is__")
+def is_same(g: Builder, a: Any, obj: Any) -> Any:
+    if a is None or obj is None:
+        other = obj if a is None else a
+        return negated(other.present) if isinstance(other, Maybe) else other is None
+    if isinstance(a, Tensor) and isinstance(obj, Tensor):
+        if a is obj or (a.objects == obj.objects and len(a.objects or ()) == 1):
+            return True
+        if a.objects and obj.objects and not a.objects & obj.objects:
+            return False
+    if kind_of(a) is bool and kind_of(obj) is bool:
+        return equal(a, obj)
+    g.refuse("whether two values are the same object is decided at run time")
+
+
+@lowers("__isnot__")
+def is_other(g: Builder, a: Any, obj: Any) -> Any:
+    return negated(is_same(g, a, obj))
+
+
+Comparable = int | float | str | Tagged | Scalar | list[int | float | str | Scalar] | Vector
+
+
+@lowers("eq")
+def equals(g: Builder, a: Comparable, b: Comparable) -> Any:
+    if not (isinstance(a, list | Vector) and isinstance(b, list | Vector)):
+        return equal(a, b)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and reduce(both, map(equal, a, b), True)
+    kind = a.kind if isinstance(a, Vector) else b.kind  # pyright: ignore
+    left, right = (g.vector(items, DTYPE_OF_KIND[kind]) for items in (a, b))  # pyright: ignore
+    # Joined both ways round, lists of any lengths can be compared item by item.
+    agree = g.op("Concat", left, right, axis=0).equals(g.op("Concat", right, left, axis=0))
+    differences = g.op("ReduceSum", (~agree).to("i64"))
+    return both(equal(*sizes(left), *sizes(right)), Scalar(differences.equals(0), bool))
+
+
+@lowers("ne")
+def differs(g: Builder, a: Comparable, b: Comparable) -> Any:
+    return negated(equals(g, a, b))
+
+
+@lowers("dict")
+def dictionary(g: Builder, inputs: list[Any] | dict[Any, Any] | None = None) -> dict[Any, Any]:
+    entries = dict(inputs or ())
+    if not all(isinstance(key, Key) for key in entries):
+        g.refuse("the keys of a dict must be known at conversion time")
+    return entries
+
+
+@lowers("copy")
+def copy_dict(g: Builder, entries: dict[Any, Any]) -> Any:
+    return entries
+
+
+@lowers("len")
+def dict_length(g: Builder, entries: dict[Any, Any]) -> Int:
+    return length(g, list(entries))
+
+
+@lowers("__getitem__")
+def lookup(g: Builder, entries: dict[Any, Any], key: Key) -> Any:
+    if key not in entries:
+        raise Raises(f"a dict has no key {key!r}")
+    return entries[key]
+
+
+@lowers("get")
+def get(g: Builder, entries: dict[Any, Any], key: Key, default_value: Any = None) -> Any:
+    return entries.get(key, default_value)
+
+
+@lowers("__contains__")
+def has_key(g: Builder, entries: dict[Any, Any], key: Key) -> bool:
+    return key in entries
+
+
+@lowers("keys", view=dict.keys)  # pyright: ignore
+@lowers("values", view=dict.values)  # pyright: ignore
+@lowers("items", view=dict.items)  # pyright: ignore
+def viewed(g: Builder, entries: dict[Any, Any], view: Any) -> list[Any]:
+    return list(view(entries))

@@ -1,0 +1,149 @@
+"""Products of matrices and vectors, and distances."""
+
+import string
+
+from .._builder import Builder
+from .._table import lowers
+from .._values import Number, Tensor, is_constant
+from .common import axis, concat, cut, precise, promoted, unsqueeze
+from .elementwise import mul
+from .joining import broadcast_tensors
+from .reductions import norm, reduce, total
+from .views import diagonal, reversed_axes
+
+
+@lowers("matmul linalg_matmul")
+def matmul(g: Builder, x: Tensor, other: Tensor) -> Tensor:
+    return x @ other
+
+
+@lowers("mm bmm")
+def matrix_product(g: Builder, x: Tensor, mat2: Tensor) -> Tensor:
+    return x @ mat2
+
+
+@lowers("mv")
+def mv(g: Builder, x: Tensor, vec: Tensor) -> Tensor:
+    return x @ vec
+
+
+@lowers("dot")
+def dot(g: Builder, x: Tensor, tensor: Tensor) -> Tensor:
+    return x @ tensor
+
+
+@lowers("outer ger")
+def outer(g: Builder, x: Tensor, vec2: Tensor) -> Tensor:
+    return mul(g, unsqueeze(x.shaped(x.shape or (None,)), 1), vec2.shaped(vec2.shape or (None,)))
+
+
+@lowers("linear")
+def linear(g: Builder, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if x.rank == 2 and weight.rank == 2 and x.is_float:
+        return g.op("Gemm", x, weight, bias, transB=1)
+    result = x @ reversed_axes(g, weight)
+    return result if bias is None else result + bias
+
+
+def _plus_product(x: Tensor, product: Tensor, beta: Number, alpha: Number) -> Tensor:
+    product = product if is_constant(alpha, 1) else product * alpha
+    if is_constant(beta, 0):  # PyTorch then ignores `x`, with its NaNs.
+        return product
+    return product + (x if is_constant(beta, 1) else x * beta)
+
+
+@lowers("addmm")
+def addmm(g: Builder, x: Tensor, mat1: Tensor, mat2: Tensor, beta: Number, alpha: Number) -> Tensor:
+    if x.is_float and is_constant(beta, 1) and is_constant(alpha, 1):
+        return g.op("Gemm", mat1, mat2, x)
+    return _plus_product(x, mat1 @ mat2, beta, alpha)
+
+
+@lowers("baddbmm")
+def baddbmm(
+    g: Builder, x: Tensor, batch1: Tensor, batch2: Tensor, beta: Number, alpha: Number
+) -> Tensor:
+    return _plus_product(x, batch1 @ batch2, beta, alpha)
+
+
+@lowers("addmv")
+def addmv(g: Builder, x: Tensor, mat: Tensor, vec: Tensor, beta: Number, alpha: Number) -> Tensor:
+    return _plus_product(x, mat @ vec, beta, alpha)
+
+
+@lowers("einsum")
+def einsum(g: Builder, equation: str, tensors: list[Tensor]) -> Tensor:
+    equation = equation.replace(" ", "")
+    letters = sorted(set(filter(str.isalpha, equation)))
+    if "->" not in equation:
+        once = "".join(letter for letter in letters if equation.count(letter) == 1)
+        equation += "->" + "..." * ("..." in equation) + once
+    terms, _, result = equation.partition("->")
+    if "..." in terms:  # ONNX wants an ellipsis to stand for equally many axes in each operand.
+        spare = [letter for letter in string.ascii_letters if letter not in letters]
+        widths = [
+            x.ndim - len(term.replace("...", "")) for x, term in zip(tensors, terms.split(","))
+        ]
+        named = "".join(spare[: max(widths)])
+        spelled = (
+            t.replace("...", named[len(named) - n :]) for t, n in zip(terms.split(","), widths)
+        )
+        terms, result = ",".join(spelled), result.replace("...", named)
+    operands = promoted(g, *tensors) if len(tensors) > 1 else tensors
+    found = g.op("Einsum", *operands, equation=f"{terms}->{result}")
+    return found.shaped((None,) * len(result))
+
+
+@lowers("tensordot")
+def tensordot(
+    g: Builder, x: Tensor, other: Tensor, dims_self: list[int], dims_other: list[int]
+) -> Tensor:
+    left = string.ascii_letters[: x.ndim]
+    right = list(string.ascii_letters[x.ndim : x.ndim + other.ndim])
+    for mine, theirs in zip(dims_self, dims_other):
+        right[theirs] = left[mine]
+    return einsum(g, f"{left},{''.join(right)}", [x, other])
+
+
+@lowers("bilinear")
+def bilinear(g: Builder, x: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    result = einsum(g, "...i,oij,...j->...o", [x, weight, input2])
+    return result if bias is None else result + bias
+
+
+@lowers("trace")
+def trace(g: Builder, x: Tensor) -> Tensor:
+    return total(g, diagonal(g, x, 0, 0, 1), None, "ReduceSum")
+
+
+@lowers("cross linalg_cross")
+def cross(g: Builder, x: Tensor, other: Tensor, dim: int) -> Tensor:
+    def turned(v: Tensor, by: int) -> Tensor:
+        return concat([cut(v, dim, by, None), cut(v, dim, 0, by)], axis(v, dim))
+
+    return turned(x, 1) * turned(other, 2) - turned(x, 2) * turned(other, 1)
+
+
+@lowers("linalg_det det")
+def determinant(g: Builder, x: Tensor) -> Tensor:
+    return g.op("Det", x)
+
+
+@lowers("cosine_similarity")
+def cosine_similarity(g: Builder, x1: Tensor, x2: Tensor, dim: int, eps: Number) -> Tensor:
+    operands = broadcast_tensors(g, list(map(precise, promoted(g, x1, x2))))
+    a, b = (x / g.op("Max", norm(g, x, 2, dim, True), eps) for x in operands)
+    return reduce("ReduceSum", a * b, dim)
+
+
+@lowers("pairwise_distance")
+def pairwise_distance(
+    g: Builder, x1: Tensor, x2: Tensor, p: float, eps: Number, keepdim: bool
+) -> Tensor:
+    a, b = promoted(g, x1, x2, floating=True)
+    return norm(g, precise(a) - precise(b) + eps, p, -1, keepdim).to(a.dtype)
+
+
+@lowers("cdist")
+def cdist(g: Builder, x1: Tensor, x2: Tensor, p: float) -> Tensor:
+    return norm(g, unsqueeze(x1, -2) - unsqueeze(x2, -3), p, -1)

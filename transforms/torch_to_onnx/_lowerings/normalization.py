@@ -1,0 +1,184 @@
+"""Batch, layer, group and instance normalization."""
+
+from typing import Any
+
+import numpy as np
+
+from .._builder import Builder, numpy_dtype
+from .._table import lowers
+from .._values import Int, Number, Tensor
+from .common import (
+    along,
+    full,
+    full_like,
+    precise,
+    product,
+    reshape,
+    reshape_like,
+    size,
+    sizes,
+    unsupported,
+)
+from .reductions import mean, norm, reduce
+
+
+def _standardized(g: Builder, x: Tensor, dims: list[int], eps: Number) -> tuple[Tensor, ...]:
+    """The result, the mean and the variance, whose reduced axes are kept."""
+    x = precise(x)
+    center = mean(g, x, dims, True)
+    deviation = x - center
+    variance = mean(g, deviation * deviation, dims, True)
+    return deviation / g.op("Sqrt", variance + eps), center, variance
+
+
+def _by_channel(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    x = x if weight is None else x * along(weight.to(x.dtype), x, 1)
+    return x if bias is None else x + along(bias.to(x.dtype), x, 1)
+
+
+def _channels(x: Tensor) -> Tensor:
+    """`x` as batch, channels and one more axis."""
+    return reshape(x, [size(x, 0), size(x, 1), product(sizes(x, 2))])
+
+
+@lowers("batch_norm")
+def batch_norm(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    training: bool,
+    momentum: Number,
+    eps: Number,
+) -> Tensor:
+    if training and (running_mean is not None or running_var is not None):
+        g.refuse("it writes its running statistics")
+    if running_mean is None or running_var is None:
+        result = _standardized(g, _channels(x), [0, 2], eps)[0]
+        return reshape_like(_by_channel(result, weight, bias), x)
+    weight = full_like(running_mean, 1) if weight is None else weight
+    bias = full_like(running_mean, 0) if bias is None else bias
+    x = x.to(running_mean.dtype)
+    if isinstance(eps, float) and x.dtype != "f64":
+        return g.op("BatchNormalization", x, weight, bias, running_mean, running_var, epsilon=eps)
+    scale = weight / g.op("Sqrt", running_var + eps)
+    return _by_channel(x - along(running_mean, x, 1), scale, bias)
+
+
+@lowers("native_batch_norm")
+@lowers("_native_batch_norm_legit_no_training", training=False)
+def native_batch_norm(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    training: bool,
+    momentum: Number,
+    eps: Number,
+) -> Any:
+    result = batch_norm(g, x, weight, bias, running_mean, running_var, training, momentum, eps)
+    return result, *[unsupported("the statistics of the batch are not supported")] * 2
+
+
+@lowers("_native_batch_norm_legit_functional")
+def batch_norm_with_statistics(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor,
+    running_var: Tensor,
+    training: bool,
+    momentum: Number,
+    eps: Number,
+) -> Any:
+    running = running_mean, running_var
+    if not training:
+        return *native_batch_norm(g, x, weight, bias, *running, False, momentum, eps), *running
+    channels = _channels(x)
+    result, center, variance = _standardized(g, channels, [0, 2], eps)
+    center, variance = reshape(center, [-1]), reshape(variance, [-1])
+    count = size(channels, 0) * size(channels, 2)
+    observed = center, variance * count / (count - 1)
+    updated = (
+        old.to(new.dtype) * (1 - momentum) + new * momentum for old, new in zip(running, observed)
+    )
+    result = reshape_like(_by_channel(result, weight, bias), x)
+    return result, center, 1 / g.op("Sqrt", variance + eps), *updated
+
+
+@lowers("group_norm")
+def group_norm(
+    g: Builder, x: Tensor, num_groups: Int, weight: Tensor | None, bias: Tensor | None, eps: Number
+) -> Tensor:
+    groups = reshape(x, [size(x, 0), num_groups, product(sizes(x, 1)) // num_groups])
+    if isinstance(eps, float) and x.dtype != "f64":
+        ones, zeros = (full(g, [num_groups], value, x.dtype) for value in (1, 0))
+        result = g.op("InstanceNormalization", groups, ones, zeros, epsilon=eps)
+    else:
+        result = _standardized(g, groups, [2], eps)[0]
+    return _by_channel(reshape_like(result, x), weight, bias)
+
+
+@lowers("instance_norm")
+def instance_norm(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    use_input_stats: bool,
+    momentum: Number,
+    eps: Number,
+) -> Tensor:
+    if not use_input_stats or running_mean is not None or running_var is not None:
+        statistics = running_mean, running_var
+        return batch_norm(g, x, weight, bias, *statistics, use_input_stats, momentum, eps)
+    is_plain = isinstance(eps, float) and x.dtype != "f64" and (x.rank or 0) > 2
+    if is_plain and weight is not None and bias is not None and weight.dtype == x.dtype:
+        return g.op("InstanceNormalization", x, weight, bias, epsilon=eps)
+    return group_norm(g, x, size(x, 1), weight, bias, eps)
+
+
+@lowers("layer_norm")
+def layer_norm(
+    g: Builder,
+    x: Tensor,
+    normalized_shape: list[Int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: Number,
+) -> Tensor:
+    count = len(normalized_shape)
+    if isinstance(eps, float) and x.dtype != "f64":
+        weight = full(g, normalized_shape, 1, x.dtype) if weight is None else weight
+        bias = None if bias is None else bias.to(weight.dtype)
+        return g.op(
+            "LayerNormalization", x.to(weight.dtype), weight, bias, axis=-count, epsilon=eps
+        )
+    result = _standardized(g, x, list(range(-count, 0)), eps)[0]
+    result = result if weight is None else result * weight.to(result.dtype)
+    return result if bias is None else result + bias.to(result.dtype)
+
+
+@lowers("rms_norm")
+def rms_norm(
+    g: Builder, x: Tensor, normalized_shape: list[Int], weight: Tensor | None, eps: Number | None
+) -> Tensor:
+    y = precise(x)
+    eps = float(np.finfo(numpy_dtype(y.dtype)).eps) if eps is None else eps
+    square = reduce("ReduceMean", y * y, list(range(-len(normalized_shape), 0)), True)
+    y = y / g.op("Sqrt", square + eps)
+    return (y if weight is None else y * weight.to(y.dtype)).to(x.dtype)
+
+
+@lowers("_weight_norm")
+def weight_norm(builder: Builder, v: Tensor, g: Tensor, dim: int) -> Tensor:
+    others = [each for each in range(v.ndim) if each != dim]
+    length = norm(builder, v, 2, others, dim != -1) if others else builder.op("Abs", v)
+    return v * (g / length.to(g.dtype))

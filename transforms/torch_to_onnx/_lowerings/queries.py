@@ -1,0 +1,78 @@
+"""Questions about a tensor, and about PyTorch's own state."""
+
+from typing import Any
+
+from ....dialects._data_ops import InitializerOp
+from ....dialects._dtypes import DTYPES
+from .._builder import Builder
+from .._table import lowers
+from .._values import Int, Ints, Scalar, Tensor, Vector
+from . import common
+from .containers import equals
+from .lists import item_at
+
+_DEVICE = "cpu"
+
+
+@lowers("size sym_size prim::shape")
+def size(g: Builder, x: Tensor, dim: Int | None = None) -> Any:
+    if isinstance(dim, int):
+        return common.size(x, dim)
+    sizes: Ints = common.sizes(x) if x.rank is not None else Vector(g.op("Shape", x), int)
+    return sizes if dim is None else item_at(g, sizes, dim)
+
+
+@lowers("dim")
+def rank(g: Builder, x: Tensor) -> Int:
+    return Scalar(g.op("Size", g.op("Shape", x)), int, True) if x.rank is None else x.rank
+
+
+@lowers("numel sym_numel")
+def numel(g: Builder, x: Tensor) -> Int:
+    return common.numel(x)
+
+
+@lowers("len")
+def length(g: Builder, x: Tensor) -> Int:
+    return common.size(x, 0)
+
+
+@lowers("is_same_size")
+def is_same_size(g: Builder, x: Tensor, other: Tensor) -> Any:
+    return equals(g, size(g, x), size(g, other))
+
+
+@lowers("_shape_as_tensor")
+def shape_as_tensor(g: Builder, x: Tensor) -> Tensor:
+    return common.shape_vector(x)
+
+
+@lowers("prim::dtype")
+def dtype(g: Builder, x: Tensor) -> int | None:
+    return DTYPES[x.dtype].torch_code
+
+
+@lowers("element_size")
+def element_size(g: Builder, x: Tensor) -> int:
+    return DTYPES[x.dtype].bits // 8
+
+
+@lowers("is_floating_point")
+def is_floating_point(g: Builder, x: Tensor) -> bool:
+    return x.is_float
+
+
+@lowers("prim::requires_grad")
+def requires_grad(g: Builder, x: Tensor) -> bool:
+    """Weights do, which keeps the attention layers off their fused paths."""
+    return x.is_float and isinstance(x.value.owner, InitializerOp)
+
+
+@lowers("prim::device device prim::type", answer=_DEVICE)
+@lowers("prim::layout", answer=0)
+@lowers("prim::is_cpu is_grad_enabled", answer=True)
+@lowers("is_autocast_enabled is_autocast_cpu_enabled is_complex has_torch_function", answer=False)
+@lowers("prim::is_nested prim::is_cuda prim::is_sparse prim::is_sparse_csr", answer=False)
+@lowers("prim::is_quantized prim::is_meta prim::is_mkldnn prim::is_mps prim::is_xpu", answer=False)
+def plain_answer(g: Builder, subject: Any = None, *, answer: Any) -> Any:
+    return answer

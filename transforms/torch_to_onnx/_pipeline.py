@@ -1,0 +1,101 @@
+"""The passes that run before and after the conversion itself."""
+
+import warnings
+from collections.abc import Sequence
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from ...analysis._dominance import undominated_uses
+from ...analysis._input_types import apply_input_types
+from ...dialects._control_ops import FuncOp
+from ...dialects._data_ops import InitializerOp
+from ...dialects._ir import (
+    copy_op,
+    erase,
+    functions,
+    ops_of,
+    ops_under,
+    replace_uses,
+    set_arguments,
+)
+from ...dialects._literals import literal
+from ...dialects._onnx.opsets import MODEL_FACTS
+from ...dialects._operator_op import OperatorOp
+from ...dialects.diagnostics import PassDiagnostic, warn
+from ..fix_inplace._driver import fix_inplace
+from ..freeze import FreezePass
+from ..hoist_clones import HoistClonesPass
+from ..inline_calls import InlineCallsPass
+from ..lift_constants import LiftConstantsPass
+from ..simplify._driver import simplify_function
+from ._converter import custom_lowering
+from ._function import convert
+from ._kernels import OPSET
+
+
+def _entry(module: ModuleOp, name: str = "") -> FuncOp:
+    public = [function for function in functions(module) if not function.is_private]
+    chosen = [function for function in public if name in ("", function.function_name)]
+    if not chosen:
+        raise PassDiagnostic("there is no function to convert", next(iter(public), None))
+    return chosen[0]
+
+
+def _without_mutation(
+    ctx: Context, module: ModuleOp, method: str, input_types: Sequence[str]
+) -> FuncOp:
+    """The entry function, flat and pure. `module` is only read."""
+    if undominated_uses(module):
+        work = module.clone()
+        HoistClonesPass().apply(ctx, work)
+    else:
+        work = ModuleOp([copy_op(op, {}) for op in functions(module)], module.attributes.copy())
+    FreezePass(method).apply(ctx, work)
+    InlineCallsPass().apply(ctx, work)
+    function = _entry(work, method)
+    for other in functions(work):
+        if other is not function:
+            erase(other)
+    apply_input_types(function, input_types)
+    simplify_function(function)
+    operators = (op for op in ops_under(function) if type(op) is OperatorOp)
+    pure = {op.kind for op in operators if op.schema is None and custom_lowering(op)}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*inputs=copy-back")  # ONNX has nothing to copy back to.
+        fix_inplace(work, inputs="clone", pure=pure, strides=False)
+    return _entry(work)
+
+
+def _simplify_around_weights(function: FuncOp) -> None:
+    """Weights pass for inputs meanwhile, so that none is folded, merged or renamed."""
+    block, info = function.block, function.info
+    weights = [op for op in ops_of(block) if type(op) is InitializerOp]
+    stand_ins = [block.insert_arg(op.result.type, len(block.args)) for op in weights]
+    replace_uses({op.result: value for op, value in zip(weights, stand_ins)})
+    for op in weights:
+        block.detach_op(op)
+    function.info = {**info, "inputs": [*info["inputs"], *(op.weight_name for op in weights)]}
+    simplify_function(function)
+    block, count = function.block, len(info["inputs"])
+    used = {value: op for value, op in zip(block.args[count:], weights) if value.first_use}
+    replace_uses({value: op.result for value, op in used.items()})
+    block.insert_ops_before(list(used.values()), ops_of(block)[0])
+    set_arguments(function.body, block.args[:count])
+    function.info = {**function.info, "inputs": info["inputs"]}
+
+
+def convert_module(ctx: Context, module: ModuleOp, method: str, input_types: Sequence[str]) -> None:
+    if MODEL_FACTS in module.attributes:
+        return
+    function, cautions = convert(_without_mutation(ctx, module, method, input_types))
+    result = ModuleOp([function], {MODEL_FACTS: literal({"opsets": {"": OPSET}})})
+    _simplify_around_weights(function)
+    LiftConstantsPass().apply(ctx, result)
+    for message, origin in cautions:
+        warn(message, origin)
+    for op in ops_of(module.body.block):
+        erase(op)
+    module.body.block.add_op(result.body.block.detach_op(function))
+    foreign = {key: value for key, value in module.attributes.items() if not key.startswith("nn.")}
+    module.attributes = foreign | result.attributes
