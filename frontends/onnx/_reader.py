@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,7 @@ def _read_module(proto: Proto, file: str, storage: Storage) -> ModuleOp:
     model = Model(file, proto.ir_version or 4, storage, _callees(proto, file))
     functions = [_in_any_order(_read_main, proto.graph, model, opsets)]
     for function in proto.functions:
-        imports = opsets | _opsets(function, file)
+        imports = ChainMap(_opsets(function, file), opsets)
         functions.append(_in_any_order(_read_function, function, model, imports))
     for function in functions:
         if function.function_name in model.given_graphs:

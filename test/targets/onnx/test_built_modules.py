@@ -83,7 +83,7 @@ def test_a_loop_returns_its_inputs():
       }
       nn.return %r#0, %r#1, %r#2, %r#3 : !f, !i, !nn.tensor<i64[?]>, !nn.tensor<f32[?, 1]>
     }""")
-    assert kinds(model.graph.node[0].attribute[0].g) == ["Identity"] * 2
+    assert kinds(model.graph.node[0].attribute[0].g) == ["Identity"] * 3
     assert results(model, n=3, x=X) == [[2], 2, [0, 1, 2], [[2]] * 3]
     assert run(model, {"n": np.array(0), "x": X})[3].shape == (0, 1)
 
