@@ -44,6 +44,9 @@ _USAGE = "nn-opt [INPUT] [-p PIPELINE] [-o OUTPUT] [options]"
 class _NotGiven(str):
     """Marks the default of an option."""
 
+    def __str__(self) -> str:
+        return self  # argparse passes a default through `str`.
+
 
 class NNOpt(xDSLOptMain):
     passes: list[ModulePass]
