@@ -47,7 +47,7 @@ class AliasClass:
         return fields[key].find()
 
     def join(self, other: AliasClass) -> None:
-        pending = [(self, other)]
+        pending: list[tuple[AliasClass, AliasClass]] = [(self, other)]
         while pending:
             kept, gone = (item.find() for item in pending.pop())
             if kept is gone:

@@ -24,7 +24,7 @@ OPAQUE = _aten("""
     prim::FusionGroup prim::IgnoredPythonOp prim::PythonOp prim::StaticRuntimeCopyOuts
     prim::StaticSubgraph prim::TensorExprDynamicGroup prim::TensorExprGroup prim::oneDNNFusionGroup
     prim::oneDNNFusionGuard prim::rpc_async prim::rpc_remote prim::rpc_sync
-    backward _backward dist_backward grad prim::grad get_gradients retain_grad
+    set backward _backward dist_backward grad prim::grad get_gradients retain_grad
 """)
 """Their schemas say nothing of what they do, so they count as having none."""
 
@@ -67,6 +67,7 @@ NOT_WRITTEN = {("aten::update", "to_add")}
 RANDOM_SWITCHES = ("train", "training", "dropout_p", "dropout")
 """A random operator draws nothing when one of these arguments is false or zero."""
 
+RANDOM = _aten("_no_grad_normal_ _no_grad_uniform_")
 NOT_RANDOM = _aten("fractional_max_pool2d fractional_max_pool3d")
 
 SIDE_EFFECTS = _aten("prim::Enter prim::Exit prim::TimePoint seed wait prim::awaitable_wait")

@@ -130,7 +130,8 @@ class Schema:
         )
         """Whether a result may be an operand, a view of one, or a copy."""
         self.is_pointwise = "pointwise" in tags
-        self.is_random = "random" in tags and kind not in corrections.NOT_RANDOM
+        tagged = "random" in tags and kind not in corrections.NOT_RANDOM
+        self.is_random = tagged or kind in corrections.RANDOM
         self.has_side_effect = (
             "effect" in tags
             or kind in corrections.SIDE_EFFECTS

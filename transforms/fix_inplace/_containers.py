@@ -7,6 +7,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import _types as types
 from ...dialects import nn
+from ...dialects.diagnostics import PassDiagnostic
 from ._builder import Builder, Operand, Variable
 
 Change = tuple[SSAValue, SSAValue | None]
@@ -45,43 +46,48 @@ def spliced(builder: Builder, items: SSAValue, index: Operand, *new: Operand) ->
     return joined(builder, _slice(builder, items, None, index), *middle, after)
 
 
-def _insert(builder: Builder, items: SSAValue, index: SSAValue, item: SSAValue) -> Change:
-    before, after = _slice(builder, items, None, index), _slice(builder, items, index, None)
-    return joined(builder, appended(builder, before, item), after), None
-
-
 def _reversed(builder: Builder, items: SSAValue) -> SSAValue:
     return _slice(builder, items, None, None, -1)
 
 
-def _sort(builder: Builder, items: SSAValue, reverse: SSAValue) -> Change:
+def _sorted(builder: Builder, items: SSAValue, reverse: SSAValue) -> SSAValue:
     def ascending(given: SSAValue) -> SSAValue:
         return builder.op("aten::sorted", given, type=items.type)
 
     def descending() -> list[SSAValue]:
         return [_reversed(builder, ascending(_reversed(builder, items)))]
 
-    return builder.branch(reverse, [items.type], descending, lambda: [ascending(items)])[0], None
+    return builder.branch(reverse, [items.type], descending, lambda: [ascending(items)])[0]
 
 
-def _remove(builder: Builder, items: SSAValue, item: SSAValue) -> Change:
-    return spliced(builder, items, builder.integer("aten::index", items, item)), None
-
-
-_LIST_FORMS: dict[str, Callable[..., Change]] = {
-    "aten::append": lambda b, items, item: (appended(b, items, item), None),
-    "aten::extend": lambda b, items, more: (joined(b, items, more), None),
-    "aten::add_": lambda b, items, more: (joined(b, items, more), None),
-    "aten::mul_": lambda b, items, n: (b.op("aten::mul", items, n, type=items.type), None),
-    "aten::clear": lambda b, items: (b.list_of(items.type), None),
-    "aten::insert": _insert,
-    "aten::Delete": lambda b, items, index: (spliced(b, items, index), None),
-    "aten::pop": lambda b, items, index: (spliced(b, items, index), item_at(b, items, index)),
-    "aten::_set_item": lambda b, items, index, item: (spliced(b, items, index, item), None),
-    "aten::remove": _remove,
-    "aten::reverse": lambda b, items: (_reversed(b, items), None),
-    "aten::sort": _sort,
-}
+def _change_list(
+    builder: Builder, kind: str, items: SSAValue, given: Sequence[SSAValue]
+) -> Change | None:
+    match kind.removeprefix("aten::"):
+        case "append":
+            return appended(builder, items, *given), None
+        case "extend" | "add_":
+            return joined(builder, items, *given), None
+        case "mul_":
+            return builder.op("aten::mul", items, *given, type=items.type), None
+        case "clear":
+            return builder.list_of(items.type), None
+        case "insert":
+            index, item = given
+            before, after = _slice(builder, items, None, index), _slice(builder, items, index, None)
+            return joined(builder, appended(builder, before, item), after), None
+        case "Delete" | "_set_item":
+            return spliced(builder, items, *given), None
+        case "pop":
+            return spliced(builder, items, *given), item_at(builder, items, *given)
+        case "remove":
+            return spliced(builder, items, builder.integer("aten::index", items, *given)), None
+        case "reverse":
+            return _reversed(builder, items), None
+        case "sort":
+            return _sorted(builder, items, *given), None
+        case _:
+            return None
 
 
 def entries(builder: Builder, mapping: SSAValue) -> SSAValue:
@@ -93,10 +99,10 @@ def _rebuilt(builder: Builder, mapping: SSAValue, pairs: SSAValue) -> SSAValue:
     return builder.op("aten::dict", pairs, type=mapping.type)
 
 
-def _set_key(builder: Builder, mapping: SSAValue, key: SSAValue, value: SSAValue) -> Change:
+def _with_key(builder: Builder, mapping: SSAValue, key: SSAValue, value: SSAValue) -> SSAValue:
     pairs = entries(builder, mapping)
     pair = builder.op("prim::TupleConstruct", key, value, type=_element(pairs))
-    return _rebuilt(builder, mapping, appended(builder, pairs, pair)), None
+    return _rebuilt(builder, mapping, appended(builder, pairs, pair))
 
 
 def _without_key(builder: Builder, mapping: SSAValue, key: SSAValue) -> SSAValue:
@@ -116,38 +122,38 @@ def _pop_key(builder: Builder, mapping: SSAValue, key: SSAValue, *default: SSAVa
     return rest, item
 
 
-def _pop_entry(builder: Builder, mapping: SSAValue) -> Change:
-    # Unlike Python, TorchScript takes the first entry.
-    pairs = entries(builder, mapping)
-    return _rebuilt(builder, mapping, _slice(builder, pairs, 1, None)), item_at(builder, pairs, 0)
+def _change_dict(
+    builder: Builder, kind: str, mapping: SSAValue, given: Sequence[SSAValue]
+) -> Change | None:
+    match kind.removeprefix("aten::"):
+        case "_set_item":
+            return _with_key(builder, mapping, *given), None
+        case "Delete":
+            return _without_key(builder, mapping, *given), None
+        case "pop":
+            return _pop_key(builder, mapping, *given)
+        case "popitem":  # Unlike Python, TorchScript takes the first entry.
+            pairs = entries(builder, mapping)
+            return _rebuilt(builder, mapping, _slice(builder, pairs, 1, None)), item_at(
+                builder, pairs, 0
+            )
+        case "setdefault":
+            value = builder.op("aten::get", mapping, *given, type=_element(mapping))
+            return _with_key(builder, mapping, given[0], value), value
+        case "update":
+            pairs = joined(builder, entries(builder, mapping), entries(builder, *given))
+            return _rebuilt(builder, mapping, pairs), None
+        case "clear":
+            return builder.op("prim::DictConstruct", type=mapping.type), None
+        case _:
+            return None
 
 
-def _set_default(builder: Builder, mapping: SSAValue, key: SSAValue, default: SSAValue) -> Change:
-    value = builder.op("aten::get", mapping, key, default, type=_element(mapping))
-    return _set_key(builder, mapping, key, value)[0], value
-
-
-def _update(builder: Builder, mapping: SSAValue, other: SSAValue) -> Change:
-    pairs = joined(builder, entries(builder, mapping), entries(builder, other))
-    return _rebuilt(builder, mapping, pairs), None
-
-
-_DICT_FORMS: dict[str, Callable[..., Change]] = {
-    "aten::_set_item": _set_key,
-    "aten::Delete": lambda b, mapping, key: (_without_key(b, mapping, key), None),
-    "aten::pop": _pop_key,
-    "aten::popitem": _pop_entry,
-    "aten::setdefault": _set_default,
-    "aten::update": _update,
-    "aten::clear": lambda b, mapping: (b.op("prim::DictConstruct", type=mapping.type), None),
-}
-
-
-def container_form(kind: str, container: Attribute) -> Callable[..., Change] | None:
-    """A function of the builder and the operator's operands."""
-    if isinstance(container, types.ListType):
-        return _LIST_FORMS.get(kind)
-    return _DICT_FORMS.get(kind) if isinstance(container, types.DictType) else None
+def changed(builder: Builder, kind: str, container: SSAValue, *given: SSAValue) -> Change:
+    change = _change_list if isinstance(container.type, types.ListType) else _change_dict
+    if (found := change(builder, kind, container, given)) is None:
+        raise PassDiagnostic(f"{kind} has no pure form", builder.origin)
+    return found
 
 
 def mapped(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import cast
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from ...analysis._dominance import describe
 from ...dialects import nn
@@ -32,7 +32,7 @@ def decide(function: Operation, groups: Groups, options: Options, slots: Sequenc
         if trace.is_stale:
             continue
         _find_reached(plan, trace)
-        _find_written_back(plan, trace)
+        _find_written_back(plan)
         if trace.has_links:
             simulation = Simulation(groups, trace.escaped)
             simulation.run(trace.events)
@@ -61,15 +61,13 @@ def _find_reached(plan: Plan, trace: Trace) -> None:
                 pending += [place.storage for place in trace.stored]
 
 
-def _find_written_back(plan: Plan, trace: Trace) -> None:
-    values: list[SSAValue] = []
-    if plan.options.inputs != "clone":
-        values += plan.function.regions[0].block.args
+def _find_written_back(plan: Plan) -> None:
+    arguments = (plan.refs.get(value) for value in plan.function.regions[0].block.args)
+    plan.written_inputs = [r for r in arguments if type(r) is Storage and r in plan.reached]
+    values = [] if plan.options.inputs == "clone" else [s.value for s in plan.written_inputs]
     for slot in plan.slots:
-        if slot.read is None or slot.read.result not in plan.refs:
-            continue
         # An attribute that is bound to something else lets go of its old value.
-        if slot.store is None or trace.refs.get(slot.store.value) is plan.refs[slot.read.result]:
+        if slot.read is not None and slot.store is None:
             values.append(slot.read.result)
     found = (plan.refs.get(value) for value in values)
     plan.written_back = [ref for ref in found if type(ref) is Storage and ref in plan.reached]

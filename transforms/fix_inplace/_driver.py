@@ -20,7 +20,6 @@ from ..hoist_clones import HoistClonesPass
 from ._calls import Calls
 from ._decide import decide, opaque_refusal
 from ._groups import Groups
-from ._interface import written_inputs
 from ._plan import Inputs, Options, Plan
 from ._rewrite import Rewrite
 from ._state import Slot, promote_state
@@ -78,10 +77,12 @@ class _Driver:
         for function in functions(self._module):
             type_values(function)
         for plan in plans if self._options.inputs == "clone" else ():
-            for storage in written_inputs(plan):
-                advice = "to pass the change on, use fix-inplace{inputs=copy-back}"
-                message = f"the caller will no longer see this write to the input {describe(storage.value)}; {advice}"
-                warn(message, next(iter(plan.reached[storage].values())))
+            for storage in plan.written_inputs:
+                message = (
+                    f"the caller will no longer see this write to the input "
+                    f"{describe(storage.value)}; fix-inplace{{inputs=copy-back}} passes it on"
+                )
+                warn(message, plan.write_to(storage))
 
     def _plan(self, function: Operation) -> Plan | None:
         aliases = Aliases(function, self._calls.is_pure)
@@ -111,9 +112,9 @@ class _Driver:
     def _fix_subgraph(self, op: Operation) -> None:
         if (plan := self._plan(op)) is None:
             return
-        for storage in written_inputs(plan):
+        for storage in plan.written_inputs:
             message = "cannot remove a write to an argument of an attached subgraph"
-            write = next(iter(plan.reached[storage].values()))
+            write = plan.write_to(storage)
             raise PassDiagnostic(message, write, [("the subgraph belongs to this op", op)])
         Rewrite(plan).run()
 

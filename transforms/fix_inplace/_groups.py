@@ -27,7 +27,7 @@ class Groups:
     def __init__(self, aliases: Aliases) -> None:
         self.aliases = aliases
         self._within: dict[AliasClass, tuple[Group, ...]] = {}
-        self.exposing = {op for op, values in aliases.exposures if not aliases.is_pure(op)}
+        self.exposing = {op for op, _ in aliases.exposures if not aliases.is_pure(op)}
         self.tracked: dict[SSAValue, AliasClass] = {}
         """The values that are in a group or hold something that is, with their classes."""
         for value in aliases.related_values() if aliases.writers else ():

@@ -29,11 +29,6 @@ _SAVE_NO_OPERAND = aten("""
 """)
 
 
-def written_inputs(plan: Plan) -> list[Storage]:
-    found = (plan.refs.get(argument) for argument in plan.function.regions[0].block.args)
-    return [ref for ref in found if type(ref) is Storage and ref in plan.reached]
-
-
 class Interface:
     def __init__(self, builder: Builder, memory: Memory, plan: Plan) -> None:
         self._builder = builder
@@ -42,7 +37,7 @@ class Interface:
         self._written_back = set(plan.written_back)
         self._protective: list[Operation] = []
         self._first: dict[Storage, tuple[SSAValue, dict[Any, Any]]] = {}
-        self._inputs = written_inputs(plan)
+        self._inputs = plan.written_inputs
 
     def enter(self) -> None:
         plan, builder, memory = self._plan, self._builder, self._memory
@@ -104,17 +99,15 @@ class Interface:
             storage = plan.refs.get(slot.read.result) if slot.read else None
             if slot.read is None or type(storage) is not Storage or storage not in finals:
                 continue
-            builder.origin = nn.origin_of(next(iter(plan.reached[storage].values()))).named()
+            builder.origin = nn.origin_of(plan.write_to(storage)).named()
             if is_tensor(storage.value.type) and not any(map(_changes_shape, storage.found.writes)):
                 self._copy_tensor(storage.value, finals[storage], storage.found)
-                if slot.store is not None:
-                    erase(slot.store)
-            elif slot.store is None:
+            else:
                 builder.insert(
                     nn.SetAttrOp(slot.read.object, slot.name, finals[storage], builder.origin)
                 )
         for storage in self._inputs if plan.options.inputs == "copy-back" else ():
-            builder.origin = nn.origin_of(next(iter(plan.reached[storage].values()))).named()
+            builder.origin = nn.origin_of(plan.write_to(storage)).named()
             first = self._first[storage][0]
             self._copy_back(storage.value, storage.found, first, storage, finals[storage])
 
@@ -161,7 +154,7 @@ class Interface:
         input: Storage,
         final: SSAValue | None = None,
     ) -> None:
-        """Write all that changed into `target`, part of an input. `first` is its packed old self."""
+        """Write what changed into `target`, part of an input. `first` is its packed old self."""
         plan, builder, heaps = self._plan, self._builder, self._memory.heaps
         written, type = plan.reached[input], target.type
         if not any(group in written for group in plan.groups.within(found)):

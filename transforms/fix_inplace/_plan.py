@@ -80,10 +80,14 @@ class Plan:
         default_factory=dict[Storage, dict[Group, Operation]]
     )
     """For each storage that may be written, itself or in an item, a write for each group."""
+    written_inputs: list[Storage] = field(default_factory=list[Storage])
     written_back: list[Storage] = field(default_factory=list[Storage])
     """The inputs and attributes whose final values are needed."""
     may_refuse: bool = False
     """Whether the rewrite can still meet something that it cannot express."""
+
+    def write_to(self, storage: Storage) -> Operation:
+        return next(iter(self.reached[storage].values()))
 
     def involves_general(self, value: SSAValue) -> bool:
         found = self.groups.tracked.get(value) if self.general else None

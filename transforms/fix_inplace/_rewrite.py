@@ -8,14 +8,14 @@ from typing import Any, cast
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ...analysis._alias_classes import ITEM
-from ...analysis._aliases import CONSTRUCTS, returned_operand, writes_items
+from ...analysis._aliases import CONSTRUCTS, writes_items
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._ir import erase, ops_of, replace_uses, set_arguments
 from ...dialects.schemas._schema import TYPE_VARIABLES, Pattern, Schema
 from . import _views as views
 from ._builder import INTS, REFS, Builder
-from ._containers import container_form, item_at, mapped
+from ._containers import changed, item_at, mapped
 from ._facts import reinterprets
 from ._interface import Interface
 from ._layouts import permuting_ops
@@ -203,14 +203,13 @@ class Rewrite:
         memory, schema, target = self._memory, cast(Schema, op.schema), op.operands[0]
         if op.kind in ("aten::sort", "aten::remove"):
             self._require_blind(op)
-        form = cast(Callable[..., Any], container_form(op.kind, target.type))
-        new, item = form(self._builder, *self._container_operands(op, schema))
+        new, item = changed(self._builder, op.kind, *self._container_operands(op, schema))
         place = cast(Place, memory.refs.get(target))
         if place.storage.found in self._plan.general:
             memory.heaps.containers(place.storage.found).write(memory.at(place), new)
         else:
             self._builder.set(place.storage, new)
-        if op.results and returned_operand(schema, 0) is None:
+        if item is not None:
             memory.define(op.results[0], item)
         self._removed.append(op)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, cast
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ...analysis._alias_classes import AliasClass
-from ...analysis._aliases import Aliases
+from ...analysis._aliases import Aliases, returned_operand
 from ...analysis._dominance import describe
 from ...dialects import _types as types
 from ...dialects import nn
@@ -16,6 +16,7 @@ from ...dialects._ir import erase, ops_of, replace_uses
 from ...dialects._state import AttributePath
 from ...dialects.diagnostics import PassDiagnostic
 from ._builder import Builder, Variable
+from ._facts import producer
 from ._groups import Groups
 
 Access = nn.GetAttrOp | nn.SetAttrOp
@@ -73,7 +74,8 @@ def _find_slots(
     function: Operation, aliases: Aliases, shared: Iterable[Sequence[AttributePath]]
 ) -> list[Slot]:
     groups = Groups(aliases)
-    stores = [op for op in aliases.writers if type(op) is nn.SetAttrOp]
+    every_store = [op for op in aliases.writers if type(op) is nn.SetAttrOp]
+    stores = [op for op in every_store if not _stores_what_was_there(op)]
     is_set: set[tuple[AliasClass, str]] = {
         (aliases.class_of(op.object), op.attribute_name) for op in stores
     }
@@ -82,6 +84,7 @@ def _find_slots(
     twins = {Path(arguments[0], p): Path(arguments[0], group[0]) for group in shared for p in group}
     slots: dict[Path, Slot] = {}
     needed: dict[Slot, None] = {}
+    idle: list[Operation] = []
     for op in aliases.ops:
         if nn.is_operator(op, "prim::CreateObject"):
             paths[op.results[0]] = Path(op.results[0], ())
@@ -89,6 +92,9 @@ def _find_slots(
             continue
         name, holder = op.attribute_name, paths.get(op.object)
         rebound = (aliases.class_of(op.object), name) in is_set
+        if type(op) is nn.SetAttrOp and not rebound:
+            idle.append(op)
+            continue
         changes = rebound or op.results[0] in groups.tracked
         if holder is None:
             if type(op) is nn.SetAttrOp:
@@ -111,7 +117,10 @@ def _find_slots(
     for slot in needed:
         for other in (p for p, first in twins.items() if first == twins.get(slot.path)):
             _require_unshared(slot, slots.get(other), groups)
-    return [slot for slot in needed if _can_promote(slot)]
+    promoted = [slot for slot in needed if _can_promote(slot)]
+    for op in idle:
+        erase(op)
+    return promoted
 
 
 def _require_unshared(slot: Slot, other: Slot | None, groups: Groups) -> None:
@@ -124,27 +133,43 @@ def _require_unshared(slot: Slot, other: Slot | None, groups: Groups) -> None:
             raise PassDiagnostic(message, op, [(f"{second} is used here", other.accesses[0])])
 
 
+def initialises_object(op: Operation) -> bool:
+    """Whether `op` is the only store to an attribute of an object that is built and handed on."""
+    if type(op) is not nn.SetAttrOp or not (_is_created(op.object) and _is_handed_on(op.object)):
+        return False
+    stores = (use.operation for use in op.object.uses if type(use.operation) is nn.SetAttrOp)
+    again = any(s is not op and s.label == op.label for s in cast("Iterable[nn.SetAttrOp]", stores))
+    return not again and op.parent is cast(Operation, op.object.owner).parent
+
+
 def _can_promote(slot: Slot) -> bool:
-    """An object that the function builds and hands on keeps the stores that initialise it."""
     root = slot.path.root
     if not _is_created(root) or not _is_handed_on(root):
         return True
-    stores = [op for op in slot.accesses if type(op) is nn.SetAttrOp]
-    late = [op for op in stores if op.parent is not cast(Operation, root.owner).parent] or stores[
-        1:
-    ]
-    if late:
-        user = next(u.operation for u in root.uses if u.index or not _is_access(u.operation))
-        message = f"cannot remove this change to {describe(root)}, which is also used as a whole"
-        raise PassDiagnostic(message, late[0], [("it is used here", user)])
+    for op in slot.accesses:
+        if type(op) is nn.SetAttrOp and not initialises_object(op):
+            user = next(u.operation for u in root.uses if u.index or not _is_access(u.operation))
+            message = f"cannot remove this change to {describe(root)}, which is used as a whole"
+            raise PassDiagnostic(message, op, [("it is used here", user)])
     return False
+
+
+def _stores_what_was_there(store: nn.SetAttrOp) -> bool:
+    """`self.a += b` writes in place, and then binds the attribute to the same tensor or list."""
+    value = store.value
+    while (op := producer(value)) and op.schema and type(value) is OpResult:
+        if (index := returned_operand(op.schema, value.index)) is None:
+            return False
+        value = op.operands[index]
+    read = value.owner
+    return type(read) is nn.GetAttrOp and path_of(read) == path_of(store)
 
 
 class _Promotion:
     def __init__(self, function: Operation, slots: Sequence[Slot]) -> None:
         self._function = function
         self._builder = Builder(function.regions[0].block)
-        self._slots = {op: slot for slot in slots for op in slot.accesses}
+        self._slots: dict[Operation, Slot] = {op: slot for slot in slots for op in slot.accesses}
         self._created: dict[object, list[Slot]] = {}
         self._set_inside: dict[Operation, dict[Variable, None]] = {}
         self._objects: dict[Path, SSAValue] = {}
@@ -226,7 +251,7 @@ class _Promotion:
                     raise PassDiagnostic("this subgraph uses an attribute that changes", op)
         return list(ops[-1].operands)
 
-    def _body(self, block: Block):
+    def _body(self, block: Block) -> Callable[[], list[SSAValue]]:
         return lambda: self._walk(ops_of(block))
 
 

@@ -30,7 +30,7 @@ class StateSharing:
         for slot in slots:
             storage = plan.refs.get(slot.read.result) if plan and slot.read else None
             if plan and type(storage) is Storage and storage in plan.reached:
-                self._written[slot.path.names] = next(iter(plan.reached[storage].values()))
+                self._written[slot.path.names] = plan.write_to(storage)
         self._stores.append([op for op in aliases.writers if type(op) is nn.SetAttrOp])
         if plan is not None and slots:
             reads = (op for op in aliases.ops if type(op) is nn.GetAttrOp)

@@ -10,6 +10,7 @@ from ...dialects._ir import ops_of, ops_under
 from ._facts import aten, producer
 from ._groups import is_tensor
 from ._plan import Inputs
+from ._state import initialises_object
 
 _WRITE_BACKS = aten("copy_ resize_as_ clear extend update")
 _REACH_INTO_INPUT = aten("detach prim::unchecked_cast prim::TupleUnpack __getitem__ values")
@@ -44,7 +45,10 @@ def _reads_elements(op: Operation) -> bool:
 
 def only_writes_back(function: Operation, aliases: Aliases, inputs: Inputs) -> bool:
     block = function.regions[0].block
-    first = aliases.writers[0]
+    writers = [op for op in aliases.writers if not initialises_object(op)]
+    if not writers:
+        return True
+    first = writers[0]
     if type(first) is not nn.SetAttrOp and not nn.is_operator(first, *_WRITE_BACKS):
         return False
     while first.parent is not block:

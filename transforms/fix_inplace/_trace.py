@@ -25,7 +25,6 @@ from ...dialects._control_ops import terminator
 from ...dialects._ir import ops_of
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.schemas._schema import TYPE_VARIABLES, Schema, mentions
-from ._containers import container_form
 from ._facts import Sharing, aten, reinterprets
 from ._groups import Group, is_group, is_tensor
 from ._plan import Action, Plan
@@ -343,9 +342,8 @@ class Trace:
                 self._loops[-1].assigned[storage] = None
 
     def _change(self, op: nn.OperatorOp, container: Place) -> Action:
-        if container_form(op.kind, op.operands[0].type) is None or has_tensor_keys(
-            op.operands[0].type
-        ):
+        given = op.operands[0].type
+        if not isinstance(given, types.ListType | types.DictType) or has_tensor_keys(given):
             raise PassDiagnostic(f"{op.kind} has no pure form for this operand", op)
         self._plan.may_refuse |= op.kind not in _SAFE_CHANGES
         self._note_write(container.storage, op)

@@ -84,7 +84,8 @@ def _outputs(schema: Schema) -> list[int | None]:
     """For each result of the twin, the operand that it is the new value of, if any."""
     returned = [returned_operand(schema, index) for index in range(len(schema.returns))]
     rest = [index for index in schema.writes if index not in returned]
-    return [*returned, *sorted(rest, key=lambda index: not schema.arguments[index].keyword_only)]
+    rest.sort(key=lambda index: not schema.arguments[index].keyword_only)
+    return [*returned, *rest]
 
 
 @cache
@@ -95,7 +96,7 @@ def find_twin(schema: Schema) -> Twin | None:
     if kind.startswith("aten::__i") and kind.endswith("__"):
         base = kind.replace("__i", "__")
     else:
-        base = _RENAMED.get(kind, kind.removesuffix("_"))
+        base = _RENAMED.get(kind, kind if kind.endswith("__") else kind.removesuffix("_"))
     kept = [
         i for i, a in enumerate(schema.arguments) if not (i in schema.writes and a.keyword_only)
     ]

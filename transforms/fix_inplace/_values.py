@@ -32,9 +32,9 @@ def type_values(function: Operation) -> None:
         values += op.results
         for region in op.regions:
             values += region.block.args
-        if type(op) is nn.OperatorOp and op.kind in _RESHAPE_OF and op.results[0] not in laid_out:
-            if op.operands[1].type != nn.INT:
-                op.operator = _RESHAPE_OF[op.kind]
+        is_view = type(op) is nn.OperatorOp and op.kind in _RESHAPE_OF
+        if is_view and op.results[0] not in laid_out and op.operands[1].type != nn.INT:
+            op.properties["operator"] = _RESHAPE_OF[cast(nn.OperatorOp, op).kind]
     as_value: dict[int, Attribute] = {}
     new_types: dict[SSAValue, Attribute] = {}
     for value in values:
@@ -44,6 +44,6 @@ def type_values(function: Operation) -> None:
         found = aliases.known_class(value)
         if found is None or not (found.escapes or found.writes or found in pinned):
             if id(given) not in as_value:
-                as_value[id(given)] = types.with_info(nn.TensorType, cast(nn.RefType, given).data)
+                as_value[id(given)] = types.with_info(nn.TensorType, given.data)
             new_types[value] = as_value[id(given)]
     retype(new_types)

@@ -226,7 +226,7 @@ def numbering(builder: Builder, tensor: SSAValue) -> SSAValue:
 def put(
     builder: Builder, flat: SSAValue, positions: SSAValue, value: SSAValue, old: SSAValue | None
 ) -> SSAValue:
-    """Write `value` at `positions`. Given the `old` values, changed ones win at a repeated place."""
+    """Write `value` at `positions`. Given the `old` values, changes win at a repeated place."""
 
     def indices(index: SSAValue) -> SSAValue:
         return builder.list_of(nn.list_of(nn.optional_of(nn.REF)), index)

@@ -1,0 +1,208 @@
+"""Modules with state and calls, run over a stream of inputs before and after the pass."""
+
+import io
+from typing import Optional
+
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+from torch import Tensor, nn
+
+from support.torchscript import difference, walk, writes
+from xdsl_nn.dialects.diagnostics import PassDiagnostic
+from xdsl_nn.frontends import load
+from xdsl_nn.targets import save
+from xdsl_nn.tools import run_passes
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+class Accumulates(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(3))
+
+    def forward(self, x: Tensor, c: bool):
+        for _ in range(2):
+            self.total += x
+        return self.total * 2
+
+
+class RebindsThenWrites(Accumulates):
+    def forward(self, x: Tensor, c: bool):
+        if c:
+            self.total = x * 2
+        self.total[0].add_(1)
+        return self.total * 2
+
+
+class Remembers(nn.Module):
+    last: Optional[Tensor]  # noqa: UP045 (TorchScript reads the annotation)
+    history: list[Tensor]
+    counts: dict[str, int]
+
+    def __init__(self):
+        super().__init__()
+        self.last, self.history, self.counts = None, [torch.zeros(3)], {"calls": 0}
+
+    def forward(self, x: Tensor, c: bool):
+        last = self.last
+        if last is not None:
+            last.mul_(2)
+            x = x + last
+        if c:
+            self.last = x * 1
+        self.history[0].add_(x)
+        self.history.append(x * 3)
+        self.counts["calls"] += 1
+        return torch.stack(self.history) * self.counts["calls"]
+
+
+class OnlySets(nn.Module):
+    last: Optional[Tensor]  # noqa: UP045
+
+    def __init__(self):
+        super().__init__()
+        self.last = None
+
+    def forward(self, x: Tensor, c: bool):
+        if c:
+            self.last = x * 1
+        return x + 1
+
+
+class SharesBuffer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = Accumulates(), Accumulates()
+        self.second.total = self.first.total
+
+    def forward(self, x: Tensor, c: bool):
+        before = self.second.total * 1
+        return self.first(x, c) + self.second(x, c) + before
+
+
+class Reader(Accumulates):
+    def forward(self, x: Tensor, c: bool):
+        return x + self.total
+
+
+class SharesWithReader(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.writer, self.reader = Accumulates(), Reader()
+        self.reader.total = self.writer.total
+
+    def forward(self, x: Tensor, c: bool):
+        return self.writer(x, c) + self.reader(x, c)
+
+
+class ClampsItsWeight(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.tensor([3.0, -2.0, 0.5]))
+
+    def forward(self, x: Tensor, c: bool):
+        self.weight.data.mul_(0.5)
+        with torch.no_grad():
+            self.weight.clamp_(-1, 1)
+        return x * self.weight
+
+
+class SwapsBuffers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.front, self.back = torch.zeros(3), torch.ones(3)
+
+    def forward(self, x: Tensor, c: bool):
+        self.front.add_(x)
+        front = self.front
+        self.front = self.back
+        self.back = front
+        return self.front - self.back
+
+
+class Counter:
+    def __init__(self):
+        self.count = 0
+
+    def add(self, amount: int):
+        self.count += amount
+
+
+class UsesLocalObject(nn.Module):
+    def forward(self, x: Tensor, c: bool):
+        counter = Counter()
+        for i in range(4):
+            if c:
+                counter.add(i)
+        return x * counter.count
+
+
+class Trains(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.BatchNorm1d(1), nn.ReLU(inplace=True))
+
+    def forward(self, x: Tensor, c: bool):
+        return self.body(x.view(3, 1))
+
+
+class Overlaps(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.whole = torch.zeros(6)
+        self.part = self.whole[:3]
+
+    def forward(self, x: Tensor, c: bool):
+        self.part.add_(x)
+        return self.whole * 1
+
+
+def reloaded(model):
+    stream = io.BytesIO()
+    torch.jit.save(torch.jit.script(model), stream)
+    return torch.jit.load(io.BytesIO(stream.getvalue()))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        Accumulates,
+        RebindsThenWrites,
+        Remembers,
+        OnlySets,
+        SharesBuffer,
+        SharesWithReader,
+        ClampsItsWeight,
+        SwapsBuffers,
+        UsesLocalObject,
+        Trains,
+    ],
+)
+def test_same_results_over_a_stream(model, tmp_path):
+    before = reloaded(model())
+    module = load(before)
+    run_passes(module, "fix-inplace")
+    module.verify()
+    once = str(module)
+    run_passes(module, "fix-inplace")
+    assert str(module) == once
+    save(module, tmp_path / "after.pt")
+    after = torch.jit.load(tmp_path / "after.pt")
+    left = {node.kind() for node in walk(after.inlined_graph) if writes(node)}
+    assert left <= {"prim::SetAttr", "aten::copy_"}
+    for step, flag in enumerate([False, True, False, True, True]):
+        x = torch.tensor([1.0, -2.0, 4.0]) + step
+        assert difference(before(x, flag), after(x, flag)) is None
+        assert difference(dict(before.state_dict()), dict(after.state_dict())) is None
+
+
+def test_attributes_that_overlap_are_refused():
+    module = load(reloaded(Overlaps()))
+    before = str(module)
+    with pytest.raises(PassDiagnostic, match="shares its storage with whole"):
+        run_passes(module, "fix-inplace")
+    assert str(module) == before
