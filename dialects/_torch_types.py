@@ -20,7 +20,9 @@ _PLAIN: dict[str, Attribute] = {
     "NoneType": types.NONE,
 }
 _PLAIN_NAMES = {type(plain): name for name, plain in _PLAIN.items()}
-_PLAIN |= {"None": types.NONE, "number": types.NUMBER, "string": types.STR, "Dynamic": types.REF}
+_PLAIN.update(
+    {"None": types.NONE, "number": types.NUMBER, "string": types.STR, "Dynamic": types.REF}
+)
 _CONTAINERS: dict[str, type[types.CompositeType]] = {
     "Dict": types.DictType,
     "List": types.ListType,
@@ -136,7 +138,9 @@ class _TypeReader:
         notes = (("dtype", element),) if element and not dtype else ()
         info = types.TensorInfo(dtype.name if dtype else None, notes=notes)
         if self.take("("):
-            info = self.details(info, ranked=element == name or self.text[self.position :] == ")")
+            info = self.details(
+                info, ranked=element == name or self.text.startswith(")", self.position)
+            )
         if self.take("[Undefined]"):
             info = info._replace(notes=(*info.notes, _UNDEFINED))
         return types.with_info(types.RefType, info)

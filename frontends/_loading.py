@@ -97,7 +97,9 @@ def load_source(source: Any) -> ModuleOp:
         return read_saved(source, "<model>")
     else:
         expected = "a path, text, bytes, an ONNX ModelProto or a TorchScript object"
-        raise InputDiagnostic(f"cannot load a {source.__class__.__name__}: expected {expected}")
+        raise InputDiagnostic(
+            f"cannot load an object of type {source.__class__.__name__}: expected {expected}"
+        )
     if (format := choose_format(content, name)) is None:
         raise unknown_format(name)
     return read_as(format, content, name)

@@ -10,7 +10,7 @@ STRING = r'"(?:[^"\\]|\\.)*+"'
 
 _ODD_SPACES = "\t\xa0\udca0\u2002\u2003\u2007\u2009\u202f\u3000"
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*[mK]|[\ufeff\u200b]")
-_ODD_SPACE = re.compile(rf"({STRING})|[{_ODD_SPACES}]")
+_ODD_SPACE = re.compile(rf"({STRING}?)|[{_ODD_SPACES}]")
 _COMMENT_MARKS = ("#", "//")
 _GRAPH_LINE = re.compile(r"\s*(?:%|= |return\b)")
 _REPR = re.compile(r"""(?m)(['"])(graph\(.*\\n *return \(.*\\n)\1""")

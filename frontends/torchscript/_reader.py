@@ -157,7 +157,7 @@ class _GraphBuilder:
             return self.operator_with_extras(node, operands, result_types, attrs)
         key = (kind, node.attributes, len(result_types), *[id(value.type) for value in operands])
         if (chosen := self.memo.operators.get(key)) is None:
-            given = attrs.data if attrs else {}
+            given: dict[str, Any] = attrs.data if attrs else {}
             if completed := complete_operands(kind, operands, given, len(result_types), origin):
                 block.add_ops(completed[1])
                 return OperatorOp(kind, completed[0], result_types, None, origin)

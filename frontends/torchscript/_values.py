@@ -30,7 +30,9 @@ _TENSOR = re.compile(r"\{[^{}]+\}|<Tensor>|.*\[ \w.*\]", re.DOTALL)
 _INTEGER_TENSOR = re.compile(r"([-\d\s]*)\[ CPU(\w+)Type\{([\d,]+)\} \]")
 _INTEGER_DTYPES = ("bool", "u8", "i8", "i16", "i32", "i64")
 _SCALARS = (types.IntType, types.FloatType, types.ComplexType, types.BoolType, types.StrType)
-_PYTHON_TYPES = dict(zip(_SCALARS, (int, float, complex, bool, str))) | {types.NoneType: type(None)}
+_PYTHON_TYPES: dict[type, type] = dict(
+    zip((*_SCALARS, types.NoneType), (int, float, complex, bool, str, type(None)))
+)
 
 
 def _unescape(escape: re.Match[bytes]) -> bytes:

@@ -10,8 +10,9 @@ from ...dialects._dtypes import DTYPES
 from ...dialects._weights import WeightAttr
 
 _MOST_SHOWN = 10
-_STRUCT_CODES = {"bool": "B", "u8": "B", "i8": "b", "i16": "h", "i32": "i", "i64": "q"}
-_STRUCT_CODES |= {"f16": "e", "f32": "f", "f64": "d"}
+_STRUCT_CODES = dict(
+    zip(("bool", "u8", "i8", "i16", "i32", "i64", "f16", "f32", "f64"), "BBbhiqefd")
+)
 
 
 def _elements(weight: WeightAttr) -> Sequence[Any]:
@@ -20,8 +21,8 @@ def _elements(weight: WeightAttr) -> Sequence[Any]:
     return weight.numpy().ravel().tolist()
 
 
-def _cells(values: Sequence[float]) -> tuple[list[str], str]:
-    """The values in one common format, and the heading that gives their scale."""
+def _matrix(values: Sequence[float], columns: int, indent: str = "") -> str:
+    """The values in one common format, after their scale. A space stands for each line end."""
     sizes = [abs(value) for value in values if math.isfinite(value)] or [0]
     low, high = (math.floor(math.log10(x)) + 1 if x else 1 for x in (min(sizes), max(sizes)))
     scale = 1.0
@@ -33,7 +34,11 @@ def _cells(values: Sequence[float]) -> tuple[list[str], str]:
         style, scale = "7.4f", max(10.0 ** (high - 1), 1e-308)
     else:
         style = f"{max(high + 6, 7)}.4f"
-    return [format(value / scale, style) for value in values], f"{scale:g} * " * (scale != 1)
+    cells = [format(value / scale, style) for value in values]
+    rows = [" ".join(cells[start : start + columns]) for start in range(0, len(cells), columns)]
+    if scale == 1:
+        return f" {indent}".join(rows)
+    return f"{repr(scale).removesuffix('.0')} * {indent}" + f"  {indent}".join(rows)
 
 
 def tensor_text(weight: WeightAttr) -> str:
@@ -52,14 +57,13 @@ def tensor_text(weight: WeightAttr) -> str:
     if not values:
         return footer
     if len(shape) <= 2:
-        cells, heading = _cells(values)
-        return f"{heading}{' '.join(cells)} {footer}"
+        return f"{_matrix(values, shape[-1])} {footer}"
     text = ""
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape) - 2)]
     for backwards in itertools.product(*map(range, reversed(shape[:-2]))):
         index = backwards[::-1]
         start = sum(i * stride for i, stride in zip(index, strides))
-        cells, heading = _cells(values[start : start + strides[-1]])
+        matrix = _matrix(values[start : start + strides[-1]], shape[-1], " ")
         label = ",".join(str(i + 1) for i in index)
-        text += f"({label},.,.) =  {heading}{' '.join(cells)}  "
+        text += f"({label},.,.) =  {matrix}  "
     return text[:-1] + footer

@@ -232,5 +232,5 @@ def _operator_head(op: OperatorOp, numbered_kind: str) -> str:
         del attrs["Subgraph"]
     if op.kind == "prim::PythonOp" and "python_name" in attrs:
         name, scalars = attrs.pop("python_name"), attrs.pop("python_arguments", "")
-        return one_line(f"^{name}{attributes_text(attrs)}({scalars})")
+        return one_line(f"^{name}{attributes_text(attrs) or '[]'}({scalars})")
     return (numbered_kind or op.kind) + attributes_text(attrs)

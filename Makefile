@@ -1,0 +1,50 @@
+# Each target installs what it needs into $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --editable
+
+.PHONY: demo test test-models lint fuzz bench schemas clean
+
+demo: $(VENV)/.installed
+	cat examples/accumulate.torchscript
+	$(BIN)/nn-opt examples/accumulate.torchscript -p fix-inplace -t torchscript --stats
+
+test: $(VENV)/.installed-test $(VENV)/.installed-torch
+	$(BIN)/lit --succinct --verbose test
+	$(BIN)/pytest --quiet --numprocesses=auto
+
+test-models: $(VENV)/.installed-test $(VENV)/.installed-torch
+	$(BIN)/pytest -m models
+
+fuzz: $(VENV)/.installed-test $(VENV)/.installed-torch
+	$(BIN)/pytest -m fuzz --numprocesses=auto
+
+lint: $(VENV)/.installed-lint $(VENV)/.installed-torch
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/basedpyright --pythonpath $(BIN)/python
+
+bench: $(VENV)/.installed-test $(VENV)/.installed-torch $(VENV)/.installed-bench
+	$(BIN)/python benchmarks/run.py
+
+schemas: $(VENV)/.installed-torch
+	$(BIN)/python -m xdsl_nn.tools._generate_schemas dialects/schemas/torch_schemas.txt
+
+clean:
+	rm -rf .venv build dist *.egg-info .hypothesis .pytest_cache .ruff_cache
+
+$(VENV)/.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(INSTALL) .
+	touch $@
+
+# The tests that need PyTorch run on Python 3.11, and skip themselves on other versions.
+$(VENV)/.installed-torch: $(VENV)/.installed
+	if $(BIN)/python -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))'; then \
+		$(BIN)/python -m pip install --quiet torch==2.13.0; fi
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(INSTALL) '.[onnxruntime,$*]'
+	touch $@
