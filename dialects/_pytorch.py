@@ -10,7 +10,7 @@ def import_torch(purpose: str, error: type[Diagnostic], file: str | None = None)
     try:
         return import_module("torch")
     except ImportError:
-        raise error(f"{purpose} needs PyTorch: pip install 'xdsl-nn[torch]'", file) from None
+        raise error(f"{purpose} needs PyTorch: pip install torch==2.13.0", file) from None
 
 
 def gist(error: Exception) -> str:

@@ -1,0 +1,69 @@
+"""The manual's examples run as written, and its links lead somewhere."""
+
+import re
+import shutil
+from importlib.util import find_spec
+
+import pytest
+
+from support.pages import ROOT, ExampleFailed, matches, pages, prose, run_page, this_environment
+
+RUN_ELSEWHERE = ["docs/tutorial.md"]  # It installs packages: see test_tutorial.py.
+COMPLAINTS = {
+    r"No module named 'torch'|needs PyTorch": find_spec("torch"),
+    r"No module named 'onnxruntime'|needs onnxruntime": find_spec("onnxruntime"),
+    r"No module named 'iree'|iree-\S+ command not found": find_spec("iree"),
+    r"needs Graphviz": shutil.which("dot"),
+}
+
+
+@pytest.mark.parametrize("page", [page for page in pages() if page not in RUN_ELSEWHERE])
+def test_examples(page, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    try:
+        run_page(page, tmp_path, this_environment())
+    except ExampleFailed as failure:
+        for complaint, installed in COMPLAINTS.items():
+            if not installed and (found := re.search(complaint, failure.output)):
+                pytest.skip(found[0])
+        raise
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.*)", prose(path.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", pages())
+def test_links(page):
+    text = re.sub(r"`[^`]*`", "", prose((ROOT / page).read_text()))
+    for link in re.findall(r'(?:\]\(|src="|href=")([^)"\s]+)', text):
+        if "://" in link:
+            continue
+        name, _, anchor = link.partition("#")
+        target = (ROOT / page).parent / name if name else ROOT / page
+        assert target.exists(), f"{page}: {link} leads nowhere"
+        assert not anchor or anchor in anchors(target), f"{page}: {link} names no heading"
+
+
+def test_the_project_is_installed_by_path():
+    """It is not on PyPI, where anyone could take the name."""
+    sources = [path for path in ROOT.glob("[a-z]*/**/*.py") if "test" not in path.parts]
+    for path in [*(ROOT / page for page in pages()), *sources]:
+        assert not re.search(r"pip install[^\n]* ['\"]?xdsl[-_]nn(?![-\w/])", path.read_text()), (
+            path
+        )
+
+
+@pytest.mark.parametrize(
+    ("expected", "output", "same"),
+    [
+        ("a\n...\nd\n", "a\nb\nc\nd\n", True),
+        ("a\n...\n", "a\n", True),
+        ("", "a\n", False),
+        ("a\n", "a\nb\n", False),
+        ("a\n...\nd\n", "a\nb\n d\n", False),
+    ],
+)
+def test_output_is_compared_exactly(expected, output, same):
+    assert matches(expected, output) == same
