@@ -12,7 +12,7 @@ from ...dialects._data_ops import ConstantOp, is_elided
 from ...dialects._ir import erase, functions, ops_under, replace_uses, retype
 from ...dialects._literals import Tagged, literal
 from ...dialects._operator_op import OperatorOp, operator
-from ...dialects._origins import origin_of
+from ...dialects._origins import Origin, origin_of
 from ...dialects._torch_types import parse_torch_type
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.schemas._table import parse_schema
@@ -83,8 +83,9 @@ class FunctionReader:
         """Nobody has seen the text."""
         for op in ops:
             for holder in (op, *(arg for region in op.regions for arg in region.block.args)):
-                origin = origin_of(holder)._replace(file=self._file, line=0, column=0)
-                holder.location = origin.location
+                names, _, _, _, source, *rest = origin_of(holder)
+                source = "" if source.startswith(":") else source  # It has no file.
+                holder.location = Origin(names, self._file, 0, 0, source, *rest).location
 
     def _signature(self, schema: Any) -> dict[str, Any]:
         entries: dict[str, Any] = {"inputs": [argument.name for argument in schema.arguments]}

@@ -50,7 +50,7 @@ class Program:
             self.constants = Pickler(tuple(self._speller.constants))
 
     def op_at(self, file: str, line: int) -> Operation | None:
-        for text, op in self.files.get(file, ()):
+        for text, op, _ in self.files.get(file, ()):
             line -= text.count("\n")
             if line <= 0:
                 return op

@@ -9,13 +9,14 @@ from ...dialects import _types as types
 from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp
 from ...dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp, SetAttrOp, constant_of
 from ...dialects._ir import ops_of
-from ...dialects._operator_op import OperatorOp
-from ...dialects._origins import name_of
+from ...dialects._operator_op import OperatorOp, is_operator
+from ...dialects._origins import name_of, origin_of
 from ...dialects._torch_types import parse_torch_type
 from ...dialects.diagnostics import OutputDiagnostic
 from ._spelling import Names, Speller, Unwritable, is_identifier, quoted
 
 _ENDLESS = 2**63 - 1
+_LONGEST_NESTED = 200
 _BUILTINS = {
     "aten::Int": "int",
     "aten::Float": "float",
@@ -34,6 +35,8 @@ _UNPACKS = ("prim::TupleUnpack", "prim::ListUnpack")
 class Line(NamedTuple):
     text: str
     op: Operation | None = None
+    expression: str = ""
+    """If the line only computes a value for one use, what that use may hold in its place."""
 
 
 class Callee(NamedTuple):
@@ -52,6 +55,7 @@ class FunctionPrinter:
         self._indent = indent
         self._names = Names()
         self._variables: dict[SSAValue, str] = {}
+        """What stands for each value: a variable, or a literal."""
         self._op: Operation | None = None
         self._printers: dict[type, Callable[[Any], None]] = {
             ConstantOp: self._constant,
@@ -101,8 +105,8 @@ class FunctionPrinter:
         result = self._speller.type(declared or actual) if returned else "NoneType"
         self._line(f"def {name}({', '.join(formals)}) -> {result}:")
 
-    def _line(self, text: str) -> None:
-        self.lines.append(Line(f"{'  ' * self._indent}{text}\n", self._op))
+    def _line(self, text: str, expression: str = "") -> None:
+        self.lines.append(Line(f"{'  ' * self._indent}{text}\n", self._op, expression))
 
     def _define(self, value: SSAValue) -> str:
         variable = self._variables[value] = self._names.fresh(name_of(value))
@@ -111,15 +115,40 @@ class FunctionPrinter:
     def _uses(self, values: Sequence[SSAValue]) -> list[str]:
         return [self._variables[value] for value in values]
 
+    def _nested_uses(self, op: Operation) -> list[str]:
+        """The operands, with those that the last lines compute moved into this one.
+
+        For each variable that only one branch has, PyTorch's compiler scans the whole file.
+        """
+        uses = self._uses(op.operands)
+        here = _source_line(op)
+        for index, operand in reversed(list(enumerate(op.operands))):
+            _, last, expression = self.lines[-1]
+            if expression and last and last is operand.owner and _source_line(last) in ("", here):
+                uses[index] = self.lines.pop().expression
+        return uses
+
     def _assign(self, op: Operation, expression: str, unpacks: bool = False) -> None:
         targets = [self._define(result) for result in op.results]
         left = ", ".join(targets) + "," * (unpacks and len(targets) == 1)
-        self._line(f"{left} = {expression}" if targets else expression)
+        is_temporary = (
+            len(targets) == 1
+            and not unpacks
+            and len(expression) <= _LONGEST_NESTED
+            and op.results[0].has_one_use()
+            and not name_of(op.results[0]).strip("0123456789")
+            and not is_operator(op, "prim::isinstance")  # As a condition, it would change types.
+        )
+        self._line(f"{left} = {expression}" if targets else expression, expression * is_temporary)
 
     def _join(self, targets: Sequence[SSAValue], values: Sequence[SSAValue]) -> None:
-        for target, value in zip(targets, values):
-            declared = self._speller.type(target.type)
-            self._line(f"{self._variables[target]} : {declared} = {self._variables[value]}")
+        uses, outer = self._uses(values), self._op
+        last = self.lines[-1].op
+        if len(values) == 1 and last is values[0].owner and self.lines[-1].expression:
+            uses, self._op = [self.lines.pop().expression], last
+        for target, use in zip(targets, uses):
+            self._line(f"{self._variables[target]} : {self._speller.type(target.type)} = {use}")
+        self._op = outer
 
     def _return(self, values: Sequence[SSAValue]) -> None:
         uses = self._uses(values)
@@ -144,6 +173,7 @@ class FunctionPrinter:
     def _end_suite(self) -> None:
         if self.lines[-1].text.endswith(":\n"):
             self._line("pass")
+        self.lines[-1] = self.lines[-1]._replace(expression="")  # It must stay in its `with`.
         self._indent -= 1
 
     def _foreign(self, op: Operation) -> None:
@@ -157,7 +187,7 @@ class FunctionPrinter:
         text = self._speller.literal(op.value, result.type)
         if isinstance(result.type, types.OptionalType):
             text = f"annotate({self._speller.type(result.type)}, {text})"
-        if type(op.value) in (bool, int, float) or op.value is None:
+        if type(op.value) in (bool, int, float, str) or op.value is None:
             self._variables[result] = text  # The index of a tuple has to be a literal.
         else:
             self._assign(op, text)
@@ -179,14 +209,14 @@ class FunctionPrinter:
         callee = self._callees.get(op.callee_name)
         if callee is None:
             raise Unwritable(f"the module has no function {op.callee_name}")
-        uses = self._uses(op.operands)
+        uses = self._nested_uses(op)
         target = f"{uses.pop(0)}.{callee.name}" if callee.is_method and uses else callee.name
         self._assign(op, f"{target}({', '.join(uses)})")
 
     def _if(self, op: IfOp) -> None:
         for result in op.results:
             self._define(result)
-        for head, region in zip((f"if {self._variables[op.condition]}:", "else:"), op.regions):
+        for head, region in zip((f"if {self._nested_uses(op)[0]}:", "else:"), op.regions):
             self._line(head)
             self._indent += 1
             self._join(op.results, self._body(region.block))
@@ -251,6 +281,7 @@ class FunctionPrinter:
         elif kind in _UNPACKS:
             self._assign(op, uses[0], unpacks=True)
         else:
+            uses = self._nested_uses(op)
             self._assign(op, self._instruction(op, uses) or _application(op, uses))
 
     def _launch(self, op: OperatorOp) -> None:
@@ -297,6 +328,10 @@ class FunctionPrinter:
                 return f"{uses[0]}.{_member(op.attrs['name'])}({', '.join(uses[1:])})"
             case _:
                 return f"unchecked_cast({spell(result)}, {uses[0]})" if kind in _CASTS else ""
+
+
+def _source_line(op: Operation) -> str:
+    return origin_of(op).source.rpartition(":")[0]
 
 
 def _tested_types(op: OperatorOp) -> Sequence[Attribute]:

@@ -36,7 +36,7 @@ def _debug_info(lines: list[Line], tags: Iterator[int]) -> bytes:
     def number(text: str) -> int:
         return strings.setdefault(text, len(strings))
 
-    for text, op in lines:
+    for text, op, _ in lines:
         span: Any = (Container([], "List[int]"), 0, 0), 0, 0
         if position := op and _POSITION.fullmatch(origin_of(op).source):
             column = int(position[3])
