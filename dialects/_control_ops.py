@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Self, cast
 
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
@@ -182,6 +183,11 @@ class FuncOp(NNOperation):
         syntax.print_attributes(printer, self)
 
 
+@lru_cache(maxsize=1 << 14)
+def _symbol(name: str) -> SymbolRefAttr:
+    return SymbolRefAttr(text_attr(name))
+
+
 @irdl_op_definition
 class CallOp(EffectfulOperation):
     """Calls a function of the module. The entries are the attributes of an ONNX call.
@@ -206,7 +212,7 @@ class CallOp(EffectfulOperation):
         attrs: Mapping[str, Any] = NO_ENTRIES,
         location: Location = None,
     ):
-        properties: dict[str, Attribute] = {"callee": SymbolRefAttr(text_attr(callee))}
+        properties: dict[str, Attribute] = {"callee": _symbol(callee)}
         if attrs:
             properties["entries"] = literal(dict(attrs))
         self.fill(operands, result_types, properties, location)
@@ -307,6 +313,10 @@ class IfOp(EffectfulOperation):
         return Effect.PURE
 
     def verify_(self) -> None:
+        self.verify_flow()
+
+    def verify_flow(self) -> None:
+        """What `verify_` checks beyond IRDL's constraints, which cost several times as much."""
         _verify_condition(self.condition)
         for which, region in zip(("then", "else"), self.regions):
             if region.block.args:
@@ -378,6 +388,10 @@ class LoopOp(EffectfulOperation):
         return Effect.PURE
 
     def verify_(self) -> None:
+        self.verify_flow()
+
+    def verify_flow(self) -> None:
+        """What `verify_` checks beyond IRDL's constraints, which cost several times as much."""
         yielded = _yielded(self.body)
         if len(self.block.args) < 2 or not yielded:
             raise VerifyException("a loop body takes an index and a condition, and yields one")

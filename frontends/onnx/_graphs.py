@@ -329,7 +329,7 @@ class BodyReader:
             op = LoopOp(operands[0], operands[1], operands[2:], result_types, body.block, origin)
         else:
             return None
-        op.verify_()
+        op.verify_flow()
         return op
 
 

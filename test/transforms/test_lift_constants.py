@@ -60,3 +60,32 @@ def test_large_constants_are_compared_to_their_last_bit(tmp_path):
     onnx.save(make.make_model(graph), tmp_path / "m.onnx")
     (total,) = rewrite(tmp_path / "m.onnx", "lift-constants").graph.node
     assert total.input == ["a", "b", "a"]
+
+
+def test_torchscript_gives_the_same_results():
+    pytest.importorskip("torch")
+    from support import torchscript
+    from xdsl_nn.frontends.torchscript._reader import read_text
+    from xdsl_nn.targets.torchscript._writer import write_text
+
+    before = """graph(%n : int):
+  %go : bool = prim::Constant[value=1]()
+  %sizes : int[] = prim::Constant[value=[1, 2]]()
+  %start : int = prim::Constant[value=0]()
+  %grown : int[] = prim::Constant[value=[1, 2]]()
+  %total : int = prim::Loop(%n, %go, %start)
+    block0(%i : int, %sum : int):
+      %zero : int = prim::Constant[value=0]()
+      %again : int[] = prim::Constant[value=[1, 2]]()
+      %longer : int[] = aten::append(%grown, %zero)
+      %count : int = aten::len(%again)
+      %next : int = aten::add(%sum, %count)
+      -> (%go, %next)
+  %short : int = aten::len(%sizes)
+  %long : int = aten::len(%grown)
+  %out : (int, int, int) = prim::TupleConstruct(%total, %short, %long)
+  return (%out)
+"""
+    after = write_text(apply(read_text(before, "graph"), "lift-constants"))
+    assert after.count("prim::Constant") == 4
+    assert torchscript.execute(after, [3]) == torchscript.execute(before, [3]) == (6, 2, 5)
