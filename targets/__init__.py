@@ -10,8 +10,9 @@ __all__ = ["save"]
 def save(module: ModuleOp, path: str | os.PathLike[str]) -> None:
     """Write a module in the format that the extension of `path` names.
 
-    The extensions are `.torchscript`, `.pt`, `.onnx`, `.onnxtxt`, `.textproto` and `.mlir`. An
-    existing file is replaced only by a complete result. A failure raises `OutputDiagnostic`.
+    The extensions are `.torchscript`, `.pt`, `.onnx`, `.onnxtxt`, `.textproto`, `.mlir`, `.dot` and
+    `.svg`. An existing file is replaced only by a complete result. A failure raises
+    `OutputDiagnostic`.
     """
     from ._saving import format_for, write_as
 

@@ -9,10 +9,11 @@ from xdsl.dialects.builtin import ModuleOp
 from ..dialects.diagnostics import OutputDiagnostic
 from ._files import write_text_file
 
-FORMATS = ("torchscript", "pt", "onnx", "onnxtxt", "textproto", "mlir")
+FORMATS = ("torchscript", "pt", "onnx", "onnxtxt", "textproto", "mlir", "dot", "svg")
 _OTHER_EXTENSIONS = {
     "pth": "pt",
     "jit": "pt",
+    "gv": "dot",
     "onnxtext": "onnxtxt",
     **dict.fromkeys(("txtpb", "pbtxt", "prototxt"), "textproto"),
 }
@@ -43,6 +44,11 @@ def write_as(format: str, module: ModuleOp, path: str | os.PathLike[str]) -> Non
         from .pt._writer import write_saved
 
         write_saved(module, Path(path))
+    elif format in ("dot", "svg"):
+        from .dot._drawing import draw
+        from .dot._graphviz import dot_text, svg_text
+
+        write_text_file(path, (dot_text if format == "dot" else svg_text)(draw(module)))
     else:
         from .onnx._writer import write_model
 

@@ -62,6 +62,8 @@ class NNOpt(xDSLOptMain):
         implied = self.output and isinstance(self.args.target, _NotGiven)
         implied = implied and saving.named_format(self.output or "")
         self.target_spec = parse_spec(implied or self.args.target)
+        if self.target_spec.name == "dot" and saving.named_format(self.output or "") == "svg":
+            self.target_spec = ArgSpec("svg", self.target_spec.parameters)
         self.target: Target = configure(
             "target", self.target_spec, cast(Any, self.available_targets)
         )

@@ -52,5 +52,8 @@ UNIVERSE = Universe(
         "onnx": _lazy("targets.onnx", "OnnxTarget"),
         "onnxtxt": _lazy("targets.onnx", "OnnxTextTarget"),
         "textproto": _lazy("targets.onnx", "TextProtoTarget"),
+        "torch-mlir": _lazy("targets.torch_mlir", "TorchMlirTarget"),
+        "dot": _lazy("targets.dot", "DotTarget"),
+        "svg": _lazy("targets.dot", "SvgTarget"),
     },
 )

@@ -1,0 +1,77 @@
+"""What a picture holds: nodes in nested boxes, and edges."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from ...dialects.diagnostics import OutputDiagnostic
+
+
+@dataclass(eq=False)
+class Node:
+    lines: list[str]
+    marks: list[str]
+    """Names of styles. A later one overrides an earlier one."""
+
+
+@dataclass(eq=False)
+class Box:
+    title: str
+    mark: str
+    items: list[Node | Box] = field(default_factory=list["Node | Box"])
+
+
+class Edge(NamedTuple):
+    source: Node
+    target: Node
+    marks: tuple[str, ...] = ()
+    label: str = ""
+
+
+class Picture:
+    def __init__(self) -> None:
+        self.root = Box("", "")
+        self.edges: list[Edge] = []
+        self.named: dict[str, list[Node]] = {}
+        """The nodes that show each value, by the value's name."""
+
+    def crop(self, name: str, radius: int) -> None:
+        """Keep the nodes that are at most `radius` edges from the value called `name`."""
+        centres = self._find(name)
+        neighbours: dict[Node, list[Node]] = {}
+        for source, target, _, _ in self.edges:
+            neighbours.setdefault(source, []).append(target)
+            neighbours.setdefault(target, []).append(source)
+        kept, rim = set(centres), set(centres)
+        while radius and rim:
+            rim = {other for node in rim for other in neighbours.get(node, ())} - kept
+            kept |= rim
+            radius -= 1
+        for node in rim:
+            if hidden := set(neighbours.get(node, ())) - kept:
+                node.lines.append(f"({len(hidden)} more not drawn)")
+        for node in centres:
+            node.marks.append("centre")
+        self.edges = [edge for edge in self.edges if edge.source in kept and edge.target in kept]
+        _prune(self.root, kept)
+
+    def _find(self, name: str) -> list[Node]:
+        """TorchScript's numeric suffixes may be left out."""
+        if name in self.named:
+            return self.named[name]
+        stems = ((known.rpartition("."), nodes) for known, nodes in self.named.items())
+        found = [
+            n for (stem, _, end), nodes in stems if stem == name and end.isdigit() for n in nodes
+        ]
+        if not found:
+            close = get_close_matches(name, self.named, n=1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise OutputDiagnostic(f"cannot draw around {name!r}: no value has that name{hint}")
+        return found
+
+
+def _prune(box: Box, kept: set[Node]) -> bool:
+    box.items = [i for i in box.items if (_prune(i, kept) if isinstance(i, Box) else i in kept)]
+    return bool(box.items)

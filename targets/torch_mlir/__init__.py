@@ -1,0 +1,24 @@
+"""ONNX graphs as the MLIR that torch-mlir and IREE take."""
+
+from dataclasses import dataclass
+from typing import IO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.target import Target
+
+from ...dialects._ir import paused_gc
+from ._writer import module_parts
+
+__all__ = ["TorchMlirTarget"]
+
+
+@dataclass(frozen=True)
+class TorchMlirTarget(Target):
+    """Prints `torch.operator "onnx.*"` ops on `!torch.vtensor`, as torch-mlir's importer does."""
+
+    name = "torch-mlir"
+
+    @paused_gc()
+    def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
+        output.writelines(module_parts(module))
