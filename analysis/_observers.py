@@ -38,6 +38,11 @@ def is_opaque(op: Operation) -> bool:
     return type(op) is CallOp or (type(op) is OperatorOp and op.opset is None and not op.schema)
 
 
+def switches_mode(op: Operation) -> bool:
+    """Whether `op` may turn gradients or autocasting on or off for the ops after it."""
+    return type(op) is OperatorOp and op.kind in ("prim::Enter", "aten::set_grad_enabled")
+
+
 def _closure(seeds: Iterable[SSAValue], aliases_only: bool) -> set[SSAValue]:
     found: set[SSAValue] = set()
     pending = list(seeds)

@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
 
 from ._literals import literal
 from ._state import decode, encode, module_literal
+from ._torch_types import parse_torch_type
 from .diagnostics import InputDiagnostic
 
 CODE = "nn.code"
@@ -43,6 +45,11 @@ class SavedCode:
             return SavedCode(**(stored | {"constants": decode(stored["constants"])}))
         except (KeyError, TypeError):
             raise InputDiagnostic(f"the module attribute {CODE} is malformed") from None
+
+    def attribute_type(self, class_name: str, name: str) -> Attribute | None:
+        pattern = rf'^  (?:{re.escape(name)} :|__annotations__\["{re.escape(name)}"\] =) (.+)$'
+        declared = re.search(pattern, self.classes.get(class_name, ""), re.MULTILINE)
+        return parse_torch_type(declared[1]) if declared else None
 
     def drop_unused_constants(self) -> None:
         methods = [text for texts in self.methods.values() for text in texts.values()]

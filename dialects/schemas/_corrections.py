@@ -84,7 +84,7 @@ SEE_LAYOUT = _aten("""
     stride sym_stride storage_offset sym_storage_offset is_contiguous sym_is_contiguous is_set_to
     is_non_overlapping_and_dense is_strides_like_format _debug_has_internal_overlap
     as_strided as_strided_ as_strided_copy as_strided_scatter _reshape_alias _reshape_alias_copy
-    slice_inverse resize resize_ resize_as resize_as_ set_ view_as_complex view_as_complex_copy
+    slice_inverse resize resize_ resize_as resize_as_ view_as_complex view_as_complex_copy
     _unsafe_view
 """)
 """Their results depend on strides, or they fail on some."""

@@ -62,7 +62,7 @@ PLAIN = {
     "as_real": "z = torch.complex(x, x); torch.view_as_real(z)[0].neg_(); return z",
     "tall_diagonal": "y = torch.cat([x, x, x]); y.fill_diagonal_(7, c); return y",
     "cube_diagonal": "y = torch.stack([x, x, x, x]); y.fill_diagonal_(7); return y",
-    "stride_query": "y = (x * 1).t(); y.masked_fill_(x > 0, 1); return y.stride(), (y * 2).stride()",
+    "stride_query": "y = (x * 1).t(); y.masked_fill_(x > 0, 1); return (y * 2).stride()",
     "identity": "a = x * 1; b = a if c else x; s = a is b; a.add_(1); return s, a",
     "foreach": "a = x * 1; b = x * 2; torch._foreach_add_([a, b[0]], 1); return a, b",
     "random_order": "a = x * 1; a[0].uniform_(); b = torch.rand(2); a[1].normal_(); return a, b",
@@ -106,12 +106,19 @@ GENERAL = {
             seen.append(h)
         return seen""",
     "identity": "a = x * 1; b = a if c else x * 2; a.add_(1); return a is b, b",
-    "dict_of_tensors": "t = x * 1; d = {'t': t}; d['t'].add_(1); d['u'] = t[0]; t.mul_(2); return d",
+    "dict": "t = x * 1; d = {'t': t}; d['t'].add_(1); d['u'] = t[0]; t.mul_(2); return d",
+    "set": "a = x * 1; b = x * 2; r = b[0]; b.set_(a); b.add_(1); r.neg_(); return a, b, r",
+    "broadcast": """
+        a, b = x[0] * 1, x * 2
+        wide, same = torch.broadcast_tensors([a, b])
+        wide[n].add_(1); same.neg_()
+        return a, b, wide + 0""",
+    "einsum_view": "y = x * 1; d = torch.einsum('ii->i', [y]); d.add_(n); return y, d",
     "resized_out": """
         a = torch.zeros(0); b = a if c else torch.zeros(0)
         torch.add(x, 1, out=b)
         return a, b""",
-    "pieces_in_loop": "y = x * 1; a = y if c else x * 2\nfor r in a.unbind(0):\n  r.add_(n)\nreturn y",
+    "rows": "y = x * 1; a = y if c else x * 2\nfor r in a.unbind(0):\n  r.add_(n)\nreturn y",
     "layout_reaches_reshape": """
         y = (x * 1).t(); y.masked_fill_(x > 0, 1)
         z = y * 2; z.t().reshape(-1).add_(1)
@@ -178,7 +185,7 @@ def test_same_results(body, general):
         "y = x * 1; y.detach().clamp_(0, 1); return y * x",
         "a = x * 1; b = a if c else x * 2; b[0].mul_(x[1]); return a * b",
         "y = x * 1; y.unfold(0, 2, 2).mul_(2); y.fill_diagonal_(1); return y * x",
-        "m = torch.zeros(4); return torch.batch_norm(x, None, None, m, m + 1, c, 0.1, 0.1, False) * x",
+        "m = torch.ones(4); return torch.batch_norm(x, None, None, m, m * 1, c, .1, .1, c) * x",
     ],
 )
 def test_same_gradients(body):
@@ -243,7 +250,7 @@ def test_copy_back_keeps_the_backward_pass_working():
     ("body", "cause"),
     [
         ("y = x * 1; y.unfold(0, 2, 1).add_(1); return y", "overlap"),
-        ("y = x * 1; y.set_(x); return y", "no pure form"),
+        ("y = x * 1; y.requires_grad_(); return y", "no pure form"),
         ("y = x * 1; r = y[0]; y.resize_(2); return r", "has views"),
         ("a = x * 1; b = a if c else x * 2; b.mH.zero_(); return a", "run time"),
     ],

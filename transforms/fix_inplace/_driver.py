@@ -103,7 +103,7 @@ class _Driver:
         reads = (value for value in groups.tracked if type(value.owner) is nn.GetAttrOp)
         if any(reads) or any(type(op) is nn.SetAttrOp for op in aliases.writers):
             self._backup.save(function)
-            slots = promote_state(function, self._shared(function), aliases)
+            slots = promote_state(self._module, function, self._shared(function), aliases)
             groups = Groups(Aliases(function, self._calls.is_pure))
         plan = decide(function, groups, self._options, slots) if groups.tracked else None
         self._state.note(groups.aliases, slots, plan)

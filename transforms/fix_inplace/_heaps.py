@@ -84,7 +84,8 @@ class TensorHeap(_Heap):
         known = self._builder.current.get(handle)
         return known or (self._get(self._owners, handle), self._get(self._positions, handle))
 
-    def move(self, handle: SSAValue, positions: SSAValue) -> None:
+    def move(self, handle: SSAValue, owner: SSAValue, positions: SSAValue) -> None:
+        self._put(self._owners, handle, owner)
         self._put(self._positions, handle, positions)
 
     def read(self, handle: SSAValue) -> SSAValue:
@@ -97,19 +98,15 @@ class TensorHeap(_Heap):
         self._put(self._storages, owner, storage)
 
     def rebind(self, handle: SSAValue, tensor: SSAValue) -> None:
-        owner, positions = self._new_storage(tensor)
-        self._put(self._owners, handle, owner)
-        self.move(handle, positions)
+        self.move(handle, *self._new_storage(tensor))
 
-    def view_or_copy(
-        self, op: nn.OperatorOp, handle: SSAValue, others: Sequence[SSAValue]
+    def follow(
+        self, op: nn.OperatorOp, handle: SSAValue, operands: Sequence[SSAValue], result: SSAValue
     ) -> SSAValue | None:
-        """Run an operator that copies only sometimes. None if there is no telling what it did."""
+        """The handle of what `op` made of `handle`; None if there is no telling if it copied."""
         builder = self._builder
         owner, positions = self.locate(handle)
         storage = self._get(self._storages, owner)
-        operands = [self._layouts.gather(storage, positions), *others]
-        (result,) = builder.copy_of(op, operands, op.result_types)
         verdict = self._layouts.judge(op, operands, result, storage, positions)
         if verdict is None:
             return None

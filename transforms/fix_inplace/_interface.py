@@ -9,6 +9,7 @@ from typing import Any, cast
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis._alias_classes import ITEM, AliasClass
+from ...analysis._observers import switches_mode
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._ir import erase, replace_uses
@@ -141,8 +142,7 @@ class Interface:
     @cached_property
     def _unseen_by_autograd(self) -> Collection[Group]:
         groups = self._plan.groups
-        switches = ("prim::Enter", "aten::set_grad_enabled")
-        if any(nn.is_operator(op, *switches) for op in groups.aliases.ops):
+        if any(map(switches_mode, groups.aliases.ops)):
             return set(groups.tracked.values())
         return {c for value, c in groups.tracked.items() if nn.is_operator(value.owner, *DETACHING)}
 

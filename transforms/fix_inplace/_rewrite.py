@@ -13,16 +13,16 @@ from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._ir import erase, ops_of, replace_uses, set_arguments
 from ...dialects.schemas._schema import TYPE_VARIABLES, Pattern, Schema
-from . import _views as views
-from ._builder import INTS, REFS, Builder
-from ._containers import changed, item_at, mapped
-from ._facts import reinterprets
+from ._builder import Builder
+from ._containers import changed, item_at
+from ._handle_ops import HandleOps
 from ._interface import Interface
-from ._layouts import permuting_ops
 from ._memory import Memory
 from ._plan import Action, Plan
 from ._refs import Bundle, Place, Storage, View
 from ._twins import pure_form
+
+_KEEP_THE_OP = (Action.READ, Action.VIEW, Action.BUNDLE, Action.CONTROL)
 
 
 def _is_item(pattern: Pattern) -> bool:
@@ -46,9 +46,9 @@ class Rewrite:
         self._interface = Interface(self._builder, self._memory, plan)
         self._removed: list[Operation] = []
         self._reordered: list[tuple[nn.LoopOp, list[SSAValue]]] = []
-        self._permuting = {} if plan.options.strides else permuting_ops(plan)
         self._taken: list[Operation] = []
         """Views and bundles, which may turn out to be unused."""
+        handles = HandleOps(self._builder, self._memory, plan)
         self._handlers: dict[Action, Callable[[Any], None]] = {
             Action.READ: self._read,
             Action.DROP: self._drop,
@@ -60,10 +60,10 @@ class Rewrite:
             Action.CHANGE: self._change,
             Action.MOVE: self._move,
             Action.CONTROL: self._control,
-            Action.HANDLE_VIEW: self._handle_view,
-            Action.HANDLE_MAYBE: self._handle_maybe,
-            Action.HANDLE_RESHAPE: self._handle_reshape,
-            Action.HANDLE_IDENTITY: self._handle_identity,
+            Action.HANDLE_VIEW: handles.view,
+            Action.HANDLE_MAYBE: handles.view_or_copy,
+            Action.HANDLE_RESHAPE: handles.reshape,
+            Action.HANDLE_IDENTITY: handles.identity,
         }
 
     def run(self) -> None:
@@ -89,6 +89,8 @@ class Rewrite:
             if (action := actions.get(op)) is not None:
                 builder.before(op)
                 self._handlers[action](op)
+                if action not in _KEEP_THE_OP:
+                    self._removed.append(op)
         builder.before(ops[-1])
 
     def _refresh(self, op: Operation) -> list[SSAValue]:
@@ -107,7 +109,6 @@ class Rewrite:
                 self._interface.protect(result)
 
     def _drop(self, op: Operation) -> None:
-        self._removed.append(op)
         for result, member in zip(op.results, self._plan.forwarded.get(op, ())):
             if member not in self._plan.refs:
                 self._memory.define_new(result, self._memory.read(member))
@@ -132,7 +133,6 @@ class Rewrite:
         builder, memory, schema = self._builder, self._memory, cast(Schema, op.schema)
         targets, written = list(op.operands), op.written
         operands = [memory.read(operand) for operand in targets]
-        self._removed.append(op)
         place = memory.refs.get(targets[0])
         if (
             schema.kind == "aten::copy_"
@@ -164,19 +164,12 @@ class Rewrite:
         view = self._plan.renames[op]
         view.operands = [self._memory.read(operand) for operand in op.operands[1:]]
         self._memory.refs.renamed[view.parent] = view
-        self._removed.append(op)
-
-    def _reshaped(self, op: nn.OperatorOp, tensor: SSAValue, type: Attribute) -> SSAValue:
-        others = [self._memory.read(operand) for operand in op.operands[1:]]
-        self._removed.append(op)
-        self._builder.origin = nn.origin_of(op)
-        (value,) = pure_form(self._builder, op, [tensor, *others], [type]).written
-        self._builder.before(op)
-        return value
 
     def _replace(self, op: nn.OperatorOp) -> None:
-        storage = cast(Storage, self._memory.refs.get(op.operands[0]))
-        self._builder.set(storage, self._reshaped(op, self._memory.at(storage), op.results[0].type))
+        operands = [self._memory.read(operand) for operand in op.operands]
+        self._builder.origin = nn.origin_of(op)
+        (value,) = pure_form(self._builder, op, operands, op.result_types).written
+        self._builder.set(self._memory.refs.get(op.operands[0]), value)
 
     def _container_operands(self, op: nn.OperatorOp, schema: Schema) -> list[SSAValue]:
         """Containers with their items packed, and packed items."""
@@ -211,7 +204,6 @@ class Rewrite:
             self._builder.set(place.storage, new)
         if item is not None:
             memory.define(op.results[0], item)
-        self._removed.append(op)
 
     def _move(self, op: nn.OperatorOp) -> None:
         memory, heaps, schema = self._memory, self._memory.heaps, cast(Schema, op.schema)
@@ -238,86 +230,6 @@ class Rewrite:
         self._builder.before(op)
         for result, value, found in zip(op.results, moved, classes):
             memory.define(result, heaps.own(value, found) if is_new and found else value)
-        self._removed.append(op)
-
-    def _handle_view(self, op: nn.OperatorOp) -> None:
-        builder, memory, group = self._builder, self._memory, self._tracked[op.operands[0]]
-        self._require_expressible(op)
-        heap = memory.heaps.tensors(group)
-        owner, positions = heap.locate(memory.handle(op.operands[0]))
-        operands = [positions, *(memory.read(operand) for operand in op.operands[1:])]
-        pieces = isinstance(op.results[0].type, types.ListType)
-        viewed = builder.copy_of(op, operands, [REFS if pieces else nn.REF] * len(op.results))
-        for result, value in zip(op.results, viewed):
-            if pieces:
-                value = mapped(
-                    builder, value, INTS, lambda p: heap.add_view(owner, p), heap.variables
-                )
-            packed = (
-                memory.heaps.own(value, self._tracked[result])
-                if pieces
-                else heap.add_view(owner, value)
-            )
-            memory.define(result, packed)
-        self._removed.append(op)
-
-    def _require_expressible(self, op: nn.OperatorOp) -> None:
-        heaps, group = self._memory.heaps, self._tracked[op.operands[0]]
-        if reinterprets(op) or op.kind in views.CONJUGATING:
-            raise heaps.refusal(group, f"cannot follow {op.kind} of a tensor chosen at run time")
-        if not self._plan.options.strides and cast(Schema, op.schema).sees_layout:
-            raise heaps.refusal(group, f"{op.kind} of a written tensor needs strides")
-
-    def _handle_maybe(self, op: nn.OperatorOp) -> None:
-        memory, group = self._memory, self._tracked[op.operands[0]]
-        self._require_expressible(op)
-        if not self._plan.options.strides and op.kind in views.LAYOUT_DECIDES:
-            self._require_contiguous_storages(op)
-        others = [memory.read(operand) for operand in op.operands[1:]]
-        handle = memory.heaps.tensors(group).view_or_copy(op, memory.handle(op.operands[0]), others)
-        if handle is None:
-            raise memory.heaps.refusal(
-                group, f"without strides, whether {op.kind} copies is unknown"
-            )
-        memory.define(op.results[0], handle)
-        self._removed.append(op)
-
-    def _require_contiguous_storages(self, op: nn.OperatorOp) -> None:
-        group = self._tracked[op.operands[0]]
-        if group not in self._permuting:
-            return
-        error = self._memory.heaps.refusal(group, f"whether {op.kind} copies depends on strides")
-        error.notes.append(("the layout is decided here", nn.origin_of(self._permuting[group])))
-        raise error
-
-    def _handle_reshape(self, op: nn.OperatorOp) -> None:
-        self._require_expressible(op)
-        heap, handle = (
-            self._memory.heaps.tensors(self._tracked[op.operands[0]]),
-            self._memory.handle(op.operands[0]),
-        )
-        heap.move(handle, self._reshaped(op, heap.locate(handle)[1], nn.REF))
-
-    def _handle_identity(self, op: nn.OperatorOp) -> None:
-        builder = self._builder
-        handles = [self._memory.handle(operand) for operand in op.operands]
-        if nn.NONE in op.operand_types:
-            op.operands = handles
-            return
-
-        def number(handle: SSAValue) -> SSAValue:
-            if not isinstance(handle.type, types.OptionalType):
-                return handle
-            return builder.branch(
-                builder.test("aten::__isnot__", handle, None),
-                [nn.INT],
-                lambda: [builder.op("prim::unchecked_cast", handle, type=nn.INT)],
-                lambda: [-1],
-            )[0]
-
-        kind = "aten::eq" if op.kind == "aten::__is__" else "aten::ne"
-        self._memory.define(op.results[0], builder.test(kind, *map(number, handles)))
-        self._removed.append(op)
 
     def _is_passed(self, value: SSAValue) -> bool:
         """Whether a result or argument stays: if it is always one known object, it goes."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, cast
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ...analysis._alias_classes import AliasClass
@@ -13,6 +14,7 @@ from ...analysis._dominance import describe
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._ir import erase, ops_of, replace_uses
+from ...dialects._saved_code import SavedCode
 from ...dialects._state import AttributePath
 from ...dialects.diagnostics import PassDiagnostic
 from ._builder import Builder, Variable
@@ -58,10 +60,14 @@ def _is_handed_on(created: SSAValue) -> bool:
     return any(use.index or not _is_access(use.operation) for use in created.uses)
 
 
-def _attribute_type(accesses: Sequence[Access]) -> Attribute:
+def _attribute_type(accesses: Sequence[Access], module: ModuleOp) -> Attribute:
     """Graph text declares no attributes: one that is never read shows only what is stored in it."""
     read = [op.result.type for op in accesses if type(op) is nn.GetAttrOp]
     stored = [op.value.type for op in accesses if type(op) is nn.SetAttrOp]
+    holder = accesses[0].object.type
+    if not read and isinstance(holder, types.ObjectType):
+        declared = SavedCode.of(module).attribute_type(holder.labels[0], accesses[0].attribute_name)
+        read = [declared] if declared else []
     given = read or stored
     widest = next((t for t in given if isinstance(t, types.OptionalType)), None)
     found = widest or next((t for t in given if t != nn.NONE), nn.NONE)
@@ -176,7 +182,6 @@ class _Promotion:
         self._replaced: dict[SSAValue, SSAValue] = {}
         self._placeholders: list[Operation] = []
         for slot in slots:
-            slot.type = _attribute_type(slot.accesses)
             if _is_created(slot.path.root):
                 self._created.setdefault(slot.path.root.owner, []).append(slot)
             for op in slot.accesses:
@@ -269,6 +274,7 @@ def _erase_unused(candidates: Sequence[object]) -> None:
 
 
 def promote_state(
+    module: ModuleOp,
     function: Operation,
     shared: Iterable[Sequence[AttributePath]] = (),
     aliases: Aliases | None = None,
@@ -282,6 +288,7 @@ def promote_state(
     slots = _find_slots(function, aliases or Aliases(function), shared)
     if slots:
         for slot in slots:
+            slot.type = _attribute_type(slot.accesses, module)
             if not slot.is_set:
                 slot.path = path_of(slot.accesses[0])
                 slot.name = slot.path.names[-1]

@@ -36,7 +36,7 @@ from ._views import CASTS, OVERLAPPING, overlaps_for_sure
 _IS = aten("__is__ __isnot__")
 _LOOK_AT_NO_ITEM = aten("len keys __contains__")
 _IGNORE_OLD_VALUES = aten("fill_ zero_ masked_fill_ index_fill_ index_put_")
-_CHANGE_LAYOUT = RESHAPING | RESIZING | aten("requires_grad_")
+_CHANGE_LAYOUT = RESHAPING | RESIZING | aten("requires_grad_ set_")
 _SAFE_CHANGES = aten("append extend add_ insert _set_item clear reverse")
 
 
@@ -266,9 +266,9 @@ class Trace:
 
     def _maybe_view(self, op: nn.OperatorOp, sources: Sequence[SSAValue]) -> Action:
         plan, source = self._plan, self.refs.get(sources[0])
-        single = len(sources) == len(op.results) == 1 and is_tensor(sources[0].type)
+        single = len(sources) == len(op.results) == 1
         sharing = Sharing.UNDECIDED
-        if single and sources[0] is op.operands[0]:
+        if single and sources[0] is op.operands[0] and is_tensor(sources[0].type):
             sharing = plan.facts.settle(op, self._layouts_change, not plan.options.strides)
         if sharing is Sharing.SAME:
             plan.refs[op.results[0]] = cast(Ref, source)
@@ -285,7 +285,7 @@ class Trace:
             self._define(result, op.parent, places, op.kind == "aten::contiguous")
         if not any(map(plan.involves_general, op.results)):
             return Action.READ
-        if not single:
+        if not single or isinstance(sources[0].type, types.OptionalType | types.OpaqueType):
             raise self._refusal(op, f"cannot tell whether {op.kind} copies here")
         return Action.HANDLE_MAYBE
 
@@ -369,7 +369,9 @@ class Trace:
                 "aten::real",
                 "aten::conj",
             )
-            if op.kind == "aten::as_strided_" or through_cast:
+            if op.kind == "aten::set_":
+                storage.sources = [*storage.sources, *self._places(op.operands[1:])]
+            if op.kind in ("aten::as_strided_", "aten::set_") or through_cast:
                 self.make_general(storage.found, op)
             if storage.found in self._plan.general:
                 return Action.HANDLE_RESHAPE

@@ -163,6 +163,8 @@ def has_pure_form(op: nn.OperatorOp) -> bool:
     schema = cast(Schema, op.schema)
     if op.kind == "aten::requires_grad_":
         return nn.constant_of(op.operands[1]) is False
+    if op.kind == "aten::set_":
+        return schema.overload == "source_Tensor"
     return op.kind in _BY_HAND or schema.writes_statistics or find_twin(schema) is not None
 
 

@@ -6,7 +6,13 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis._alias_classes import reachable
 from ...analysis._aliases import Aliases
-from ...analysis._observers import computed_from, identity_queries, layout_queries, opaque_operands
+from ...analysis._observers import (
+    computed_from,
+    identity_queries,
+    layout_queries,
+    opaque_operands,
+    switches_mode,
+)
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._ir import retype
@@ -21,6 +27,8 @@ _RESHAPE_OF = {
 def type_values(function: Operation) -> None:
     aliases = Aliases(function)
     ops = aliases.ops
+    if any(map(switches_mode, ops)):
+        return  # Equal ops on either side of `no_grad` or `autocast` must not be merged.
     laid_out = computed_from([*layout_queries(ops), *opaque_operands(ops)])
     pinned = set(reachable(map(aliases.class_of, (*identity_queries(ops), *laid_out))))
     # The item types of containers stay as they are, and so do the items.

@@ -22,7 +22,7 @@ from ._flags import settle_flags
 from ._forks import close_forks, open_forks
 from ._slots import Slot, find_slots, require_separate_at_first, require_separate_at_last
 from ._values import Materializer, as_literal, identity
-from ._writes import protect_inputs
+from ._writes import drop_idle_write_backs, protect_inputs
 
 _MOST_LISTED = 8
 
@@ -38,7 +38,7 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     Attributes(function, root).require_plain_stores()
     set_types: dict[Hashable, Attribute] = {
         slot.path.names: slot.type
-        for slot in promote_state(function)
+        for slot in promote_state(module, function)
         if slot.path.root is function.block.args[0]
     }
     attributes = Attributes(function, root)
@@ -48,9 +48,13 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
         slots.sort(key=lambda slot: order.get(slot.place.path, len(order)))
 
     own = len(function.block.args)
-    finals = _pass_as_arguments(function, attributes, slots)
+    _pass_as_arguments(function, attributes, slots)
     _require_object_unused(function)
+    drop_idle_write_backs(function)
     aliases = Aliases(function)
+    end = function.return_op
+    count = len(end.operands) - len(slots)
+    finals = dict(zip(slots, end.operands[count:]))
     for slot, argument in zip(slots, function.block.args[own:]):
         slot.is_written = aliases.is_written(argument)
     _require_values(slots)
@@ -58,8 +62,8 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     require_separate_at_last(finals, aliases)
 
     state = [slot for slot in slots if slot.is_state]
-    function.info = _interface(function, own, state)
-    function.return_op.operands = [*function.return_op.operands, *(finals[slot] for slot in state)]
+    function.info = _interface(function, own, count, state)
+    end.operands = [*end.operands[:count], *(finals[slot] for slot in state)]
     _embed_constants(function, own, slots, root)
     close_forks(function)
     arguments = function.block.args[own - 1 :]
@@ -74,25 +78,20 @@ def _erase_unused_data(function: FuncOp) -> None:
             erase(op)
 
 
-def _pass_as_arguments(
-    function: FuncOp, attributes: Attributes, slots: Sequence[Slot]
-) -> dict[Slot, SSAValue]:
-    """Give each slot an argument in place of its accesses; return the value that it ends with."""
+def _pass_as_arguments(function: FuncOp, attributes: Attributes, slots: Sequence[Slot]) -> None:
+    """Give each slot an argument in place of its reads, and a result: the value it ends with."""
     own = function.block.args
     added = set_arguments(function.body, [*own, *(slot.type for slot in slots)]).args[len(own) :]
     for slot, argument in zip(slots, added):
         argument.location = origin_of(slot.first_access).named(slot.place.name).location
     replace_uses({read: value for slot, value in zip(slots, added) for read in slot.reads})
-    finals = {
-        slot: slot.first_access.operands[1] if slot.is_set else argument
-        for slot, argument in zip(slots, added)
-    }
+    finals = [s.first_access.operands[1] if s.is_set else value for s, value in zip(slots, added)]
+    function.return_op.operands = [*function.return_op.operands, *finals]
     for op in (*attributes.reads, *attributes.stores):
         erase(op)
     for value in reversed(attributes.objects):
         if isinstance(value.owner, Operation) and not value.uses:
             erase(value.owner)
-    return finals
 
 
 def _require_object_unused(function: FuncOp) -> None:
@@ -158,7 +157,7 @@ def _is_idle_cast(op: Operation) -> bool:
     )
 
 
-def _interface(function: FuncOp, own: int, state: Sequence[Slot]) -> Mapping[str, Any]:
+def _interface(function: FuncOp, own: int, count: int, state: Sequence[Slot]) -> Mapping[str, Any]:
     """State is named by its path, so an argument or result of the same name gives way."""
     info = dict(function.info)
     given = info.get("inputs") or [_source_name(arg) for arg in function.block.args[:own]]
@@ -172,7 +171,6 @@ def _interface(function: FuncOp, own: int, state: Sequence[Slot]) -> Mapping[str
         return name
 
     inputs = [unique(name) for name in given[1:]]
-    count = len(function.return_op.operands)
     outputs = ["output"] if count == 1 else [f"output_{index}" for index in range(count)]
     defaults = info.get("defaults", {})
     entries: dict[str, Any] = {

@@ -1,0 +1,74 @@
+"""Runs commands in turn, several times over, and takes medians."""
+
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+SLOW_SECONDS = 8.0
+"""A command that takes longer is run only once."""
+
+# A child inherits the peak memory of the process that forks it, so a small one does the forking.
+_LAUNCHER = """
+import json, resource, subprocess, sys, time
+start = time.perf_counter()
+done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, text=True)
+wall, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+print(json.dumps([wall, usage.ru_utime + usage.ru_stime, peak, done.stdout[-2000:]]))
+sys.exit(done.returncode)
+"""
+
+
+@dataclass
+class Measurement:
+    wall: float
+    """Seconds for the whole command."""
+    cpu: float
+    peak: float
+    """MiB."""
+    stages: dict[str, float]
+    """CPU seconds without imports, where the command reports them."""
+
+    @property
+    def work(self) -> float:
+        return sum(self.stages.values())
+
+
+def _run(command: Sequence[object]) -> Measurement:
+    launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launcher, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
+    wall, cpu, peak, output = json.loads(done.stdout)
+    reports = Path(str(command[1])).name == "jobs.py"
+    return Measurement(wall, cpu, peak, json.loads(output.splitlines()[-1]) if reports else {})
+
+
+def interleaved(commands: dict[str, Sequence[object]], rounds: int) -> dict[str, Measurement]:
+    runs: dict[str, list[Measurement]] = {name: [] for name in commands}
+    for _ in range(rounds):
+        for name, command in commands.items():
+            if not runs[name] or runs[name][0].wall < SLOW_SECONDS:
+                runs[name].append(_run(command))
+    return {name: _median(found) for name, found in runs.items()}
+
+
+def _median(runs: list[Measurement]) -> Measurement:
+    def of(field: Callable[[Measurement], float]) -> float:
+        return statistics.median(map(field, runs))
+
+    stages = {name: of(lambda run, name=name: run.stages[name]) for name in runs[0].stages}
+    return Measurement(of(lambda r: r.wall), of(lambda r: r.cpu), of(lambda r: r.peak), stages)
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    def line(cells: Sequence[object]) -> str:
+        return f"| {' | '.join(f'{c:.2f}' if isinstance(c, float) else str(c) for c in cells)} |"
+
+    print(f"\n## {title}\n\n{line(header)}\n{line(['---'] * len(header))}", flush=True)
+    for row in rows:
+        print(line(row), flush=True)

@@ -1,0 +1,246 @@
+"""Runs the benchmarks, and prints Markdown tables: `run.py [SECTION ...]`."""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.append(str(HERE.parent / "test"))  # For the zoo, the real models and the judges.
+
+import runtimes  # noqa: E402
+import shapes  # noqa: E402
+import workloads  # noqa: E402
+from measure import Measurement, interleaved, print_table  # noqa: E402
+
+from support import models  # noqa: E402
+
+BIN = Path(sys.executable).parent
+SAME_WORK = "inline-calls,lift-constants,nn-simplify{only=cse,dce}"
+OPTIMIZERS = ("onnxscript", "onnxsim", "onnxslim", "onnxoptimizer", "onnx_ir")
+CANONICAL = "verify-dominance,canonicalize-outputs,canonicalize-names"
+EVERY_PASS = {
+    ".torchscript": f"hoist-clones,fix-inplace,{CANONICAL},nn-simplify,lift-constants",
+    ".onnx": f"inline-calls,{CANONICAL},nn-simplify,lift-constants",
+}
+SHAPES = [
+    (workloads.ts_flow, 10_000),
+    (shapes.ts_wide_if, 500),
+    (shapes.ts_many_ifs, 500),
+    (shapes.ts_many_views, 500),
+    (workloads.ts_deep, 12),
+    (workloads.onnx_flow, 10_000),
+    (shapes.onnx_wide_if, 500),
+    (shapes.onnx_many_ifs, 500),
+    (shapes.onnx_many_functions, 500),
+    (workloads.onnx_deep, 3),
+]
+
+Row = list[object]
+
+
+class Bench:
+    def __init__(self, folder: Path, peers: str, rounds: int, plot: Path | None) -> None:
+        self.folder, self.peers, self.rounds, self.plot = folder, peers, rounds, plot
+        self.curves: dict[str, dict[int, float]] = {}
+        workloads.ts_flow(100, folder / "small.torchscript")
+        workloads.onnx_flow(100, folder / "small.onnx")
+
+    def made(self, make, size: int) -> Path:
+        suffix = ".torchscript" if make.__name__.startswith("ts") else ".onnx"
+        path = self.folder / f"{make.__name__}_{size}{suffix}"
+        if not path.exists():
+            make(size, path)
+        return path
+
+    def model(self, name: str) -> Path:
+        if name not in models.ONNX_MODELS:
+            return self.made(workloads.onnx_flow, int(name.split()[-1].replace(",", "")))
+        link = self.folder / f"{name}.onnx"
+        if not link.exists():
+            link.write_bytes(Path(models.path(name)).read_bytes())
+        return link
+
+    def output(self, tool: str, source: Path) -> Path:
+        return self.folder / f"{tool}.{source.name}"
+
+    def job(self, tool: str, source: Path, pipeline: str = "") -> list[object]:
+        python = sys.executable if tool in ("xdsl-nn", "torch") else self.peers
+        return [python, HERE / "jobs.py", tool, source, self.output(tool, source), pipeline]
+
+    def nn_opt(self, source: Path, pipeline: str) -> list[object]:
+        return [BIN / "nn-opt", source, "-p", pipeline, "-o", self.output("xdsl-nn", source)]
+
+    def versus(self, peer: str, source: Path, pipeline: str) -> tuple[Measurement, Measurement]:
+        jobs = {tool: self.job(tool, source, pipeline) for tool in ("xdsl-nn", peer)}
+        ours, theirs = interleaved(jobs, self.rounds).values()
+        return ours, theirs
+
+    def require_right(self, name: str, source: Path, width: int = 4) -> None:
+        feeds = runtimes.feeds_for(name, width)
+        found = runtimes.verdict(
+            runtimes.outputs_of(source, feeds), self.output("xdsl-nn", source), feeds
+        )
+        if found not in ("equal", "close"):
+            raise SystemExit(f"our output for {name} {found}")
+
+    def torchscript(self) -> None:
+        def rows() -> Iterator[Row]:
+            for size in (1_000, 10_000, 100_000):
+                source = self.made(workloads.ts_flow, size)
+                ours, theirs = self.versus("torch", source, "fix-inplace")
+                if size <= 10_000 and not runtimes.same_in_torch(
+                    source, self.output("xdsl-nn", source)
+                ):
+                    raise SystemExit(f"our output for {source.name} is wrong")
+                self.curves.setdefault("xdsl-nn, ts-flow", {})[size] = ours.work
+                self.curves.setdefault("PyTorch, ts-flow", {})[size] = theirs.work
+                peaks = round(ours.peak), round(theirs.peak)
+                yield [f"{size:,}", ours.work, theirs.work, ours.work / theirs.work, *peaks]
+
+        header = ["nodes", "xdsl-nn s", "PyTorch s", "ratio", "xdsl-nn MiB", "PyTorch MiB"]
+        print_table("Read, `fix-inplace` and write", header, rows())
+
+    def same_work(self) -> None:
+        def rows() -> Iterator[Row]:
+            for name in (
+                "onnx-flow 1,000",
+                "onnx-flow 3,000",
+                "onnx-flow 10,000",
+                "piper",
+                "minilm",
+            ):
+                source = self.model(name)
+                ours, theirs = self.versus("onnx_ir", source, SAME_WORK)
+                self.require_right(name, source)
+                if name.startswith("onnx-flow"):
+                    size = runtimes.nodes_in(source)
+                    self.curves.setdefault("xdsl-nn, onnx-flow", {})[size] = ours.work
+                    self.curves.setdefault("onnx_ir, onnx-flow", {})[size] = theirs.work
+                left = [runtimes.nodes_in(self.output(t, source)) for t in ("xdsl-nn", "onnx_ir")]
+                yield [name, ours.work, theirs.work, theirs.work / ours.work, *left]
+
+        header = ["model", "xdsl-nn s", "onnx_ir s", "speed-up", "our nodes", "its nodes"]
+        print_table("The same work as `onnx_ir`", header, rows())
+
+    def optimize(self) -> None:
+        def rows() -> Iterator[Row]:
+            for name in ("silero", "minilm", "piper", "onnx-flow 10,000"):
+                source, feeds = self.model(name), runtimes.feeds_for(name)
+                commands = {"xdsl-nn": self.nn_opt(source, "nn-optimize")}
+                commands |= {peer: self.job(peer, source) for peer in OPTIMIZERS}
+                expected = runtimes.outputs_of(source, feeds)
+                label = f"{name} ({runtimes.nodes_in(source):,} nodes)"
+                for tool, found in interleaved(commands, self.rounds).items():
+                    output = self.output(tool, source)
+                    verdict = runtimes.verdict(expected, output, feeds)
+                    if tool == "xdsl-nn" and verdict not in ("equal", "close"):
+                        raise SystemExit(f"our output for {name} {verdict}")
+                    size = [runtimes.nodes_in(output), output.stat().st_size / 2**20]
+                    times = runtimes.load_and_run(output, feeds[0])
+                    yield [
+                        label,
+                        tool,
+                        found.wall,
+                        found.cpu,
+                        round(found.peak),
+                        *size,
+                        verdict,
+                        *times,
+                    ]
+                    label = ""
+
+        header = ["model", "tool", "whole s", "CPU s", "peak MiB", "nodes left", "file MiB"]
+        print_table("Whole optimizers", [*header, "outputs", "load s", "run ms"], rows())
+
+    def scaling(self) -> None:
+        def rows() -> Iterator[Row]:
+            for make, size in SHAPES:
+                sources = self.made(make, size), self.made(make, 10 * size)
+                jobs = {s.name: self.job("xdsl-nn", s, EVERY_PASS[s.suffix]) for s in sources}
+                small, large = interleaved(jobs, self.rounds).values()
+                growth = {name: large.stages[name] / small.stages[name] for name in small.stages}
+                worst = max(growth, key=growth.__getitem__)
+                name = f"{make.__name__.replace('_', '-')} {size:,}"
+                times = small.work, large.work, large.work / small.work
+                yield [name, *times, f"{worst} {growth[worst]:.1f}", round(large.peak)]
+
+        header = ["workload N", "N s", "10 N s", "growth", "worst stage", "10 N MiB"]
+        print_table("Ten times the input", header, rows())
+
+    def weights(self) -> None:
+        source = self.made(workloads.onnx_weights, 1024)
+        commands = {"xdsl-nn": self.nn_opt(source, "nn-optimize")}
+        found = interleaved(commands | {"onnx_ir": self.job("onnx_ir", source)}, 1)
+        self.require_right("weights", source, workloads.WEIGHT_WIDTH)
+        rows = [[tool, item.wall, round(item.peak)] for tool, item in found.items()]
+        print_table("1,024 MiB of external weights", ["tool", "whole s", "peak MiB"], rows)
+
+    def start_up(self) -> None:
+        empty = self.folder / "empty.mlir"
+        empty.write_text("builtin.module {}\n")
+        commands = {
+            "`xdsl-opt` on an empty module": [BIN / "xdsl-opt", empty],
+            "`nn-opt` with `fix-inplace` on 100 nodes": self.nn_opt(
+                self.folder / "small.torchscript", "fix-inplace"
+            ),
+        }
+        found = interleaved(commands, 3 * self.rounds)
+        base = next(iter(found.values())).wall
+        rows = [[name, item.wall, item.wall / base] for name, item in found.items()]
+        print_table("Start-up", ["command", "whole s", "ratio"], rows)
+
+    def emitted(self) -> None:
+        header = [
+            "model",
+            "PyTorch ms",
+            "after `fix-inplace`",
+            "our export ms",
+            "old exporter",
+            "ratio",
+        ]
+        rows = (
+            [f"{c:.3f}" if isinstance(c, float) else c for c in row]
+            for row in runtimes.zoo_rows(self.folder)
+        )
+        print_table("Run time of what is emitted", header, rows)
+
+    def draw(self) -> None:
+        if self.plot is None or not self.curves:
+            return
+        from matplotlib.figure import Figure
+
+        figure = Figure(figsize=(6, 3.6), layout="constrained")
+        axes = figure.subplots()
+        for name, curve in self.curves.items():
+            color = "C0" if "ts-flow" in name else "C1"
+            style = "o-" if name.startswith("xdsl-nn") else "s--"
+            axes.loglog(list(curve), list(curve.values()), style, color=color, label=name)
+        axes.set(xlabel="nodes", ylabel="CPU seconds")
+        axes.grid(alpha=0.3)
+        axes.legend()
+        figure.savefig(self.plot, metadata={"Date": None} if self.plot.suffix == ".svg" else None)
+
+
+SECTIONS = ("torchscript", "same-work", "optimize", "scaling", "weights", "start-up", "emitted")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(SECTIONS))
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peers", default=sys.executable, help="a Python that has the ONNX peers")
+    parser.add_argument("--plot", type=Path, default=HERE.parent / "docs/images/scaling.svg")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"there is no section {min(unknown)}")
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), options.peers, options.rounds, options.plot)
+        for section in options.sections or SECTIONS:
+            getattr(bench, section.replace("-", "_"))()
+        bench.draw()
+
+
+if __name__ == "__main__":
+    main()
