@@ -135,7 +135,7 @@ def cell(call: Call) -> Shape:
     return None, None
 
 
-@rule("mse_loss l1_loss smooth_l1_loss", promoted(0, 1))
+@rule("mse_loss l1_loss smooth_l1_loss huber_loss kl_div binary_cross_entropy", promoted(0, 1))
 def loss(call: Call) -> Shape:
     return () if known(call["reduction"]) else broadcast(call.shape, shape_of(call[1]))
 

@@ -62,6 +62,10 @@ def held(number: Any, kind: type, like: Scalar) -> Tensor:
 def _emit(function: Any, a: Tensor, b: Tensor, nonnegative: bool) -> Tensor:
     if function is operator.eq or function is operator.ne:
         return a.equals(b) if function is operator.eq else ~a.equals(b)
+    if function is operator.floordiv and a.is_float:
+        return a.builder.op(
+            "Floor", a / b
+        )  # TorchScript, unlike Python, rounds the quotient first.
     if function is operator.floordiv:
         return a / b if nonnegative else floor_divide(a, b)
     if function is min or function is max:
@@ -78,7 +82,7 @@ def compute(function: Any, a: Any, b: Any) -> Any:
         raise Raises("division by zero")
     like = a if isinstance(a, Scalar) else b
     if not isinstance(like, Scalar):
-        result = function(a, b)
+        result = a / b // 1 if function is operator.floordiv and kind is float else function(a, b)
         return result if function in _COMPARISONS else wrapped(kind(result))
     if kinds == (int, int) and function in _RIGHT_IDENTITY:
         if is_constant(b, _RIGHT_IDENTITY[function]):

@@ -181,7 +181,7 @@ class Builder:
         opset: int = OPSET,
     ) -> Sequence[SSAValue]:
         """Add an operator as it is given, unless the same one is at hand."""
-        key = kind, tuple(operands), attrs and literal_key(attrs), tuple(result_types)
+        key = kind, tuple(operands), literal_key(attrs or None), tuple(result_types)
         scope, op = self._emitted.get(key, (None, None))
         if scope is None or op is None or not scope.is_open:
             op = OperatorOp(kind, operands, result_types, attrs, opset=opset)

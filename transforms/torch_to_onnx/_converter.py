@@ -24,7 +24,9 @@ from . import _table
 from ._builder import Builder
 from ._control import branch, loop
 from ._forms import parts_of
+from ._idioms import item_assignment
 from ._lowerings.containers import STRUCTURAL
+from ._lowerings.lists import with_item
 from ._values import UNDEFINED, Failed, Raises, Refusal, Scalar, Tensor, failures_in
 
 DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
@@ -185,6 +187,10 @@ class Converter:
             if effect_of(op) >= Effect.WRITE and not getattr(op, "is_random", False):
                 self.effects[op] = failure
             return [failure] * len(op.results)
+        if (assignment := item_assignment(op)) is not None:
+            parts = [self._values[value] for value in assignment]
+            if not failures_in(parts) and not any(part is UNDEFINED for part in parts):
+                return _located([with_item(self.g, *parts)], op)
         if op.kind not in _PACK:
             inspected = [x for x in operands if parts_of(x) is None or op.kind not in _UNPACK]
             if failures := failures_in(inspected):

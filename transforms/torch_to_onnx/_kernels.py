@@ -2,7 +2,7 @@
 
 from functools import cache
 
-OPSET = 22
+OPSET = 21
 
 # onnxruntime runs a float16 operator in float32 by itself, wherever it has no kernel.
 _KERNELS = {

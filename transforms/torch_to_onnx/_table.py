@@ -12,11 +12,12 @@ from functools import cached_property
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
+from ...analysis._torch_rules.facts import is_list
 from ...dialects.schemas import Schema
 from ._arithmetic import equal, from_start
 from ._builder import Builder
 from ._control import branch
-from ._values import Maybe, Refusal, Scalar, Tensor
+from ._values import Maybe, Refusal, Scalar, Sequences, Tensor, Vector
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -28,6 +29,7 @@ _NO_BEARING_ON_VALUES = frozenset(
     """.split()  # noqa: SIM905
 )
 _STRIDED = 0
+_ADD_AN_AXIS = ("aten::unsqueeze", "aten::unsqueeze_copy", "aten::stack", "aten::diag_embed")
 _AXES = ("dim", "dim0", "dim1", "dim2", "start_dim", "end_dim", "dimension")
 
 
@@ -62,6 +64,15 @@ def _is_default(schema: Schema, position: int, value: Any) -> bool:
     return argument.default is not None and value == schema.default(position)
 
 
+def _fault(value: Any) -> str:
+    parts = value if is_list(value) else [value]
+    if any(isinstance(part, Scalar | Vector | Sequences | Maybe) for part in parts):
+        return "must be known at conversion time"
+    return (
+        "is None, which is not supported" if value is None else "has a type that is not supported"
+    )
+
+
 class Lowering:
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]):
         self.function = function
@@ -86,7 +97,7 @@ class Lowering:
             elif _fits(value, parameters[name].annotation):
                 bound[name] = value
             else:
-                raise _Mismatch(f"`{shown}` must be known at conversion time", position)
+                raise _Mismatch(f"`{shown}` {_fault(value)}", position)
         for name, parameter in parameters.items():
             if name not in bound and parameter.default is parameter.empty:
                 raise _Mismatch(f"the overload {schema.text} is not supported")
@@ -135,28 +146,32 @@ def candidates(schema: Schema) -> list[Lowering]:
 
 def _by_cases(g: Builder, schema: Schema, arguments: Sequence[Any], position: int) -> Any:
     """Branch on an argument that has few possible values, so that each side has a constant."""
-    value, first = arguments[position], arguments[0]
+    value, before, after = arguments[position], arguments[:position], arguments[position + 1 :]
+
+    if is_list(value) and len(value) == 1 and schema.arguments[position].name == "dim":
+        value = value[0]  # Lowerings take an axis for a list of one.
 
     def given(constant: Any) -> Callable[[], Any]:
-        return lambda: call(
-            g, schema, [*arguments[:position], constant, *arguments[position + 1 :]]
-        )
+        return lambda: call(g, schema, [*before, constant, *after])
 
-    def from_axis(axis: int, dim: Any, rank: int) -> Any:
-        if axis == rank - 1:
-            return given(axis)()
-        return branch(g, equal(dim, axis), given(axis), lambda: from_axis(axis + 1, dim, rank))
+    def among(dim: Any, axes: range) -> Any:
+        if len(axes) == 1:
+            return given(axes[0])()
+        return branch(g, equal(dim, axes[0]), given(axes[0]), lambda: among(dim, axes[1:]))
 
     if isinstance(value, Maybe):
         return branch(g, value.present, given(value.value), given(None))
     if isinstance(value, Scalar) and value.kind is bool:
         return branch(g, value, given(True), given(False))
-    first = first[0] if type(first) is list and first else first  # pyright: ignore
-    is_axis = isinstance(value, Scalar) and schema.arguments[position].name in _AXES
-    if is_axis and isinstance(first, Tensor):
-        rank = max(first.ndim + (schema.kind in ("aten::unsqueeze", "aten::stack")), 1)
-        return from_axis(0, from_start(value, rank), rank)
-    return NotImplemented
+    items = [item for x in arguments for item in (x if is_list(x) else [x])]
+    tensors = [item for item in items if isinstance(item, Tensor)]
+    if not (isinstance(value, Scalar) and schema.arguments[position].name in _AXES and tensors):
+        return NotImplemented
+    ranks = {max(x.ndim + (schema.kind in _ADD_AN_AXIS), 1) for x in tensors}
+    rank = max(ranks)
+    if len(ranks) == 1:
+        return among(from_start(value, rank), range(rank))
+    return among(value, range(-rank, rank))
 
 
 def call(g: Builder, schema: Schema, arguments: Sequence[Any]) -> Any:

@@ -108,10 +108,12 @@ class Tensor(facts.Tensor):
         raise TypeError("the value of a tensor is not known while it is converted")
 
 
-def _scalar_operator(function: Any, reflected: bool = False) -> Callable[[Scalar, Number], Any]:
-    def apply(self: Scalar, other: Number) -> Any:
+def _scalar_operator(function: Any, reflected: bool = False) -> Callable[[Scalar, Operand], Any]:
+    def apply(self: Scalar, other: Operand) -> Any:
         from ._arithmetic import compute
 
+        if isinstance(other, Tensor):
+            return NotImplemented
         return compute(function, *((other, self) if reflected else (self, other)))
 
     return apply

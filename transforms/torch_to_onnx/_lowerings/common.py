@@ -8,6 +8,7 @@ import numpy as np
 from ....analysis._torch_rules.facts import size as static_size
 from ....analysis._torch_rules.promotion import REAL, result_type, to_float
 from ....dialects._dtypes import BY_TORCH_CODE
+from .._arithmetic import is_nonnegative, range_length
 from .._builder import Builder
 from .._values import (
     INT_MAX,
@@ -164,11 +165,23 @@ def reshape_like(x: Tensor, like: Tensor) -> Tensor:
     return x.builder.op("Reshape", x, shape_vector(like), allowzero=1).shaped(like.shape)
 
 
+def broadcast_to(x: Tensor, shape: Any) -> Tensor:
+    """Broadcast `x` and a shape against each other, as ONNX's `Expand` does."""
+    g = x.builder
+    wanted = g.vector(shape)
+    # onnxruntime drops an Expand whose constant shape turns a 1 into a 0.
+    fixed = [] if wanted.weight is None else wanted.weight.numpy().tolist()
+    for dim, length in enumerate(fixed, -len(fixed)):
+        if length == 0 and x.rank is not None and -dim <= x.rank:
+            x = cut(x, dim, 0, 0)
+    return g.op("Expand", x, wanted)
+
+
 def expand_like(x: Tensor, like: Tensor) -> Tensor:
     """`x` broadcast to the shape of `like`. As in PyTorch, it may have more leading ones."""
     if same_static_shape(x, like):
         return x
-    result = x.builder.op("Expand", x, shape_vector(like))
+    result = broadcast_to(x, shape_vector(like))
     fits = x.rank == 0 or (x.rank is not None and like.rank is not None and x.rank <= like.rank)
     return result.shaped(like.shape) if fits else reshape_like(result, like)
 
@@ -179,7 +192,7 @@ def full(g: Builder, shape: Ints | Sequence[Any], value: Any, dtype: str) -> Ten
     if not items:
         return filler
     if filler.weight is None or dtype == "bf16":
-        return g.op("Expand", filler, items).shaped(static_shape(items))
+        return broadcast_to(filler, items).shaped(static_shape(items))
     one = g.tensor(filler.weight.numpy().reshape(1)).weight
     return g.op("ConstantOfShape", items, value=one).shaped(static_shape(items))
 
@@ -235,6 +248,17 @@ def count_up(g: Builder, count: Int) -> Tensor:
     if isinstance(count, int) and count <= 16:
         return g.tensor(np.arange(count), "i64")
     return g.op("Range", g.tensor(0), count, 1)
+
+
+def stepped(g: Builder, start: Int, end: Int, step: Int) -> Tensor:
+    """`range(start, end, step)`.
+
+    onnxruntime turns a `Gather` of a `Range` into a `Slice`, which is wrong for negative bounds.
+    """
+    is_plain = is_constant(start, 0) and is_constant(step, 1)
+    if is_plain or (is_nonnegative(start) and is_nonnegative(end)):
+        return g.op("Range", g.tensor(start), end, step)
+    return count_up(g, range_length(start, end, step)) * step + start
 
 
 def along(vector: Tensor, x: Tensor, dim: int) -> Tensor:

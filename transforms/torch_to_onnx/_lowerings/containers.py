@@ -92,6 +92,15 @@ def _constant_chunk(g: Builder, op: OperatorOp, x: Tensor) -> list[Any]:
     return _unpack_list(g, op, chunk(g, x, op.attrs["chunks"], op.attrs["dim"]))
 
 
+def _format(g: Builder, op: OperatorOp, template: Any, *values: Any) -> list[Any]:
+    if not all(isinstance(value, int | str) for value in (template, *values)):
+        raise Refusal("only integers and strings that are known at conversion time are formatted")
+    first, *pieces = template.split("{}")
+    if len(pieces) > len(values):
+        raise Raises("a format string lacks arguments")
+    return [first + "".join(f"{value}{piece}" for value, piece in zip(values, pieces))]
+
+
 STRUCTURAL: dict[str, Callable[..., Any]] = {
     "prim::ListConstruct": lambda g, op, *items: [list(items)],
     "prim::TupleConstruct": lambda g, op, *items: [items],
@@ -105,6 +114,7 @@ STRUCTURAL: dict[str, Callable[..., Any]] = {
     "prim::unchecked_unwrap_optional": _cast,
     "aten::_unwrap_optional": _cast,
     "prim::isinstance": _test_type,
+    "aten::format": _format,
     "prim::tolist": _to_list,
     "prim::ConstantChunk": _constant_chunk,
 }

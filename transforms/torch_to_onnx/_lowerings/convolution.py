@@ -10,6 +10,7 @@ from .._values import Int, Tensor, is_constant
 from .common import (
     batched,
     count_up,
+    cut,
     per_axis,
     permute,
     pick,
@@ -73,6 +74,8 @@ def convolution(
         attrs["pads"] = per_axis(0 if isinstance(padding, str) else padding, count) * 2
     if transposed:
         attrs["output_padding"] = per_axis(output_padding, count)
+        if any(extra >= step for extra, step in zip(attrs["output_padding"], attrs["strides"])):
+            g.refuse("onnxruntime needs `output_padding` to be less than `stride`")
     kind = "ConvTranspose" if transposed else "Conv"
 
     def convolve(x: Tensor) -> Tensor:
@@ -88,6 +91,23 @@ def _window(count: int, kernel_size: Axes, stride: Axes, padding: Axes) -> dict[
         "strides": per_axis(stride or kernel_size, count),
         "pads": per_axis(padding, count) * 2,
     }
+
+
+def _ending_early(x: Tensor, attrs: dict[str, list[int]]) -> tuple[Tensor, dict[str, list[int]]]:
+    """With `ceil_mode`, ONNX's inference counts a last window that lies wholly in the padding.
+
+    PyTorch and onnxruntime do not. Where a size is static, end the axis with the window before.
+    """
+    count, pads = len(attrs["strides"]), list(attrs["pads"])
+    for dim, step in enumerate(attrs["strides"]):
+        length, before = size(x, 2 + dim), pads[dim]
+        span = (attrs["kernel_shape"][dim] - 1) * attrs.get("dilations", [1] * count)[dim] + 1
+        if isinstance(length, int):
+            last = -((span - length - 2 * before) // step) * step - before
+            if last >= length:
+                end = last - step + span
+                x, pads[count + dim] = cut(x, 2 + dim, 0, min(end, length)), max(end - length, 0)
+    return x, attrs | {"pads": pads}
 
 
 @_spatial("max_pool?d", places=False)
@@ -106,7 +126,10 @@ def max_pool(
     attrs = _window(count, kernel_size, stride, padding) | {"dilations": per_axis(dilation, count)}
 
     def pool(x: Tensor) -> Any:
-        results = g.ops("MaxPool", 1 + places, x, ceil_mode=ceil_mode, **attrs)
+        y, window = _ending_early(x, attrs) if ceil_mode else (x, attrs)
+        results = g.ops("MaxPool", 1 + places, y, ceil_mode=ceil_mode, **window)
+        if places and y.shape != x.shape:
+            return results[0], unsupported("the indices are not supported for these windows")
         # ONNX counts places from the start of the tensor, and PyTorch from that of the channel.
         return (results[0], g.op("Mod", results[1], product(sizes(x, 2)))) if places else results[0]
 
@@ -134,7 +157,12 @@ def avg_pool(
         "ceil_mode": ceil_mode,
         "count_include_pad": count_include_pad or bool(divisor_override),
     }
-    result = batched(x, count, lambda x: g.op("AveragePool", x, **attrs, **flags))
+
+    def pool(x: Tensor) -> Tensor:
+        x, window = _ending_early(x, attrs) if ceil_mode else (x, attrs)
+        return g.op("AveragePool", x, **window, **flags)
+
+    result = batched(x, count, pool)
     return (
         result * (math.prod(attrs["kernel_shape"]) / divisor_override)
         if divisor_override

@@ -18,7 +18,18 @@ from .._values import (
     Vector,
     kind_of,
 )
-from .common import concat, count_up, dtype_of, full, full_like, unsqueeze, where
+from .common import (
+    broadcast_to,
+    concat,
+    count_up,
+    dtype_of,
+    full,
+    full_like,
+    stepped,
+    unsqueeze,
+    where,
+)
+from .scalars import converted
 
 
 @lowers("full")
@@ -76,7 +87,7 @@ def arange(
     is_integral = float not in map(kind_of, bounds)
     result = dtype_of(dtype, "i64" if is_integral else "f32")
     if is_integral:
-        return g.op("Range", *(g.tensor(bound, "i64") for bound in bounds)).to(result)
+        return stepped(g, *(converted(g, bound, int) for bound in bounds)).to(result)
     first, last, stride = (g.tensor(bound, "f64") for bound in bounds)
     if result not in FLOATS:
         g.refuse("a range of integers needs bounds that are integers")
@@ -155,7 +166,7 @@ def multinomial(g: Builder, x: Tensor, num_samples: Int, replacement: bool) -> T
     """The outcomes race, each for a time that is exponential at the rate of its weight."""
     x = x.to("f64")
     if replacement:
-        x = g.op("Expand", unsqueeze(x, -2), [num_samples, 1])
+        x = broadcast_to(unsqueeze(x, -2), [num_samples, 1])
     times = -g.op("Log", _random("Uniform", x, "f64")) / x
     if replacement:
         return g.op("ArgMin", times, axis=-1, keepdims=0)

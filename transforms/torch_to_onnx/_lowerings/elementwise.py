@@ -388,6 +388,21 @@ def atan2(g: Builder, y: Tensor, other: Tensor) -> Tensor:
     return where(_has_sign(y), -angle, angle)
 
 
+@lowers("tan")
+def tan(g: Builder, x: Tensor) -> Tensor:
+    return g.op("Sin", x) / g.op("Cos", x) if x.dtype == "f64" else g.op("Tan", as_float(x))
+
+
+@lowers("signbit")
+def signbit(g: Builder, x: Tensor) -> Tensor:
+    return _has_sign(precise(x))
+
+
+@lowers("heaviside")
+def heaviside(g: Builder, x: Tensor, values: Tensor) -> Tensor:
+    return where(x.equals(0), values, (x > 0).to(x.dtype))
+
+
 @lowers("copysign")
 def copysign(g: Builder, x: Tensor, other: Operand) -> Tensor:
     a, b = _floats(g, x, other)

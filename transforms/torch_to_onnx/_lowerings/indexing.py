@@ -1,26 +1,32 @@
 """Operators that pick elements by index, by mask or by value."""
 
+import math
 from typing import Any
 
+from .._arithmetic import from_start
 from .._builder import Builder
 from .._control import loop
 from .._table import lowers
-from .._values import Int, Operand, Raises, Scalar, Tensor
+from .._values import Int, Operand, Scalar, Tensor
 from .common import (
     axis,
+    broadcast_to,
     common_dtype,
     concat,
     count_up,
     cut,
+    expand_like,
     flat,
     full,
     full_like,
     permute,
     pick,
+    precise,
     reshape_like,
     size,
     swap,
     unsqueeze,
+    unsupported,
     where,
     with_an_axis,
 )
@@ -29,6 +35,7 @@ from .reductions import any_of, reduce
 from .views import flatten, movedim
 
 Indices = list[Tensor | None]
+_BAG_MEAN, _BAG_MAX = 1, 2
 
 
 def is_mask(index: Tensor) -> bool:
@@ -46,11 +53,51 @@ def embedding(g: Builder, weight: Tensor, indices: Tensor, padding_idx: Int) -> 
     return pick(weight, 0, indices)
 
 
+@lowers("embedding_bag")
+def embedding_bag(
+    g: Builder,
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    mode: int,
+    per_sample_weights: Tensor | None,
+    include_last_offset: bool,
+    padding_idx: Int | None = None,
+) -> Any:
+    """Each row is scattered into its bag. Rows that belong to none go to a spare one."""
+    count, bags = size(indices, 0), size(offsets, 0) - include_last_offset
+    starts = offsets.to("i64")
+    marks = g.op(
+        "ScatterElements",
+        full(g, [count + 1], 0, "i64"),
+        starts,
+        full_like(starts, 1),
+        reduction="add",
+    )
+    bag = cut(g.op("CumSum", marks, g.tensor(0)), 0, 0, -1) - 1
+    if padding_idx is not None:
+        bag = where(indices.to("i64").equals(from_start(padding_idx, size(weight, 0))), bags, bag)
+    rows = precise(pick(weight, 0, indices))
+    if per_sample_weights is not None:
+        rows = rows * unsqueeze(per_sample_weights.to(rows.dtype), 1)
+
+    def gathered(values: Tensor, start: float, reduction: str) -> Tensor:
+        empty = full(g, [bags + 1, size(values, 1)], start, values.dtype)
+        places = expand_like(unsqueeze(bag, 1), values)
+        return cut(g.op("ScatterElements", empty, places, values, reduction=reduction), 0, 0, -1)
+
+    members = gathered(full(g, [count, 1], 1, rows.dtype), 0, "add")
+    if mode == _BAG_MAX:
+        result = where(members > 0, gathered(rows, -math.inf, "max"), 0)
+    else:
+        result = gathered(rows, 0, "add")
+        result = result / g.op("Max", members, 1) if mode == _BAG_MEAN else result
+    return result.to(weight.dtype), *[unsupported("only the first result is supported")] * 3
+
+
 @lowers("gather")
 def gather(g: Builder, x: Tensor, dim: int, index: Tensor) -> Tensor:
     x = unsqueeze(x, 0) if x.rank == 0 else x
-    if x.rank is not None and index.rank not in (None, x.rank) and (x.rank, index.rank) != (1, 0):
-        raise Raises("the index must have the rank of the tensor")
     return with_an_axis(index, lambda i: g.op("GatherElements", x, i.to("i64"), axis=axis(x, dim)))
 
 
@@ -66,7 +113,7 @@ def take_along_dim(g: Builder, x: Tensor, indices: Tensor, dim: int | None) -> T
 
     def widened(a: Tensor, b: Tensor) -> Tensor:
         shape = [1 if each == axis(x, dim) else size(b, each) for each in range(b.ndim)]
-        return g.op("Expand", a, shape)
+        return broadcast_to(a, shape)
 
     return gather(g, widened(x, indices), dim, widened(indices, x))
 
@@ -182,8 +229,8 @@ def repeat_interleave(
 ) -> Tensor:
     x, dim = (flat(x), 0) if dim is None else (x, dim)
     if isinstance(repeats, Tensor):
-        return pick(x, dim, repeated_places(g, g.op("Expand", repeats, [size(x, dim)])))
-    places = g.op("Expand", unsqueeze(count_up(g, size(x, dim)), 1), [1, repeats])
+        return pick(x, dim, repeated_places(g, broadcast_to(repeats, [size(x, dim)])))
+    places = broadcast_to(unsqueeze(count_up(g, size(x, dim)), 1), [1, repeats])
     return pick(x, dim, flat(places))
 
 

@@ -14,6 +14,7 @@ from .._values import AnyList, Int, Ints, Raises, Sequences, Tensor, Tensors, Ve
 from .common import (
     axis,
     axis_in,
+    broadcast_to,
     concat,
     cut,
     flat,
@@ -100,7 +101,7 @@ def broadcast_tensors(g: Builder, tensors: list[Tensor]) -> list[Tensor]:
     if len(tensors) < 2:
         return tensors
     model = reduce(lambda a, b: a | b, (full_like(x, False, "bool") for x in tensors))
-    return [g.op("Expand", x, shape_vector(model)).shaped(model.shape) for x in tensors]
+    return [broadcast_to(x, shape_vector(model)).shaped(model.shape) for x in tensors]
 
 
 @lowers("meshgrid")
@@ -110,7 +111,7 @@ def meshgrid(g: Builder, tensors: list[Tensor], indexing: str = "ij") -> list[Te
         order[:2] = order[:2][::-1]
     shape = [size(flat(tensors[index]), 0) for index in order]
     lines = [reshape(x, [-1, *[1] * (len(order) - 1 - dim)]) for x, dim in zip(tensors, order)]
-    return [g.op("Expand", line, shape) for line in lines]
+    return [broadcast_to(line, shape) for line in lines]
 
 
 def _pieces(g: Builder, count: Int, item: Callable[[Int], Tensor]) -> AnyList:

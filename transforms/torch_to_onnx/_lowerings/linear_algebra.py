@@ -5,16 +5,23 @@ import string
 from .._builder import Builder
 from .._table import lowers
 from .._values import Number, Tensor, is_constant
-from .common import axis, concat, cut, precise, promoted, unsqueeze
+from .common import axis, concat, cut, precise, promoted, squeeze, unsqueeze
 from .elementwise import mul
 from .joining import broadcast_tensors
 from .reductions import norm, reduce, total
 from .views import diagonal, reversed_axes
 
 
+def _vector(x: Tensor) -> Tensor:
+    return x.shaped(x.shape or (None,))
+
+
 @lowers("matmul linalg_matmul")
 def matmul(g: Builder, x: Tensor, other: Tensor) -> Tensor:
-    return x @ other
+    """Vectors become matrices: onnxruntime miscomputes a transposed matrix times a vector."""
+    if other.rank == 1:
+        return squeeze(matmul(g, x, unsqueeze(other, 1)), -1)
+    return squeeze(unsqueeze(x, 0) @ other, -2) if x.rank == 1 else x @ other
 
 
 @lowers("mm bmm")
@@ -24,24 +31,24 @@ def matrix_product(g: Builder, x: Tensor, mat2: Tensor) -> Tensor:
 
 @lowers("mv")
 def mv(g: Builder, x: Tensor, vec: Tensor) -> Tensor:
-    return x @ vec
+    return matmul(g, x, _vector(vec))
 
 
 @lowers("dot")
 def dot(g: Builder, x: Tensor, tensor: Tensor) -> Tensor:
-    return x @ tensor
+    return matmul(g, _vector(x), _vector(tensor))
 
 
 @lowers("outer ger")
 def outer(g: Builder, x: Tensor, vec2: Tensor) -> Tensor:
-    return mul(g, unsqueeze(x.shaped(x.shape or (None,)), 1), vec2.shaped(vec2.shape or (None,)))
+    return mul(g, unsqueeze(_vector(x), 1), _vector(vec2))
 
 
 @lowers("linear")
 def linear(g: Builder, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     if x.rank == 2 and weight.rank == 2 and x.is_float:
         return g.op("Gemm", x, weight, bias, transB=1)
-    result = x @ reversed_axes(g, weight)
+    result = matmul(g, x, reversed_axes(g, weight))
     return result if bias is None else result + bias
 
 
@@ -66,9 +73,16 @@ def baddbmm(
     return _plus_product(x, batch1 @ batch2, beta, alpha)
 
 
+@lowers("addbmm")
+def addbmm(
+    g: Builder, x: Tensor, batch1: Tensor, batch2: Tensor, beta: Number, alpha: Number
+) -> Tensor:
+    return _plus_product(x, reduce("ReduceSum", batch1 @ batch2, 0), beta, alpha)
+
+
 @lowers("addmv")
 def addmv(g: Builder, x: Tensor, mat: Tensor, vec: Tensor, beta: Number, alpha: Number) -> Tensor:
-    return _plus_product(x, mat @ vec, beta, alpha)
+    return _plus_product(x, mv(g, mat, vec), beta, alpha)
 
 
 @lowers("einsum")
@@ -103,6 +117,11 @@ def tensordot(
     for mine, theirs in zip(dims_self, dims_other):
         right[theirs] = left[mine]
     return einsum(g, f"{left},{''.join(right)}", [x, other])
+
+
+@lowers("inner")
+def inner(g: Builder, x: Tensor, other: Tensor) -> Tensor:
+    return mul(g, x, other) if 0 in (x.ndim, other.ndim) else tensordot(g, x, other, [-1], [-1])
 
 
 @lowers("bilinear")
@@ -140,8 +159,14 @@ def cosine_similarity(g: Builder, x1: Tensor, x2: Tensor, dim: int, eps: Number)
 def pairwise_distance(
     g: Builder, x1: Tensor, x2: Tensor, p: float, eps: Number, keepdim: bool
 ) -> Tensor:
-    a, b = promoted(g, x1, x2, floating=True)
-    return norm(g, precise(a) - precise(b) + eps, p, -1, keepdim).to(a.dtype)
+    a, b = promoted(g, x1, x2)
+    return norm(g, precise(a - b) + eps, p, -1, keepdim).to(a.dtype if a.is_float else "f32")
+
+
+@lowers("dist")
+def distance(g: Builder, x: Tensor, other: Tensor, p: float) -> Tensor:
+    a, b = promoted(g, x, other)
+    return norm(g, a - b, p).to(a.dtype)
 
 
 @lowers("cdist")

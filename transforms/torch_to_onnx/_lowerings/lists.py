@@ -33,7 +33,10 @@ from .._values import (
     is_constant,
     kind_of,
 )
-from .common import cut, pick, size
+from .common import cut, pick, size, stepped
+
+_MOST_CASES = 16
+"""A list up to this long keeps its known length when an item is set at run time."""
 
 
 def dynamic(g: Builder, items: AnyList) -> Vector | Sequences:
@@ -88,10 +91,10 @@ def item_at(g: Builder, items: AnyList, idx: Int) -> Any:
     return rebuild(g, items.form, found)
 
 
-def _inserted(g: Builder, items: Sequences, item: Any, at_front: bool = False) -> Sequences:
-    front = [g.tensor(0).value] if at_front else []
+def _inserted(g: Builder, items: Sequences, item: Any, index: Int | None = None) -> Sequences:
+    at = [] if index is None else [g.tensor(index).value]
     parts = zip(items.columns, item_values(g, item, items.form), slot_types(ListSlot(items.form)))
-    columns = [g.emit("onnx::SequenceInsert", [c, value, *front], [t])[0] for c, value, t in parts]
+    columns = [g.emit("onnx::SequenceInsert", [c, value, *at], [t])[0] for c, value, t in parts]
     return Sequences(items.form, columns)
 
 
@@ -119,7 +122,7 @@ def joined(g: Builder, a: AnyList, b: AnyList) -> AnyList:
     if isinstance(b, list):
         return reduce(lambda items, item: _inserted(g, items, item), b, conform(g, a, form))
     if isinstance(a, list):
-        return reduce(lambda items, x: _inserted(g, items, x, True), a[::-1], conform(g, b, form))
+        return reduce(lambda items, x: _inserted(g, items, x, 0), a[::-1], conform(g, b, form))
     return collected(g, a, length(g, b), lambda index: item_at(g, b, index))  # pyright: ignore
 
 
@@ -145,7 +148,7 @@ def sliced(g: Builder, items: AnyList, start: Int | None, end: Int | None, step:
         first = count - 1 if start is None else backwards(start)
         last = -1 if end is None else backwards(end)
     if isinstance(items, Vector):
-        return Vector(pick(items.tensor, 0, g.op("Range", g.tensor(first), last, step)), items.kind)
+        return Vector(pick(items.tensor, 0, stepped(g, first, last, step)), items.kind)
     if step == 1 and is_constant(first, 0):
         return _shortened(g, items, count - last)
     empty = conform(g, [], ListSlot(items.form))
@@ -163,6 +166,33 @@ def _shortened(g: Builder, items: Sequences, by: Int) -> Sequences:
         return True, (Sequences(carried[0].form, rest),)
 
     return items if is_constant(by, 0) else loop(g, by, True, (items,), body)[0]
+
+
+def with_item(g: Builder, items: AnyList, index: Int, item: Any) -> AnyList:
+    """The list after `items[index] = item`."""
+    if isinstance(items, list):
+        if not items or (isinstance(index, int) and not -len(items) <= index < len(items)):
+            raise Raises("a list index is out of range")
+        if isinstance(index, int) or len(items) <= _MOST_CASES or failures_in(list_form(items)):
+            place = from_start(index, len(items))
+            return [either_value(g, equal(place, i), item, old) for i, old in enumerate(items)]
+    form = join(list_form(items), list_form([item]))
+    held = conform(g, items, form)
+    place = from_start(index, length(g, held))
+    if isinstance(held, Vector):
+        changed = g.op("ScatterElements", held.tensor, [place], g.vector([item], held.tensor.dtype))
+        return Vector(changed, held.kind)
+    at = g.tensor(place).value
+    rest = [
+        g.emit("onnx::SequenceErase", [column, at], [column.type])[0] for column in held.columns
+    ]
+    return _inserted(g, Sequences(held.form, rest), item, place)
+
+
+def either_value(g: Builder, condition: Any, a: Any, b: Any) -> Any:
+    if kind_of(a) is kind_of(b) and kind_of(a) in (bool, int, float):
+        return choose(condition, a, b)
+    return branch(g, condition, lambda: a, lambda: b)
 
 
 @lowers("list copy")

@@ -5,9 +5,11 @@ from .._table import lowers
 from .._values import Int, Number, Tensor
 from .activations import log_sigmoid
 from .common import pick, precise, promoted, squeeze, unsqueeze, where
+from .elementwise import xlogy
 from .reductions import mean, reduce
 
 _NONE, _MEAN = 0, 1
+_LEAST_LOG = -100
 
 
 def _reduced(g: Builder, losses: Tensor, reduction: int) -> Tensor:
@@ -36,8 +38,30 @@ def smooth_l1_loss(g: Builder, x: Tensor, target: Tensor, reduction: int, beta: 
     return _reduced(g, errors, reduction)
 
 
-@lowers("binary_cross_entropy_with_logits")
+@lowers("huber_loss")
+def huber_loss(g: Builder, x: Tensor, target: Tensor, reduction: int, delta: Number) -> Tensor:
+    return smooth_l1_loss(g, x, target, reduction, delta) * delta
+
+
+@lowers("kl_div")
+def kl_div(g: Builder, x: Tensor, target: Tensor, reduction: int, log_target: bool) -> Tensor:
+    a, b = map(precise, promoted(g, x, target))
+    losses = g.op("Exp", b) * (b - a) if log_target else xlogy(g, b, b) - b * a
+    return _reduced(g, losses, reduction)
+
+
+@lowers("binary_cross_entropy")
 def binary_cross_entropy(
+    g: Builder, x: Tensor, target: Tensor, weight: Tensor | None, reduction: int
+) -> Tensor:
+    a, b = map(precise, promoted(g, x, target))
+    hit, miss = (g.op("Max", g.op("Log", p), _LEAST_LOG) for p in (a, 1 - a))
+    losses = (b - 1) * miss - b * hit
+    return _reduced(g, losses if weight is None else losses * weight.to(a.dtype), reduction)
+
+
+@lowers("binary_cross_entropy_with_logits")
+def binary_cross_entropy_with_logits(
     g: Builder,
     x: Tensor,
     target: Tensor,

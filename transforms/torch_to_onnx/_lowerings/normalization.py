@@ -166,6 +166,19 @@ def layer_norm(
     return result if bias is None else result + bias.to(result.dtype)
 
 
+@lowers("native_layer_norm")
+def native_layer_norm(
+    g: Builder,
+    x: Tensor,
+    normalized_shape: list[Int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: Number,
+) -> Any:
+    result = layer_norm(g, x, normalized_shape, weight, bias, eps).to(x.dtype)
+    return result, *[unsupported("the statistics are not supported")] * 2
+
+
 @lowers("rms_norm")
 def rms_norm(
     g: Builder, x: Tensor, normalized_shape: list[Int], weight: Tensor | None, eps: Number | None

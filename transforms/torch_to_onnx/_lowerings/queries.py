@@ -76,3 +76,9 @@ def requires_grad(g: Builder, x: Tensor) -> bool:
 @lowers("prim::is_quantized prim::is_meta prim::is_mkldnn prim::is_mps prim::is_xpu", answer=False)
 def plain_answer(g: Builder, subject: Any = None, *, answer: Any) -> Any:
     return answer
+
+
+@lowers("_nested_tensor_from_mask_left_aligned")
+def could_be_nested(g: Builder, x: Tensor, mask: Tensor) -> bool:
+    """No, which keeps a transformer encoder off its path for nested tensors."""
+    return False

@@ -30,6 +30,7 @@ from .common import (
     with_an_axis,
 )
 from .elementwise import compare, isclose, logaddexp
+from .joining import cat
 from .queries import is_same_size
 
 Dims = list[int] | int | None
@@ -68,7 +69,18 @@ def _accumulating(x: Tensor, dtype: int | None) -> Tensor:
 def total(
     g: Builder, x: Tensor, dtype: int | None, kind: str, dim: Dims = None, keepdim: bool = False
 ) -> Tensor:
-    return reduce(kind, _accumulating(x, dtype), dim, keepdim)
+    y = _accumulating(x, dtype)
+    # onnxruntime accumulates integers in float64, which neither wraps nor keeps 64 bits.
+    if y.is_float or y.rank == 0 or (kind == "ReduceSum" and x.dtype != "i64"):
+        return reduce(kind, y, dim, keepdim)
+    if kind == "ReduceSum":
+        high = y / 2**32
+        return reduce(kind, high, dim, keepdim) * 2**32 + reduce(
+            kind, y - high * 2**32, dim, keepdim
+        )
+    y, along_axis = (y, dim) if isinstance(dim, int) else (flat(y), 0)
+    products = cumprod(g, g.op("Pad", y, [1, 0], 1, [axis(y, along_axis)]), along_axis, None)
+    return pick(products, along_axis, g.vector([-1]) if keepdim else -1)
 
 
 @lowers("nansum")
@@ -85,6 +97,13 @@ def mean(
     if isinstance(count, int) and count:
         return reduce("ReduceMean", x, dim, keepdim)
     return reduce("ReduceSum", precise(x), dim, keepdim) / count  # The mean of nothing is NaN.
+
+
+@lowers("nanmean")
+def nanmean(g: Builder, x: Tensor, dim: Dims, keepdim: bool, dtype: int | None) -> Tensor:
+    x = precise(x.to(dtype_of(dtype, x.dtype)))
+    count = reduce("ReduceSum", (~is_nan(x)).to(x.dtype), dim, keepdim)
+    return nansum(g, x, dim, keepdim, None) / count
 
 
 @lowers("count_nonzero")
@@ -240,6 +259,18 @@ def cumsum(g: Builder, x: Tensor, dim: int, dtype: int | None = None) -> Tensor:
     return with_an_axis(x, lambda x: g.op("CumSum", x, g.tensor(axis(x, dim))))
 
 
+@lowers("diff")
+def diff(
+    g: Builder, x: Tensor, n: int, dim: int, prepend: Tensor | None, append: Tensor | None
+) -> Tensor:
+    if n:
+        x = cat(g, [part for part in (prepend, x, append) if part is not None], dim)
+    for _ in range(n):
+        later, earlier = cut(x, dim, 1, None), cut(x, dim, None, -1)
+        x = later ^ earlier if x.dtype == "bool" else later - earlier
+    return x
+
+
 def _scan(g: Builder, x: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     """Each turn combines every element with one twice as far back as the turn before did."""
 
@@ -328,7 +359,12 @@ def median_along(g: Builder, x: Tensor, dim: int, keepdim: bool) -> tuple[Tensor
 
 @lowers("median")
 def median(g: Builder, x: Tensor) -> Tensor:
-    return median_along(g, flat(x), 0, False)[0]
+    def middle() -> Tensor:
+        return median_along(g, flat(x), 0, False)[0]
+
+    if not x.is_float:
+        return middle()
+    return branch(g, numel(x) > 0, middle, lambda: g.tensor(math.nan, x.dtype))
 
 
 @lowers("_unique2")

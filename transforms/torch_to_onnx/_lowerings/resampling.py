@@ -152,7 +152,7 @@ def interpolate(
     return _resize(g, x, counts, scales, _MODES.get(mode, mode), bool(align_corners))
 
 
-@lowers("grid_sampler")
+@lowers("grid_sampler grid_sampler_2d")
 def grid_sampler(
     g: Builder,
     x: Tensor,

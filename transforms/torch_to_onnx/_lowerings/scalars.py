@@ -161,7 +161,9 @@ def classified(g: Builder, a: Number, name: str, function: Callable[[Any], bool]
 
 @lowers("divmod")
 def quotient_and_remainder(g: Builder, x: Number, y: Number) -> Any:
-    return binary(g, x, y, operator.floordiv), binary(g, x, y, operator.mod)  # pyright: ignore
+    rest = binary(g, x, y, operator.mod)
+    exact = operator.truediv if kind_of(rest) is float else operator.floordiv
+    return binary(g, x - rest, y, exact), rest
 
 
 @lowers("__range_length")
@@ -187,6 +189,11 @@ def extreme(g: Builder, items: list[Number] | Vector, function: Any, name: str) 
 @lowers("add")
 def joined_strings(g: Builder, a: str, b: str) -> str:
     return a + b
+
+
+@lowers("len")
+def text_length(g: Builder, text: str) -> int:
+    return len(text.encode())
 
 
 @lowers("lower", method=str.lower)

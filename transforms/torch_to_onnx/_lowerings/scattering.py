@@ -12,6 +12,7 @@ from .common import (
     HALVES,
     along,
     axis,
+    broadcast_to,
     concat,
     count_up,
     cut,
@@ -108,7 +109,7 @@ def index_put(g: Builder, x: Tensor, indices: Indices, values: Tensor, accumulat
     only = indices[0] if len(indices) == 1 and not accumulate else None
     if only is not None and not is_mask(only):
         shape = [*sizes(only), *sizes(x, 1)]
-        rows = reshape(g.op("Expand", values, shape), [numel(only), *sizes(x, 1)])
+        rows = reshape(broadcast_to(values, shape), [numel(only), *sizes(x, 1)])
         return g.op("ScatterND", x, unsqueeze(flat(only).to("i64"), 1), rows)
     if only is not None and values.rank == 0 and None not in (only.rank, x.rank):
         return where(unsqueeze(only.to("bool"), *range(only.ndim, x.ndim)), values, x)

@@ -10,6 +10,7 @@ from . import common
 from .common import (
     axis,
     axis_in,
+    broadcast_to,
     concat,
     count_up,
     cut,
@@ -148,9 +149,9 @@ def movedim(g: Builder, x: Tensor, source: int | list[int], destination: int | l
 def expand(g: Builder, x: Tensor, size: Ints) -> Tensor:
     """ONNX says 1 for a size that is kept, where PyTorch says -1."""
     if isinstance(size, Vector):
-        return g.op("Expand", x, g.op("Abs", size.tensor))
+        return broadcast_to(x, g.op("Abs", size.tensor))
     wanted = [n if is_nonnegative(n) else choose(n < 0, 1, n) for n in size]
-    return g.op("Expand", x, wanted) if wanted else x
+    return broadcast_to(x, wanted) if wanted else x
 
 
 @lowers("expand_as")
@@ -162,7 +163,7 @@ def expand_as(g: Builder, x: Tensor, other: Tensor) -> Tensor:
 def repeat(g: Builder, x: Tensor, repeats: Ints) -> Tensor:
     if isinstance(repeats, Vector) or x.rank is None:
         counts = g.vector(repeats)
-        x = g.op("Expand", x, common.full_like(counts, 1))
+        x = broadcast_to(x, common.full_like(counts, 1))
         return g.op("Tile", x, counts)
     return g.op("Tile", at_least(g, x, len(repeats)), repeats) if repeats else x
 
@@ -200,7 +201,7 @@ def _diagonal_length(rows: Int, columns: Int, offset: Int) -> Int:
     return larger(smaller(rows + smaller(offset, 0), columns - larger(offset, 0)), 0)
 
 
-@lowers("diagonal diagonal_copy")
+@lowers("diagonal diagonal_copy linalg_diagonal")
 def diagonal(g: Builder, x: Tensor, offset: Int, dim1: int, dim2: int) -> Tensor:
     x = movedim(g, x, [dim1, dim2], [-2, -1])
     rows, columns = size(x, -2), size(x, -1)
