@@ -18,6 +18,7 @@ from .canonicalize_outputs import CanonicalizeOutputsPass
 from .inline_calls import InlineCallsPass
 from .lift_constants import LiftConstantsPass
 from .simplify import SimplifyPass
+from .simplify._finish import copy_repeated_outputs
 from .simplify._patterns import FOLD_LIMIT, check_options
 
 __all__ = ["OptimizePass"]
@@ -57,6 +58,8 @@ class OptimizePass(ModulePass):
             yield _TryFixInplacePass()
             yield SimplifyPass((), self.skip, (), self.fold_limit)
         yield LiftConstantsPass(scope="local")
+        if "nn.onnx" in module.attributes:
+            copy_repeated_outputs(ops_under(module))
         yield CanonicalizeOutputsPass()
 
 

@@ -24,6 +24,9 @@ INVENTED = "\0"
 MOST_DIMS = 64
 """Longer integer tensors are data, not shapes."""
 
+FIRST_OPSET = 7
+"""Before this version of ONNX, broadcasting worked differently."""
+
 _INTEGER_CODES = {"i64": "q", "i32": "i"}
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Hashable, Sequence
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -15,7 +17,8 @@ from ...dialects._operator_op import OperatorOp
 from ...dialects._types import AnyTensorType, TensorInfo
 from ...dialects._weights import WeightAttr
 from .._type_lattice import NEVER, is_recorded, join, map_tensors, refine, without_shapes
-from .contents import INVENTED, UNKNOWN, integers_of, is_same, is_value, join_contents
+from . import onnx_operators
+from .contents import INVENTED, UNKNOWN, Dims, integers_of, is_same, is_value, join_contents
 
 if TYPE_CHECKING:
     from .._sharing import Sharing
@@ -26,8 +29,15 @@ Fact = tuple[Attribute, Any]
 _NOTHING: Fact = (types.UNKNOWN, UNKNOWN)
 _UNREACHED: Fact = (NEVER, UNKNOWN)
 _SCALARS = (bool, int, float, str)
+_LOOK_AHEAD = 64
 _MOST_TURNS = 10
 """A loop whose facts have not settled after this many is given up on, to keep the work linear."""
+
+
+@cache
+def _torch_operators() -> Any:
+    """Imported when first needed, with the table of PyTorch's rules."""
+    return import_module(".torch_operators", __package__)
 
 
 def _join(a: Fact, b: Fact) -> Fact:
@@ -61,6 +71,13 @@ def _trusted(value: SSAValue) -> Attribute:
     return without_shapes(declared)
 
 
+def _control_type(argument: SSAValue, dtype: str) -> Attribute:
+    """onnxruntime gives a loop's iteration number and first condition the declared rank."""
+    if not isinstance(argument.type, types.TensorType | types.UnknownType):
+        return argument.type
+    return types.tensor(dtype, (1,) if getattr(argument.type, "shape", None) else ())
+
+
 class Facts:
     """What is known of each value. Ops are shown to it in the order in which they run.
 
@@ -75,6 +92,7 @@ class Facts:
         self._assumed: dict[SSAValue, bool] = {}
         self._raising: set[Block | None] = set()
         self._carried: dict[Operation, list[Fact]] = {}
+        self._is_looking_ahead = False
 
     def of(self, value: SSAValue) -> Fact:
         fact = self._known.get(value)
@@ -100,6 +118,11 @@ class Facts:
 
     def dtype_of(self, value: SSAValue) -> str | None:
         return getattr(self.of(value)[0], "dtype", None)
+
+    def sizes_key(self, value: SSAValue) -> Hashable | None:
+        """Equal for integer tensors that hold the same named sizes."""
+        known, content = self.of(value)
+        return (known, content) if type(content) is Dims and None not in content.items else None
 
     def truth_of(self, value: SSAValue) -> bool | None:
         content = self.content_of(value)
@@ -184,24 +207,26 @@ class Facts:
 
     def _operator_facts(self, op: OperatorOp) -> Sequence[Fact] | None:
         if op.opset is not None:
-            from .onnx_operators import infer as infer_onnx
-
-            return infer_onnx(op, list(map(self.of, op.operands)), self.fold_limit)
-        from .torch_operators import infer
-
+            found = onnx_operators.infer(op, list(map(self.of, op.operands)), self.fold_limit)
+            if found is not None and not found:
+                self._raising.add(op.parent)
+            return found
         if op.kind == "prim::RaiseException":
             self._raising.add(op.parent)
-        return infer(op, self)
+        return _torch_operators().infer(op, self)
 
     def _walk(self, block: Block) -> None:
         with self.within(block):
             op = block.first_op
             while op is not None:
-                if op.regions:
-                    self._visit_regions(op)
-                else:
-                    self.visit(op)
+                self._step(op)
                 op = op.next_op
+
+    def _step(self, op: Operation) -> None:
+        if op.regions:
+            self._visit_regions(op)
+        else:
+            self.visit(op)
 
     def _visit_regions(self, op: Operation) -> None:
         if type(op) is LoopOp:
@@ -222,18 +247,17 @@ class Facts:
         A nested loop resumes from where it last settled; starting afresh would be exponential.
         """
         block = loop.block
-        index, going, *carried = block.args
-        state = list(map(self._passed, list(loop.operands)[2:]))
+        index, *carried = block.args
+        self._record(index, _control_type(index, "i64"), UNKNOWN)
+        state = [(_control_type(carried[0], "bool"), UNKNOWN)]
+        state += map(self._passed, list(loop.operands)[2:])
         state = list(map(_join, state, self._carried.get(loop, state)))
-        is_onnx = not isinstance(index.type, types.IntType)
-        self._record(index, types.tensor("i64") if is_onnx else types.INT, UNKNOWN)
-        self._record(going, types.tensor("bool") if is_onnx else types.BOOL, UNKNOWN)
         for turn in range(_MOST_TURNS + 1):
             if turn == _MOST_TURNS:
                 state = [_NOTHING] * len(state)
             self._record_all(carried, state)
             self._walk(block)
-            widened = list(map(_join, state, self._yielded(block)[1:]))
+            widened = list(map(_join, state, self._yielded(block)))
             if all(a[0] == b[0] and is_same(a[1], b[1]) for a, b in zip(state, widened)):
                 break
             state = widened
@@ -259,6 +283,10 @@ class Facts:
     def leave(self, op: Operation) -> None:
         if type(op) is IfOp:
             blocks = self._live_blocks(op)
+            if len(blocks) == 2 and not self._is_looking_ahead and self._differ_in_rank(*blocks):
+                blocks = [
+                    block for block in blocks if not self._leads_to_error(op, block)
+                ] or blocks
             if all(block in self._raising for block in blocks):
                 self._raising.add(op.parent)
             joined = map(_join, self._yielded(blocks[0]), self._yielded(blocks[-1]))
@@ -271,6 +299,33 @@ class Facts:
                 self._record(result, self._stacked(op, known), UNKNOWN)
         else:
             self._record_all(op.results, None)
+
+    def _differ_in_rank(self, first: Block, second: Block) -> bool:
+        return any(
+            isinstance(a, types.TensorType)
+            and isinstance(b, types.TensorType)
+            and None not in (a.rank, b.rank)
+            and a.rank != b.rank
+            for (a, _), (b, _) in zip(self._yielded(first), self._yielded(second))
+        )
+
+    def _leads_to_error(self, branch: IfOp, block: Block) -> bool:
+        """Whether what `block` yields soon meets an operator that cannot take it.
+
+        PyTorch exports `squeeze` as such a branch, of which the model allows only one side.
+        """
+        if branch.parent in self._raising:
+            return False
+        self._is_looking_ahead = True
+        self._record_all(branch.results, self._yielded(block))
+        op, left = branch.next_op, _LOOK_AHEAD
+        while op is not None and left and branch.parent not in self._raising:
+            self._step(op)
+            op, left = op.next_op, left - 1
+        self._is_looking_ahead = False
+        fails = branch.parent in self._raising
+        self._raising.discard(branch.parent)
+        return fails
 
     def _stacked(self, loop: LoopOp, item: Attribute) -> Attribute:
         """The type of a scan output. After no turns, its shape depends on the runtime."""

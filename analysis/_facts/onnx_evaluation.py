@@ -14,6 +14,7 @@ from ...dialects._literals import LiteralAttr
 from ...dialects._operator_op import Operator, OperatorOp
 from ...dialects._types import AnyTensorType
 from ...dialects._weights import WeightAttr
+from .contents import FIRST_OPSET
 from .onnx_types import node_proto
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
     Array = npt.NDArray[Any]
 
-_FIRST_OPSET = 7
 _MOST_CACHED_BYTES = 4096
 _MOST_READ = 16 << 20
 
@@ -46,7 +46,7 @@ EXACT = {
     **_kinds("Add Sub Mul Div Neg Abs Sqrt Reciprocal Floor Ceil Where", _NUMBERS),
     **_kinds("Equal Less Greater LessOrEqual GreaterOrEqual Not And Or Xor", _NUMBERS),
     **_kinds("Mod Min Max Range ReduceSum ReduceProd ReduceMin ReduceMax CumSum", _INTEGERS),
-    **_kinds("Cast", _MOVABLE),
+    **_kinds("Cast", _MOVABLE | {"bf16", "f8e4m3fn", "f8e5m2"}),
 }
 """The operators that are evaluated, with the element types that they may take and give."""
 
@@ -69,9 +69,12 @@ def _casts(inputs: Sequence[Array], output: Array) -> bool:
     import numpy as np
 
     source = inputs[0]
+    if not hasattr(np, source.dtype.name) or not hasattr(np, output.dtype.name):
+        return output.dtype == np.float32 and bool(np.isfinite(output).all())
     if source.dtype.kind == "f" and output.dtype.kind in "iu":
         return bool((np.trunc(source.astype(np.float64)) == output).all()) and _is_small(source)
-    return output.dtype != np.float16 or source.dtype == np.float32
+    # onnxruntime skips a rounding to `f16` whose result it widens again.
+    return output.dtype != np.float16 or bool((output.astype(np.float64) == source).all())
 
 
 def _slices(inputs: Sequence[Array], output: Array) -> bool:
@@ -91,6 +94,10 @@ def _is_small_throughout(inputs: Sequence[Array], output: Array) -> bool:
     return bool(inputs[0].size) and all(map(_is_small, (*inputs, output)))
 
 
+def _has_exact_remainder(inputs: Sequence[Array], output: Array) -> bool:
+    return _divides(inputs, output) and _is_small_throughout(inputs, output)
+
+
 def _multiplies(inputs: Sequence[Array], output: Array) -> bool:
     import numpy as np
 
@@ -100,7 +107,7 @@ def _multiplies(inputs: Sequence[Array], output: Array) -> bool:
 
 _GUARDS: dict[str, Callable[[Sequence[Array], Array], bool]] = {
     "onnx::Div": _divides,
-    "onnx::Mod": lambda inputs, output: bool(inputs[1].all()) and all(map(_is_small, inputs)),
+    "onnx::Mod": _divides,
     "onnx::Cast": _casts,
     "onnx::Slice": _slices,
     "onnx::Where": _has_no_negative_zero,
@@ -128,9 +135,10 @@ def _run(
     feeds = {name: weight.numpy() for name, weight in zip(names, weights) if weight is not None}
     inputs = [feeds.get(name, np.ones(0)) for name in names]
     results = [f"out{index}" for index in range(count)]
-    guard = _GUARDS.get(operator.kind)
+    entries: dict[str, Any] = {} if attrs is None else attrs.data
+    guard = _has_exact_remainder if entries.get("fmod") else _GUARDS.get(operator.kind)
     try:
-        _, node = node_proto(operator, {} if attrs is None else attrs.data, names, results)
+        _, node = node_proto(operator, entries, names, results)
         with np.errstate(all="ignore"):
             evaluator: Any = ReferenceEvaluator(_as_graph(node), opsets={"": operator.opset or 0})
             outputs = [np.asarray(out) for out in evaluator.run(None, feeds)]
@@ -138,7 +146,7 @@ def _run(
                 return None
     except Exception:  # Whatever fails here is left to fail, or never to run, in the model.
         return None
-    computes = EXACT[operator.kind] is not _MOVABLE or operator.kind == "onnx::Cast"
+    computes = EXACT[operator.kind] is not _MOVABLE
     if computes and any(np.isnan(a).any() for a in (*inputs, *outputs) if a.dtype.kind == "f"):
         return None
     return list(map(WeightAttr.from_numpy, outputs))
@@ -171,7 +179,7 @@ def evaluate(
 ) -> list[WeightAttr] | None:
     """The results, if they have the `expected` static types and take at most `limit` bytes."""
     kind, first = op.kind, weights[0]
-    if first is None or (op.opset or 0) < _FIRST_OPSET or sum(map(_byte_count, expected)) > limit:
+    if first is None or (op.opset or 0) < FIRST_OPSET or sum(map(_byte_count, expected)) > limit:
         return None
     wanted = cast("Sequence[AnyTensorType]", expected)
     if kind in RELABELLING:

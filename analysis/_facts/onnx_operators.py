@@ -11,12 +11,23 @@ from ...dialects._operator_op import OperatorOp
 from ...dialects._weights import WeightAttr
 from .._type_lattice import NEVER
 from . import onnx_shapes
-from .contents import UNKNOWN
+from .contents import FIRST_OPSET, UNKNOWN
 from .onnx_evaluation import evaluate
 from .onnx_types import infer_types
 
 if TYPE_CHECKING:
     from .flow import Fact
+
+
+_STRICT = frozenset(
+    f"onnx::{name}"
+    for name in (
+        *("Add", "Sub", "Mul", "Div", "Pow", "Equal", "Less", "Greater", "And", "Or", "Where"),
+        *("MatMul", "Gemm", "Conv", "LSTM", "GRU", "RNN", "Concat", "Expand", "Gather", "Reshape"),
+        *("Squeeze", "Unsqueeze", "Transpose"),
+    )
+)
+"""Where onnx finds that the shapes of these do not fit, onnxruntime fails too."""
 
 
 def is_plain(op: OperatorOp) -> bool:
@@ -25,13 +36,16 @@ def is_plain(op: OperatorOp) -> bool:
 
 
 def infer(op: OperatorOp, operands: Sequence[Fact], fold_limit: int) -> Sequence[Fact] | None:
+    """None if nothing is known, and no facts at all if the operator is sure to fail."""
     if not is_plain(op) or any(known is NEVER for known, _ in operands):
         return None
     if op.kind == "onnx::Identity" and len(operands) == 1:
         return operands
     found = infer_types(op, operands)
-    if found is None:
-        return None
+    if not found:
+        is_empty = any(0 in (getattr(known, "shape", None) or ()) for known, _ in operands)
+        is_strict = op.kind in _STRICT and (op.opset or 0) >= FIRST_OPSET and not is_empty
+        return () if found is not None and is_strict else None
     if len(found) == 1 and isinstance(found[0], types.AnyTensorType):
         known, content = onnx_shapes.follow(op, operands, found[0])
         if type(content) is WeightAttr:

@@ -10,14 +10,12 @@ from ...dialects import _types as types
 from ...dialects._operator_op import OperatorOp
 from ...dialects._types import AnyTensorType, Dim
 from ...dialects._weights import Weight, WeightAttr
-from .contents import INVENTED, MOST_DIMS, UNKNOWN, Dims, integer_weight, integers_of
+from .contents import FIRST_OPSET, INVENTED, MOST_DIMS, UNKNOWN, Dims, integer_weight, integers_of
 
 if TYPE_CHECKING:
     from .flow import Fact
 
 Shape = tuple[Dim, ...]
-_FIRST_OPSET = 7
-"""Before this one, broadcasting worked differently."""
 
 
 def _shape(fact: Fact) -> Shape | None:
@@ -225,6 +223,32 @@ def _sliced(source: Shape, cuts: Sequence[tuple[int, int, int, int]], found: Sha
     return tuple(dims)
 
 
+def _padded(size: Dim, before: Dim, after: Dim) -> Dim:
+    total = _arithmetic("onnx::Add", size, _arithmetic("onnx::Add", before, after))
+    return total if _is_size(total) else None
+
+
+def _convolved(
+    attrs: Mapping[str, Any], source: Shape, weights: Shape | None, found: Shape
+) -> Shape | None:
+    """An axis whose padding makes up for the kernel keeps its size."""
+    if (
+        weights is None
+        or len(weights) != len(source)
+        or attrs.get("auto_pad", "NOTSET") != "NOTSET"
+    ):
+        return None
+    count = len(source) - 2
+    strides, dilations = (attrs.get(name) or [1] * count for name in ("strides", "dilations"))
+    pads = attrs.get("pads") or [0] * 2 * count
+    dims = list(found)
+    for axis, kernel in enumerate(weights[2:]):
+        reach = (kernel - 1) * dilations[axis] if type(kernel) is int else None
+        if strides[axis] == 1 and pads[axis] + pads[count + axis] == reach:
+            dims[2 + axis] = source[2 + axis]
+    return tuple(dims)
+
+
 def _shape_from_operands(op: OperatorOp, operands: Sequence[Fact], found: Shape | None) -> Any:
     """What onnx misses, because it reads only operands that are wholly constant."""
     kind, source = op.kind, _shape(operands[0])
@@ -234,6 +258,12 @@ def _shape_from_operands(op: OperatorOp, operands: Sequence[Fact], found: Shape 
         return reshaped(source, target, bool(op.attrs.get("allowzero")))
     if kind == "onnx::Expand" and source is not None and (target := items_of(operands[1])):
         return _expanded(source, target)
+    if kind == "onnx::Conv" and source is not None and found is not None:
+        return _convolved(op.attrs, source, _shape(operands[1]), found)
+    if kind == "onnx::Pad" and source is not None and len(operands) in (2, 3):
+        pads = items_of(operands[1]) or (None,) * 2 * len(source)
+        edges = zip(source, pads, pads[len(source) :])
+        return tuple(_padded(*edge) for edge in edges) if len(pads) == 2 * len(source) else None
     if kind == "onnx::Range":
         start, limit, step = map(items_of, operands)
         return limit if (start, step) == ((0,), (1,)) and limit and _is_size(limit[0]) else None
@@ -248,14 +278,15 @@ def _shape_from_operands(op: OperatorOp, operands: Sequence[Fact], found: Shape 
 
 
 _SHAPED = frozenset(
-    ("onnx::ConstantOfShape", "onnx::Reshape", "onnx::Expand", "onnx::Range", "onnx::Slice")
+    f"onnx::{name}"
+    for name in ("ConstantOfShape", "Reshape", "Expand", "Range", "Slice", "Conv", "Pad")
 )
 
 
 def follow(op: OperatorOp, operands: Sequence[Fact], known: AnyTensorType) -> Fact:
     """The fact of the one result of an operator that onnx has accepted and given a type."""
     kind = op.kind
-    if (op.opset or 0) < _FIRST_OPSET:
+    if (op.opset or 0) < FIRST_OPSET:
         return known, UNKNOWN
     if kind in _SHAPED and (shape := _shape_from_operands(op, operands, known.shape)):
         if known.shape is not None and len(known.shape) == len(shape):

@@ -83,13 +83,25 @@ def _ask_onnx(
         schema, node = node_proto(operator, {} if attrs is None else attrs.data, inputs, outputs)
         opsets = [onnx.helper.make_opsetid(schema.domain, operator.opset or 0)]
         found = onnx.shape_inference.infer_node_outputs(schema, node, given, data, None, opsets)
-    except Exception:  # onnx raises unrelated types for nodes that it does not understand.
-        return None
+    except Exception as error:  # onnx raises unrelated types for nodes that it rejects.
+        return () if "[ShapeInferenceError]" in str(error) else None
     return tuple(_type_of(found.get(name)) for name in outputs)
 
 
+def _has_disputed_sizes(attrs: Mapping[str, Any]) -> bool:
+    """Whether onnxruntime and onnx may count the windows of a pool or convolution differently."""
+    pads_itself = attrs.get("auto_pad", "NOTSET") != "NOTSET"
+    is_dilated = any(step != 1 for step in attrs.get("dilations", ()))
+    if attrs.get("ceil_mode") or attrs.get("output_shape"):
+        return True
+    return pads_itself and (is_dilated or "output_padding" in attrs)
+
+
 def infer_types(op: OperatorOp, operands: Sequence[Fact]) -> Sequence[Attribute] | None:
-    """Named sizes are numbered first, so that nodes that differ only in them share an answer."""
+    """The types of the results; none at all if the shapes do not fit.
+
+    Named sizes are numbered first, so that nodes that differ only in them share an answer.
+    """
     operator = op.operator.data
     if operator.kind.partition("::")[0] not in _DOMAINS:
         return None
@@ -116,8 +128,7 @@ def infer_types(op: OperatorOp, operands: Sequence[Fact]) -> Sequence[Attribute]
     if found is None:
         return None
     names: dict[Dim, Dim] = {number: name for name, number in numbers.items()}
-    # Runtimes and onnx disagree on the last window of a pool that rounds up.
-    exact = 2 if op.attrs.get("ceil_mode") or op.attrs.get("output_shape") else None
+    exact = 2 if attrs is not None and _has_disputed_sizes(attrs.data) else None
 
     def rename(tensor: AnyTensorType) -> Attribute:
         if not tensor.shape:

@@ -2,12 +2,12 @@
 
 from typing import cast
 
-from xdsl.ir import Attribute, Block, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ...analysis._aliases import is_uninitialized
 from ...analysis._facts.contents import is_same
 from ...dialects import _types as types
-from ...dialects._control_ops import IfOp, YieldOp, terminator
+from ...dialects._control_ops import IfOp, terminator
 from ...dialects._data_ops import constant_of
 from ...dialects._ir import set_results
 from ...dialects._operator_op import OperatorOp, is_operator
@@ -33,6 +33,15 @@ def take_known_branch(op: IfOp, graph: Editor) -> bool:
     if truth is None:
         return False
     return graph.replace(op, graph.inline(op.regions[0 if truth else 1].block, op))
+
+
+@rule("known-condition", "nn.if")
+def drop_impossible_branch(op: IfOp, graph: Editor) -> bool:
+    """No runtime loads an ONNX branch whose shapes are now seen not to fit, nor could it run."""
+    blocks = [region.block for region in op.regions if not graph.facts.raises(region.block)]
+    if len(blocks) != 1 or graph.sharing is not None or not is_onnx_value(op.operands[0]):
+        return False
+    return graph.opset is not None and graph.replace(op, graph.inline(blocks[0], op))
 
 
 @rule("negated-condition", "nn.if", early=True)
@@ -109,7 +118,7 @@ def narrow_optional_results(op: IfOp, graph: Editor) -> bool:
 
 
 @rule("no-op", "nn.yield")
-def yield_own_constants(op: YieldOp, graph: Editor) -> bool:
+def yield_own_constants(op: Operation, graph: Editor) -> bool:
     """ONNX would need an `Identity` node to yield a constant of an outer graph."""
     block = cast(Block, op.parent)
     if graph.opset is None or graph.sharing is not None:

@@ -16,13 +16,14 @@ from ...dialects._ir import ops_of, ops_under
 from ...dialects._operator_op import OperatorOp
 from ...dialects._weights import WeightAttr
 from ...dialects.schemas._corrections import READ_GLOBAL_STATE
-from ._editor import Editor, is_yielded
+from ._editor import Editor
 
 if TYPE_CHECKING:
+    from ...analysis._facts import Facts
     from ...analysis._sharing import Sharing
 
 SMALL_WEIGHT = 1024
-"""Up to this many bytes, a subgraph has its own copy of a constant that it yields."""
+"""Up to this many bytes, a constant is copied for each output that it is."""
 
 _READ_ONLY_THE_TYPE = ("aten::dim", "aten::size", "aten::numel", "prim::dtype", "prim::device")
 
@@ -130,6 +131,7 @@ class Expressions:
         self._graph = graph
         self._table: dict[Hashable, Operation] = {}
         self._added: list[Hashable] = []
+        self._nested_weights: dict[WeightAttr, Operation] = {}
 
     def open_scope(self) -> int:
         return len(self._added)
@@ -140,9 +142,20 @@ class Expressions:
         del self._added[mark:]
 
     def forget(self, op: Operation) -> None:
-        """Undo the last call of `merge`, for an op that a rule has since changed or removed."""
-        if self._added and self._table[self._added[-1]] is op:
+        """Take back the op that was last remembered, because it has been changed or removed."""
+        while self._added and self._table[self._added[-1]] is op:
             self.close_scope(len(self._added) - 1)
+
+    def merge_sizes(self, op: Operation, facts: Facts) -> bool:
+        """Like `merge`, for an op that computes sizes that another has found in another way."""
+        if len(op.results) != 1 or (key := facts.sizes_key(op.results[0])) is None:
+            return False
+        earlier = self._table.setdefault(key, op)
+        if earlier is op:
+            self._added.append(key)
+            return False
+        self.forget(op)
+        return self._graph.replace(op, earlier.results)
 
     def merge(self, op: Operation) -> bool:
         """Replace `op` by an earlier equal op, or else remember it."""
@@ -153,6 +166,8 @@ class Expressions:
         if key is None:
             return False
         earlier = self._table.setdefault(key, op)
+        if earlier is op and type(key) is WeightAttr:
+            earlier = self._table[key] = self._weight_from_elsewhere(op, key) or op
         if earlier is op:
             if not self._pool(op):
                 self._added.append(key)
@@ -164,19 +179,31 @@ class Expressions:
             return False
         if sharing and type(op) is not GetAttrOp and any(map(sharing.is_written, earlier.results)):
             return False
-        if type(key) is WeightAttr and _stays_in_subgraph(op, key, earlier):
+        if type(key) is WeightAttr and _is_small_output(op, key):
             return False
         return self._graph.replace(op, earlier.results)
+
+    def _weight_from_elsewhere(self, op: Operation, weight: WeightAttr) -> Operation | None:
+        """An equal weight of a region that has been left, moved to where both can use it."""
+        earlier = self._nested_weights.get(weight)
+        is_nested = type(op.parent_op()) is not FuncOp
+        if (earlier is None and not is_nested) or _is_small_output(op, weight):
+            return None
+        if earlier is None or earlier.parent is None:
+            self._nested_weights[weight] = op
+            return None
+        return earlier if earlier is not op and self._move_out(earlier) else None
 
     def _pool(self, op: Operation) -> bool:
         """Move a scalar constant out of all regions, where sibling regions can share it."""
         if type(op) is not ConstantOp or type(op.value) not in (bool, int, float, str, type(None)):
             return False
-        if op.effect is not Effect.PURE:
-            return False
+        return op.effect is Effect.PURE and self._move_out(op)
+
+    def _move_out(self, op: Operation) -> bool:
         outermost: Operation = op
         while type(outer := cast(Operation, outermost.parent_op())) is not FuncOp:
-            if type(outer) is OperatorOp:
+            if type(outer) is OperatorOp and outer.opset is None:
                 return False  # A fusion group sees only its own values.
             outermost = outer
         if outermost is not op:
@@ -184,8 +211,7 @@ class Expressions:
         return True
 
 
-def _stays_in_subgraph(op: Operation, weight: WeightAttr, earlier: Operation) -> bool:
-    """An ONNX subgraph needs a node to yield an outer constant, and none for its own."""
-    if cast(Block, op.parent) is earlier.parent or weight.nbytes > SMALL_WEIGHT:
-        return False
-    return is_yielded(op.results[0])
+def _is_small_output(op: Operation, weight: WeightAttr) -> bool:
+    """An ONNX graph needs a node to give out an outer constant, and none for its own."""
+    last = cast(Block, op.parent).last_op
+    return weight.nbytes <= SMALL_WEIGHT and any(u.operation is last for u in op.results[0].uses)

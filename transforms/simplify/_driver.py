@@ -71,6 +71,9 @@ class _Sweep:
             return False
         kind = op.kind if type(op) is OperatorOp else op.name
         facts.visit(op)
+        if expressions is not None and expressions.merge_sizes(op, facts):
+            self.changed = True
+            return False
         for rewrite in self.late[kind]:
             if rewrite(op, graph):
                 if expressions is not None:
@@ -164,5 +167,5 @@ def simplify_function(
     if facts is not None:
         ops = ops_under(func)
         if "types" in names:
-            declare_known_types(ops, facts)
+            declare_known_types(ops, facts, is_onnx=opset is not None)
         hide_zero_divisors(ops)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, cast
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ...dialects import _types as types
-from ...dialects._control_ops import YieldOp
 from ...dialects._data_ops import ConstantOp
 from ...dialects._effects import Effect, effect_of
 from ...dialects._ir import erase, ops_of, replace_uses
@@ -25,12 +24,6 @@ _WIDE = 32
 def is_onnx_value(value: SSAValue) -> bool:
     """Tells ONNX's control flow from TorchScript's, given a condition or an iteration number."""
     return type(value.type) in (types.TensorType, types.UnknownType)
-
-
-def is_yielded(value: SSAValue) -> bool:
-    """Whether the block that defines a result also yields it."""
-    block = cast(OpResult, value).op.parent
-    return any(type(u.operation) is YieldOp and u.operation.parent is block for u in value.uses)
 
 
 class Editor:

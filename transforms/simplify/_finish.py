@@ -9,12 +9,13 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...analysis._type_lattice import is_recorded
 from ...dialects import _types as types
-from ...dialects._control_ops import LoopOp
+from ...dialects._control_ops import LoopOp, ReturnOp, YieldOp
 from ...dialects._data_ops import ConstantOp, InitializerOp, constant_of
-from ...dialects._ir import ops_under, retype
+from ...dialects._ir import copy_op, ops_under, retype
 from ...dialects._operator_op import OperatorOp, is_operator
 from ...dialects._types import AnyTensorType, Dim
 from ...dialects._weights import WeightAttr
+from ._cse import SMALL_WEIGHT
 
 if TYPE_CHECKING:
     from ...analysis._facts import Facts
@@ -53,7 +54,7 @@ def _stores_zero(value: SSAValue) -> bool:
     return any(not any(data[start : start + width]) for start in range(0, len(data), width))
 
 
-def declare_known_types(ops: Sequence[Operation], facts: Facts) -> None:
+def declare_known_types(ops: Sequence[Operation], facts: Facts, is_onnx: bool) -> None:
     """After no turns, a scan output takes its shape from the types in its loop: those stay."""
     found: dict[SSAValue, Attribute] = {}
     untouched: set[Operation] = set()
@@ -64,10 +65,12 @@ def declare_known_types(ops: Sequence[Operation], facts: Facts) -> None:
         if type(op) is LoopOp:
             if len(op.results) > len(op.operands) - 2 and not facts.runs(op):
                 untouched.update(ops_under(op))
-                continue
-            values = (*values, *op.carried)
+            else:
+                values = (*values, *op.carried)
         for value in values:
-            if (new := _filled(value.type, facts.known_type(value))) is not value.type:
+            new = _filled(value.type, facts.known_type(value))
+            # PyTorch cannot read a type that has a dtype and no rank.
+            if new is not value.type and (is_onnx or getattr(new, "shape", None) is not None):
                 found[value] = new
     retype(found)
 
@@ -79,3 +82,26 @@ def hide_zero_divisors(ops: Sequence[Operation]) -> None:
             copy = OperatorOp("onnx::Identity", [divisor], [divisor.type], opset=op.opset)
             cast(Block, op.parent).insert_op_before(copy, op)
             op.operands = [*op.operands[:-1], copy.results[0]]
+
+
+def copy_repeated_outputs(ops: Sequence[Operation]) -> None:
+    """An ONNX graph needs a node to give out one small initializer twice, and none for a copy."""
+    for last in ops:
+        if type(last) is not YieldOp and type(last) is not ReturnOp:
+            continue
+        values = list(last.operands)
+        names: Sequence[str] = getattr(last.parent_op(), "info", {}).get("outputs", ())
+        if len(set(names)) < len(names):
+            continue  # One name must stay one value.
+        seen: set[SSAValue] = set()
+        for index, value in enumerate(values):
+            owner, is_repeat = value.owner, value in seen
+            seen.add(value)
+            if not is_repeat or type(owner) is not InitializerOp:
+                continue
+            if type(owner.value) is WeightAttr and owner.value.nbytes <= SMALL_WEIGHT:
+                copy = copy_op(owner, {})
+                cast(Block, last.parent).insert_op_before(copy, last)
+                values[index] = copy.results[0]
+        if len(seen) < len(values):
+            last.operands = values

@@ -6,9 +6,11 @@ from typing import Any
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis._facts import UNKNOWN
+from ...analysis._facts.onnx_evaluation import evaluate
+from ...analysis._facts.onnx_operators import is_plain
 from ...dialects import _types as types
 from ...dialects._control_ops import IfOp, LoopOp
-from ...dialects._data_ops import NOT_CONSTANT, constant_of
+from ...dialects._data_ops import constant_of
 from ...dialects._effects import Effect, effect_of
 from ...dialects._operator_op import OperatorOp
 from ...dialects._weights import WeightAttr
@@ -69,8 +71,8 @@ def fold_large_results(op: Operation, graph: Editor) -> bool:
     weights = [facts.content_of(operand) for operand in op.operands]
     if not all(weight is None or type(weight) is WeightAttr for weight in weights):
         return False
-    from ...analysis._facts.onnx_evaluation import evaluate
-
+    if not is_plain(op):
+        return False
     freed = sum(w.nbytes for v, w in zip(op.operands, weights) if w and _is_freed(v, graph))
     limit = min(freed, _MOST_READ) + facts.fold_limit
     values = freed and evaluate(op, weights, list(map(facts.type_of, op.results)), limit)
@@ -80,4 +82,4 @@ def fold_large_results(op: Operation, graph: Editor) -> bool:
 
 
 def _is_freed(value: SSAValue, graph: Editor) -> bool:
-    return graph.has_one_use(value) and constant_of(value) is not NOT_CONSTANT
+    return graph.has_one_use(value) and type(constant_of(value)) is WeightAttr

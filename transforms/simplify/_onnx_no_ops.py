@@ -113,3 +113,16 @@ def remove_neutral_operand(op: OperatorOp, graph: Editor) -> bool:
         if _is_neutral(op.kind, weight) and (not weight.data.shape or keeps_type(op, graph, kept)):
             return graph.replace(op, [op.operands[kept]])
     return False
+
+
+@rule("no-op", "onnx::Where")
+def take_only_choice(op: OperatorOp, graph: Editor) -> bool:
+    """Not for floats: onnxruntime's `Where` may turn -0.0 into 0.0."""
+    mask = graph.facts.content_of(op.operands[0]) if len(op.operands) == 3 else None
+    if type(mask) is not WeightAttr or mask.size > _MOST_COMPARED:
+        return False
+    flags = set(map(bool, mask.read()))
+    if len(flags) != 1 or (graph.facts.dtype_of(op.results[0]) or "f")[0] not in "iu":
+        return False
+    chosen = 1 if flags.pop() else 2
+    return keeps_type(op, graph, chosen) and graph.replace(op, [op.operands[chosen]])

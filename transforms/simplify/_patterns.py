@@ -51,7 +51,15 @@ class Rule(NamedTuple):
     """For an op with regions: runs before they are simplified, rather than after."""
 
 
-_RULE_MODULES = ("_onnx_no_ops", "_fold", "_hoist", "_branches", "_loops", "_torch")
+_RULE_MODULES = (
+    "_onnx_no_ops",
+    "_fold",
+    "_hoist",
+    "_branches",
+    "_loops",
+    "_torch",
+    "_onnx_combine",
+)
 _registered: dict[str, list[Rule]] = {}
 
 
