@@ -7,20 +7,17 @@ from typing import NamedTuple, Optional, Union
 
 import torch
 from torch import Tensor, nn
-from xdsl.context import Context
-from xdsl.passes import PassPipeline
 
 from support.torchscript import difference
 from xdsl_nn.frontends import load
 from xdsl_nn.targets.pt._writer import to_script_module
-from xdsl_nn.tools.universe import UNIVERSE
+from xdsl_nn.tools import run_passes
 
 # ruff: noqa: UP007, UP045 (TorchScript reads these annotations)
 
 
 def apply(module, pipeline):
-    for step in PassPipeline.parse_spec(UNIVERSE.all_passes, pipeline).passes if pipeline else ():
-        step.apply(Context(), module)
+    run_passes(module, pipeline)
     module.verify()
     return module
 

@@ -15,7 +15,7 @@ from ...dialects._data_ops import NOT_CONSTANT, ConstantOp, GetAttrOp, constant_
 from ...dialects._ir import erase, ops_of, remap_operands
 from ...dialects._operator_op import OperatorOp
 from ...dialects._origins import name_of, origin_of
-from ...dialects._state import Instance
+from ...dialects._state import AttributePath, Instance
 from ._attributes import MISSING, Attributes
 
 _PLAIN = (type(None), bool, int, float, str)
@@ -31,8 +31,23 @@ _MAY_BE_NONE = (types.OptionalType, types.OpaqueType, types.UnknownType)
 
 def settle_flags(function: FuncOp, root: Instance | None) -> None:
     # A dropped branch may have held the only store to another attribute.
-    while _Folder(Attributes(function, root)).fold(function.block):
-        pass
+    while True:
+        attributes = Attributes(function, root)
+        if not (_drop_idle_stores(attributes) or _Folder(attributes).fold(function.block)):
+            return
+
+
+def _drop_idle_stores(attributes: Attributes) -> bool:
+    """Erase the stores to attributes that are only ever set to themselves."""
+    read_paths: dict[SSAValue, AttributePath] = {
+        op.results[0]: place.path for op, place in attributes.reads.items()
+    }
+    stores = attributes.stores.items()
+    changed = {place.path for op, place in stores if read_paths.get(op.value) != place.path}
+    idle = [op for op, place in stores if place.path not in changed]
+    for op in idle:
+        erase(op)
+    return bool(idle)
 
 
 def _plain_constant(value: SSAValue) -> Any:

@@ -1,0 +1,150 @@
+"""Saved models, judged by running them in PyTorch before and after."""
+
+import re
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from support import models, zoo  # noqa: E402
+from support.saved_models import MODELS, apply, assert_same, reloaded, rewritten, run  # noqa: E402
+from xdsl_nn.dialects.diagnostics import OutputDiagnostic  # noqa: E402
+from xdsl_nn.frontends import load  # noqa: E402
+from xdsl_nn.targets import save  # noqa: E402
+
+FULL = "inline-calls,fix-inplace,canonicalize-outputs"
+
+
+@pytest.mark.parametrize("name", zoo.MODELS)
+def test_zoo(name):
+    scripted, examples = zoo.build(name)
+    # PyTorch takes many seconds to compile these once they are inlined.
+    is_large = name in ("transformer", "encoder_layer")
+    for pipeline in ("", "fix-inplace" if is_large else FULL):
+        before, after = reloaded(scripted), rewritten(scripted, pipeline)
+        for example in examples:
+            assert_same(run(before, example), run(after, example))
+
+
+@pytest.mark.parametrize(
+    "pipeline", ["", "inline-calls,canonicalize-names{keep-names=false}", FULL]
+)
+@pytest.mark.parametrize("name", MODELS)
+def test_language_features_survive_mlir(name, pipeline, tmp_path):
+    build, examples = MODELS[name]
+    before = build()
+    before.save(tmp_path / "in.pt")
+    save(apply(load(tmp_path / "in.pt"), pipeline), tmp_path / "m.mlir")
+    (tmp_path / "in.pt").unlink()
+    save(load(tmp_path / "m.mlir"), tmp_path / "out.pt")
+    after = torch.jit.load(tmp_path / "out.pt")
+    for example in examples:
+        assert_same(run(before, example), run(after, example))
+
+
+@pytest.mark.models
+@pytest.mark.parametrize("pipeline", ["", "fix-inplace", FULL])
+def test_silero_over_a_stream(pipeline):
+    path = models.silero(".jit")
+    before, after = torch.jit.load(path), rewritten(path, pipeline)
+    torch.manual_seed(0)
+    for shape, rate in [((1, 512), 16000)] * 8 + [((2, 256), 8000)] * 4:
+        example = torch.randn(shape) / 8, rate
+        assert_same(run(before, example), run(after, example))
+    audio = torch.randn(1, 3000) / 8
+    assert_same(before.audio_forward(audio, 16000), after.audio_forward(audio, 16000))
+
+
+def test_everything_around_the_graphs_is_intact(tmp_path):
+    path, (before, examples) = tmp_path / "m.pt", zoo.build("streaming")
+    before.save(path, _extra_files={"notes/größe.bin": b"\xff\0"})
+    save(apply(load(path), "inline-calls"), path)
+    extra_files = {"notes/größe.bin": b""}
+    after = torch.jit.load(path, _extra_files=extra_files)
+    assert extra_files == {"notes/größe.bin": b"\xff\0"}
+    assert_same(dict(before.state_dict()), dict(after.state_dict()))
+    assert [name for name, p in after.named_parameters() if p.requires_grad] == [
+        "conv.weight",
+        "conv.bias",
+    ]
+    chunk = examples[0][0]
+    assert_same(before.conv(chunk), after.conv(input=chunk))
+    after(chunk=chunk, restart=False)
+    assert after.calls == 1
+    after.reset()
+    assert after.calls == 0
+
+
+def test_shared_tensors_stay_shared():
+    after = rewritten(zoo.build("nested_shared")[0])
+    assert after.shared.weight is getattr(after.body, "0").mix.weight
+
+
+def test_source_positions_are_kept():
+    def positions(module):
+        lines = str(module.graph).splitlines()
+        return [re.search(r"# (.*:\d+):", line)[1] for line in lines if "aten::" in line]
+
+    before = zoo.build("twice_linear")[0]
+    assert positions(rewritten(before)) == positions(reloaded(before))
+
+
+class LeavesNoGrad(torch.nn.Module):
+    def forward(self, x):
+        with torch.no_grad():
+            _0 = x * 2
+        return _0 + 1
+
+
+def test_an_op_stays_in_its_with_block():
+    after = rewritten(torch.jit.script(LeavesNoGrad()), "canonicalize-names{keep-names=false}")
+    x = torch.ones(1, requires_grad=True)
+    assert not after(x).requires_grad
+
+
+COUNTED_WITH_CONDITION = """
+graph(%torch : int, %n : int):
+  %go : bool = prim::Constant[value=1]()
+  %ten : int = prim::Constant[value=10]()
+  %sum : int, %last : int = prim::Loop(%n, %go, %torch, %torch)
+    block0(%i : int, %a : int, %b : int):
+      %next : int = aten::add(%a, %i)
+      %more : bool = aten::lt(%next, %ten)
+      -> (%more, %next, %i)
+  return (%sum, %last)
+"""
+
+
+def test_a_loop_may_have_both_a_count_and_a_condition():
+    after = rewritten(COUNTED_WITH_CONDITION)
+    assert [after(1, n) for n in (0, 3, 99)] == [(1, 1), (4, 2), (11, 4)]
+
+
+def test_strings_stay_text():
+    text = (
+        r"graph():"
+        "\n"
+        r'  %s : str = prim::Constant[value="\")\n  print(CONSTANTS.c0)\\"]()'
+        "\n  return (%s)\n"
+    )
+    assert rewritten(text)() == '")\n  print(CONSTANTS.c0)\\'
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("prim::Constant[value=<Tensor>]()", "does not give this constant exactly"),
+        ("my::unknown(%x)", "PyTorch cannot compile this: Unknown builtin op: my::unknown"),
+        ("^outside()(%x)", "the body of this call is missing"),
+    ],
+)
+def test_refusals_have_a_place_and_leave_no_file(node, message, tmp_path):
+    module = load(f"graph(%x : Tensor):\n  %y : Tensor = {node}\n  return (%y)\n")
+    with pytest.raises(OutputDiagnostic, match=f"<text>:2:3: error: .*{message}"):
+        save(module, tmp_path / "out.pt")
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_text_of_a_module_is_not_enough():
+    with pytest.raises(OutputDiagnostic, match=r"the definition of __torch__\S+ is missing"):
+        rewritten(str(zoo.build("twice_linear")[0].inlined_graph))
