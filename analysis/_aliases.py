@@ -30,6 +30,12 @@ _CONTEXTS = ("prim::Enter", "prim::Exit")
 _KEEP_TENSOR_ITEMS = ("aten::sorted", "aten::keys", "aten::items", "aten::dict", "aten::popitem")
 
 
+def holds_tensor(type: Attribute) -> bool:
+    if isinstance(type, types.CompositeType):
+        return any(map(holds_tensor, type.elements)) or type == types.ANY
+    return isinstance(type, types.AnyTensorType)
+
+
 def is_uninitialized(value: SSAValue) -> bool:
     """Whether `value` only fills a place on a path that never uses it."""
     owner = value.op if type(value) is OpResult else None
@@ -320,7 +326,9 @@ def aliased_operands(op: OperatorOp, schema: Schema) -> Sequence[SSAValue]:
         return ()
     declared = [v for v, formal in zip(operands, schema.arguments) if formal.alias]
     takes_self = schema.arguments and schema.arguments[0].pattern == ("Tensor",)
-    return declared or (operands[:1] if takes_self and not schema.variadic else operands)
+    if declared or (takes_self and not schema.variadic):
+        return declared or operands[:1]
+    return [operand for operand in operands if holds_tensor(operand.type)]
 
 
 def _always_copies(op: OperatorOp, kind: str, operands: Sequence[SSAValue]) -> bool:

@@ -9,13 +9,7 @@ from ..dialects._control_ops import CallOp, IfOp, LoopOp, terminator
 from ..dialects._data_ops import GetAttrOp
 from ..dialects._ir import ops_under
 from ..dialects._operator_op import OperatorOp
-from ._aliases import Aliases, aliased_operands, only_reads
-
-
-def holds_tensor(type: Attribute) -> bool:
-    if isinstance(type, types.CompositeType):
-        return any(map(holds_tensor, type.elements)) or type == types.ANY
-    return isinstance(type, types.AnyTensorType)
+from ._aliases import Aliases, aliased_operands, holds_tensor, only_reads
 
 
 def joined_values(value: SSAValue) -> Sequence[SSAValue] | None:

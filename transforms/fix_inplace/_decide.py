@@ -10,45 +10,48 @@ from ...analysis._dominance import describe
 from ...dialects import nn
 from ...dialects.diagnostics import PassDiagnostic
 from ._groups import Group, Groups, is_tensor
-from ._plan import Options, Plan
+from ._plan import Options, Plan, conflict_notes
 from ._refs import Storage
 from ._sharing import Simulation
 from ._state import Slot
-from ._trace import Trace, changes_layout, conflict_notes
-from ._twins import RESIZING
+from ._timeline import Timeline
+from ._trace import trace
+from ._twins import RESIZING, changes_layout
 
 
 def decide(function: Operation, groups: Groups, options: Options, slots: Sequence[Slot]) -> Plan:
     """Assume that every snapshot is right; make a group general if one is not, and look again."""
     plan = Plan(function, groups, options, slots)
     while True:
-        trace = Trace(plan)
-        for storage, op in trace.replaced:
+        timeline = trace(plan)
+        for storage, op in timeline.replaced:
             if storage.has_views and nn.is_operator(op, *RESIZING):
                 message = f"{op.kind} changes a storage that has views"
                 raise PassDiagnostic(message, op, [("the tensor is defined here", storage.value)])
             if storage.has_views:
-                trace.make_general(storage.found, op)
-        if trace.is_stale:
+                timeline.make_general(storage.found, op)
+        if timeline.is_stale:
             continue
-        _find_reached(plan, trace)
+        _find_reached(plan, timeline)
         _find_written_back(plan)
-        if trace.has_links:
-            simulation = Simulation(groups, trace.escaped)
-            simulation.run(trace.events)
+        if timeline.has_links:
+            simulation = Simulation(groups, timeline.escaped)
+            simulation.run(timeline.events)
             for group, (write, other) in simulation.conflicts.items():
-                trace.make_general(group, write, None if other is trace.escaped else other.value)
-        if not trace.is_stale:
-            _require_known_holders(plan, trace)
+                timeline.make_general(
+                    group, write, None if other is timeline.escaped else other.value
+                )
+        if not timeline.is_stale:
+            _require_known_holders(plan, timeline)
             plan.may_refuse |= bool(plan.general)
             return plan
 
 
-def _find_reached(plan: Plan, trace: Trace) -> None:
+def _find_reached(plan: Plan, timeline: Timeline) -> None:
     plan.reached = {}
     within = plan.groups.within
     stores_seen: set[Group] = set()
-    for written, op in trace.writes:
+    for written, op in timeline.writes:
         group, pending = written.found, [written]
         while pending:
             storage = pending.pop()
@@ -58,7 +61,7 @@ def _find_reached(plan: Plan, trace: Trace) -> None:
             pending += [place.storage for place in storage.sources]
             if storage.found is not group and group not in stores_seen:
                 stores_seen.add(group)
-                pending += [place.storage for place in trace.stored]
+                pending += [place.storage for place in timeline.stored]
 
 
 def _find_written_back(plan: Plan) -> None:
@@ -75,16 +78,16 @@ def _find_written_back(plan: Plan) -> None:
         storage.last = math.inf
 
 
-def _require_known_holders(plan: Plan, trace: Trace) -> None:
+def _require_known_holders(plan: Plan, timeline: Timeline) -> None:
     """Refuse writes that something outside the function would have to see."""
-    for op, value in trace.escapes:
-        for place in trace.refs.places(value):
+    for op, value in timeline.escapes:
+        for place in timeline.refs.places(value):
             for group in plan.groups.within(place.storage.found):
                 if group in plan.general:
                     message = f"{describe(value)} is kept here, and may be written afterwards"
                     raise PassDiagnostic(message, op, conflict_notes(*plan.general[group]))
     state = {slot.read for slot in plan.slots}
-    for storage in trace.storages:
+    for storage in timeline.storages:
         owner, writes = storage.value.owner, plan.reached.get(storage, {})
         if type(owner) is nn.GetAttrOp and owner not in state:
             if writes or not nn.is_operator(owner.object.owner, "prim::CreateObject"):

@@ -82,6 +82,9 @@ class Facts:
             key = self._dtypes[value] = value if key is None else key
         return key
 
+    def same_dtype(self, value: SSAValue, other: SSAValue) -> None:
+        self._dtypes[value] = self.dtype(other)
+
     def _result_dtype(self, op: nn.OperatorOp, value: SSAValue, budget: int) -> Hashable | None:
         schema, kind = op.schema, op.kind
         if schema is None or type(value) is not OpResult:

@@ -15,9 +15,8 @@ from ._builder import INTS, REFS, Builder, Operand, Variable
 from ._containers import appended, entries, item_at, mapped, spliced
 from ._groups import Group, is_tensor, without_optional
 from ._layouts import Dense, Layouts, Strided, strided_like
-from ._plan import Plan
-from ._trace import changes_layout, conflict_notes
-from ._twins import is_out_variant
+from ._plan import Plan, conflict_notes
+from ._twins import changes_layout, is_out_variant
 from ._views import numbering, put
 
 

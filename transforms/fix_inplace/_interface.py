@@ -20,8 +20,7 @@ from ._groups import Group, is_tensor, without_optional
 from ._memory import Memory
 from ._plan import Plan
 from ._refs import Storage
-from ._trace import changes_layout
-from ._twins import is_out_variant
+from ._twins import changes_layout, is_out_variant
 from ._views import DETACHING
 
 _SAVE_NO_OPERAND = aten("""

@@ -14,7 +14,7 @@ from ._facts import DROPOUTS, FACTORIES, RESHAPES, aten, producer
 from ._groups import Group
 from ._plan import Action, Plan
 from ._refs import Storage
-from ._trace import changes_layout
+from ._twins import changes_layout
 from ._views import LAYOUT_DECIDES, numbering
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from xdsl.ir import Operation, SSAValue
 
+from ...analysis._dominance import describe
 from ._facts import Facts
 from ._groups import Group, Groups
 from ._refs import LoopSpan, Ref, Storage, View
@@ -52,6 +53,17 @@ class Action(Enum):
 
 Conflict = tuple[Operation, SSAValue | None]
 """Why a group takes the general form: a write, and an alias that may see it."""
+
+
+def conflict_notes(
+    write: Operation, alias: SSAValue | None, reported: Operation | None = None
+) -> list[tuple[str, Operation | SSAValue]]:
+    notes: list[tuple[str, Operation | SSAValue]] = []
+    if write is not reported:
+        notes.append(("the write is here", write))
+    if alias is not None:
+        notes.append((f"it may be seen through {describe(alias)}", alias))
+    return notes
 
 
 @dataclass

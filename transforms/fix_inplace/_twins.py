@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple, cast
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis._aliases import returned_operand
 from ...dialects import nn
@@ -22,6 +22,7 @@ RESHAPING = aten("t_ transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_ as_strid
 
 RESIZING = aten("resize_ resize_as_")
 
+_CHANGE_LAYOUT = RESHAPING | RESIZING | aten("requires_grad_ set_")
 _NO_PURE_FORM = aten("""
     set_ set_data _resize_output_ _copy_from_and_resize sparse_resize_ sparse_resize_and_clear_
     resize_as_sparse_ copy_sparse_to_sparse_ _coalesced_
@@ -74,6 +75,10 @@ def _same_arguments(
 class Twin(NamedTuple):
     schema: Schema
     sources: list[int | None]
+
+
+def changes_layout(op: Operation) -> bool:
+    return type(op) is nn.OperatorOp and op.kind in _CHANGE_LAYOUT
 
 
 def is_out_variant(schema: Schema) -> bool:
