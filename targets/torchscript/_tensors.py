@@ -10,7 +10,7 @@ from ...dialects._dtypes import DTYPES
 from ...dialects._weights import WeightAttr
 
 _MOST_SHOWN = 10
-_STRUCT_CODES = dict(
+_STRUCT_CODES: dict[str, str] = dict(
     zip(("bool", "u8", "i8", "i16", "i32", "i64", "f16", "f32", "f64"), "BBbhiqefd")
 )
 
@@ -57,7 +57,7 @@ def tensor_text(weight: WeightAttr) -> str:
     if not values:
         return footer
     if len(shape) <= 2:
-        return f"{_matrix(values, shape[-1])} {footer}"
+        return f"{_matrix(values, math.prod(shape[-1:]))} {footer}"
     text = ""
     strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape) - 2)]
     for backwards in itertools.product(*map(range, reversed(shape[:-2]))):
