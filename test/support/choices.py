@@ -1,0 +1,48 @@
+"""Where generators get their choices: from Hypothesis, from a seed, or from a recording.
+
+A generator is a function of `pick`, which takes a sequence and gives one of its items. Earlier
+items should make simpler cases.
+"""
+
+import random
+
+from hypothesis import strategies as st
+
+
+@st.composite
+def strategy(draw, generate):
+    return generate(lambda options: options[draw(st.integers(0, len(options) - 1))])
+
+
+def from_seed(generate, seed):
+    """The case for `seed`, and the choices that made it. Several times faster than Hypothesis."""
+    chance, recording = random.Random(seed), []
+
+    def pick(options):
+        recording.append(chance.randrange(len(options)))
+        return options[recording[-1]]
+
+    return generate(pick), recording
+
+
+def from_recording(generate, recording):
+    rest = iter(recording)
+    return generate(lambda options: options[next(rest, 0) % len(options)])
+
+
+def shrink(generate, recording, fails):
+    """A small case that still `fails`. Hypothesis can only shrink what it has found itself."""
+    tried = {from_recording(generate, recording)}
+    for size in (16, 8, 4, 3, 2, 1, 4, 2, 1):
+        for start in reversed(range(len(recording))):
+            for patch in ([], [0] * size):
+                shorter = recording[:start] + patch + recording[start + size :]
+                case = from_recording(generate, shorter)
+                if case not in tried and len(str(case)) <= len(
+                    str(from_recording(generate, recording))
+                ):
+                    tried.add(case)
+                    if fails(case):
+                        recording = shorter
+                        break
+    return from_recording(generate, recording)

@@ -1,0 +1,95 @@
+"""Generated TorchScript programs through random passes and the export, judged by PyTorch."""
+
+import copy
+import re
+
+import torch
+
+from xdsl_nn.frontends import load
+from xdsl_nn.frontends.torchscript._reader import read_text
+from xdsl_nn.targets.onnx import to_model_proto
+from xdsl_nn.targets.pt._writer import to_script_module
+from xdsl_nn.targets.torchscript._writer import write_text
+
+from . import programs
+from .torchscript import difference, gist, parse, walk, writes
+from .trials import Case, Invalid, slow_steps, some_passes, transformed, trial
+
+RUNS = programs.arguments()
+CLONE, COPY_BACK = "fix-inplace", "fix-inplace{inputs=copy-back}"
+TYPED = 'nn-simplify{input-types="f32[4,4]","f32[4]"}'
+EXPORT = 'convert-torch-to-onnx{input-types="f32[?,?]","f32[?]"}'
+
+
+def torch_case(pick):
+    before, after = (some_passes(pick, 0, 1, [TYPED] * 2) for _ in range(2))
+    steps = *before, pick([CLONE, COPY_BACK]), *after, *slow_steps(pick)
+    excluded = ["t_()"] if COPY_BACK in steps else []  # An input's strides cannot be copied back.
+    return Case(programs.program(pick, excluded), steps, saved=pick([False] * 11 + [True]))
+
+
+def export_case(pick):
+    steps = *pick([[]] * 3 + [[CLONE], ["nn-simplify"], [TYPED]]), EXPORT
+    return Case(programs.program(pick, programs.NOT_EXPORTABLE), steps)
+
+
+def _run(function):
+    """The results of each run, and its arguments as they are afterwards."""
+    runs = [(x.clone(), y.clone(), *rest) for x, y, *rest in RUNS]
+    with torch.jit.optimized_execution(False):
+        return [function(*arguments) for arguments in runs], runs
+
+
+def _reference(source):
+    try:
+        unit = torch.jit.CompilationUnit(source)
+        return unit.f, *_run(unit.f)
+    except RuntimeError as error:
+        raise Invalid(gist(error)) from None
+
+
+def _through_text(function):
+    """Inlining leaves constants that PyTorch's own parser cannot read."""
+    text = re.sub(r".* : Function = .*\n", "", str(function.inlined_graph))
+    return read_text(text, "generated")
+
+
+def _through_archive(source):
+    """The functions become the methods of a module, so that calls stay calls."""
+    source = re.sub(rf"(?<!def )\b({'|'.join(programs.HELPERS)})\(", r"self.\1(", source)
+    holder = torch.jit.ScriptModule()
+    holder.define(re.sub(r"(def \w+\()", r"\1self, ", source.replace("def f(", "def forward(")))
+    return load(holder)
+
+
+@trial
+def torch_trial(case, plant):
+    function, expected, written = _reference(case.source)
+    module = _through_archive(case.source) if case.saved else _through_text(function)
+    module = transformed(module, case.steps, plant)
+    if case.saved:
+        actual, arguments = _run(to_script_module(module))
+    else:
+        graph = parse(write_text(module))
+        if CLONE in case.steps:
+            assert not [str(node) for node in walk(graph) if writes(node)]
+        actual, arguments = _run(torch._C._create_function_from_graph("after", graph))
+    assert not (found := difference(expected, actual, where="results")), found
+    wanted = RUNS if CLONE in case.steps else written
+    assert not (found := difference(wanted, arguments, where="arguments")), found
+
+
+@trial
+def export_trial(case, plant):
+    import onnx
+
+    from . import exports
+
+    function = _reference(case.source)[0]
+    model = to_model_proto(transformed(_through_text(function), case.steps, plant))
+    checked = copy.deepcopy(model)
+    for output in checked.graph.output:  # One whose rank varies may go without a shape.
+        if output.type.HasField("tensor_type"):
+            output.type.tensor_type.shape.SetInParent()
+    onnx.checker.check_model(checked, full_check=True)
+    exports.judge(model, function, RUNS)
