@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from ...analysis._aliases import only_reads
 from ...dialects import _types as types
-from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp
+from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp, ReturnOp, YieldOp
 from ...dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp, SetAttrOp, constant_of
 from ...dialects._ir import ops_of
 from ...dialects._operator_op import OperatorOp, is_operator
@@ -278,6 +279,8 @@ class FunctionPrinter:
         elif kind == "prim::ModuleContainerIndex":
             declared = self._speller.type(op.results[0].type)
             self._line(f"{self._define(op.results[0])} : {declared} = {uses[0]}[{uses[1]}]")
+        elif _is_built_where_used(op):
+            self._variables[op.results[0]] = self._instruction(op, uses)
         elif kind in _UNPACKS:
             self._assign(op, uses[0], unpacks=True)
         else:
@@ -311,6 +314,8 @@ class FunctionPrinter:
                 return f"{uses[0]}[{uses[1]}]"
             case "prim::TupleSlice" if {"beg", "end"} <= op.attrs.keys():
                 return f"{uses[0]}[{op.attrs['beg']:d}:{op.attrs['end']:d}]"
+            case "prim::None":
+                return f"annotate({spell(result)}, None)"
             case "prim::Uninitialized":
                 return f"uninitialized({spell(result)})"
             case "prim::CreateObject":
@@ -328,6 +333,20 @@ class FunctionPrinter:
                 return f"{uses[0]}.{_member(op.attrs['name'])}({', '.join(uses[1:])})"
             case _:
                 return f"unchecked_cast({spell(result)}, {uses[0]})" if kind in _CASTS else ""
+
+
+def _is_built_where_used(op: OperatorOp) -> bool:
+    """PyTorch's compiler drops a write to an element between such a container and its use."""
+    if op.kind not in ("prim::TupleConstruct", "prim::ListConstruct") or len(op.results) != 1:
+        return False
+    users = [use.operation for use in op.results[0].uses]
+    if op.kind == "prim::ListConstruct":
+        return all(map(only_reads, users))
+    return all(type(user) in (ReturnOp, YieldOp) and _ends_graph(user) for user in users)
+
+
+def _ends_graph(end: Operation) -> bool:
+    return not isinstance(end.parent_op(), IfOp | LoopOp)
 
 
 def _source_line(op: Operation) -> str:

@@ -102,6 +102,24 @@ def test_an_op_stays_in_its_with_block():
     assert not after(x).requires_grad
 
 
+def _negate(x):
+    x.neg_()
+
+
+def _writes_after_packing(x):
+    a, b = x + 1, x + 2
+    pair, pieces = (a, x), [b, x]
+    _negate(b)
+    x.copy_(torch.cat(pieces)[:2])
+    _negate(a)
+    return pair
+
+
+def test_writes_to_packed_tensors_are_kept():
+    after = rewritten(torch.jit.script(_writes_after_packing), "inline-calls")
+    assert_same(_writes_after_packing(torch.ones(2)), run(after, (torch.ones(2),)))
+
+
 COUNTED_WITH_CONDITION = """
 graph(%torch : int, %n : int):
   %go : bool = prim::Constant[value=1]()
