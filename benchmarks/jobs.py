@@ -97,8 +97,6 @@ PEERS = {
 
 def _ours(pipeline: str, source: Path, target: Path) -> dict[str, float]:
     """Time each stage. A small model of the same format goes first, to have the imports done."""
-    import gc
-
     from xdsl.context import Context
 
     from xdsl_nn.frontends import load
@@ -106,7 +104,6 @@ def _ours(pipeline: str, source: Path, target: Path) -> dict[str, float]:
     from xdsl_nn.tools._pipeline import parse_passes
 
     passes = parse_passes(pipeline)
-    gc.disable()  # As nn-opt does.
     times: dict[str, float] = {}
     for path in (source.with_name(f"small{source.suffix}"), source):
         start = time.process_time()

@@ -13,6 +13,8 @@ from ._base import NNOperation
 from ._control_ops import FuncOp
 from ._origins import origin_of
 
+_LARGE_GRAPH_OBJECTS = 20_000
+
 
 @contextmanager
 def paused_gc() -> Generator[None]:
@@ -23,6 +25,10 @@ def paused_gc() -> Generator[None]:
         yield
     finally:
         if enabled:
+            if gc.get_count()[0] > _LARGE_GRAPH_OBJECTS and not gc.get_freeze_count():
+                # This moves the graph to the oldest generation, which spares it two scans.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 
