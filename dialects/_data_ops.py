@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from xdsl.ir import Attribute, OpResult, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def
@@ -17,6 +17,9 @@ from ._effects import DeclaredEffects, Effect, EffectfulOperation
 from ._literals import LiteralAttr, Tagged, literal, parse_literal, print_literal
 from ._text import parse_text, print_text
 from ._weights import WeightAttr
+
+if TYPE_CHECKING:
+    import numpy.typing as npt
 
 _SCALAR_TYPES: dict[type, Attribute] = {
     type(None): types.NONE,
@@ -34,7 +37,11 @@ def _type_of(value: Any) -> Attribute:
         return value.type
     if isinstance(value, list):
         return types.list_of(_type_of(value[0]) if value else types.INT)
-    return _SCALAR_TYPES[cast("type[object]", type(value))]
+    kind = cast("type[object]", type(value))
+    if kind not in _SCALAR_TYPES:
+        hint = "give an array as WeightAttr.from_numpy(array), and other values with their type"
+        raise TypeError(f"cannot tell the type of a constant {kind.__name__}: {hint}")
+    return _SCALAR_TYPES[kind]
 
 
 def is_elided(value: Any) -> bool:
@@ -177,6 +184,15 @@ def constant_of(value: SSAValue) -> Any:
         if type(op) is ConstantOp or type(op) is InitializerOp:
             return op.value
     return None if type(value.type) is types.NoneType else NOT_CONSTANT
+
+
+def array_of(value: SSAValue) -> npt.NDArray[Any] | None:
+    """The tensor of a constant or an initializer as a read-only array; None for any other value.
+
+    An ONNX input that has an initializer is not constant: a caller may override it.
+    """
+    constant = constant_of(value)
+    return constant.numpy() if isinstance(constant, WeightAttr) else None
 
 
 def _parse_access(parser: Parser) -> tuple[str, list[SSAValue], list[Attribute]]:

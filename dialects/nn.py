@@ -3,7 +3,15 @@
 from xdsl.ir import Dialect
 
 from ._control_ops import CallOp, FuncOp, IfOp, LoopOp, ReturnOp, YieldOp
-from ._data_ops import NOT_CONSTANT, ConstantOp, GetAttrOp, InitializerOp, SetAttrOp, constant_of
+from ._data_ops import (
+    NOT_CONSTANT,
+    ConstantOp,
+    GetAttrOp,
+    InitializerOp,
+    SetAttrOp,
+    array_of,
+    constant_of,
+)
 from ._literals import LiteralAttr
 from ._operator_op import OperatorAttr, OperatorOp, is_operator
 from ._origins import Origin, name_of, origin_of
@@ -16,6 +24,7 @@ from ._types import (
     STR,
     TENSOR,
     TYPES,
+    UNKNOWN,
     AnyTensorType,
     RefType,
     TensorType,
@@ -39,6 +48,7 @@ __all__ = [
     "REF",
     "STR",
     "TENSOR",
+    "UNKNOWN",
     "AnyTensorType",
     "CallOp",
     "ConstantOp",
@@ -55,6 +65,7 @@ __all__ = [
     "TensorType",
     "WeightAttr",
     "YieldOp",
+    "array_of",
     "constant_of",
     "dict_of",
     "is_operator",
