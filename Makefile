@@ -3,16 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --editable
+EXAMPLE := examples/fold-batchnorm
 
-.PHONY: demo test test-models lint fuzz bench schemas clean
+.PHONY: demo test test-models lint fuzz bench schemas docs clean
 
 demo: $(VENV)/.installed
 	cat examples/accumulate.torchscript
 	$(BIN)/nn-opt examples/accumulate.torchscript -p fix-inplace -t torchscript --stats
 
-test: $(VENV)/.installed-test $(VENV)/.installed-torch
-	$(BIN)/lit --succinct --verbose test
-	$(BIN)/pytest --quiet --numprocesses=auto
+test: $(addprefix $(VENV)/.installed-,test torch iree example)
+	$(BIN)/lit --succinct --verbose test $(EXAMPLE)/test
+	$(BIN)/pytest --quiet --numprocesses=auto test $(EXAMPLE)/test
 
 test-models: $(VENV)/.installed-test $(VENV)/.installed-torch
 	$(BIN)/pytest -m models
@@ -31,6 +32,12 @@ bench: $(VENV)/.installed-test $(VENV)/.installed-torch $(VENV)/.installed-bench
 schemas: $(VENV)/.installed-torch
 	$(BIN)/python -m xdsl_nn.tools._generate_schemas dialects/schemas/torch_schemas.txt
 
+# The pictures need Graphviz.
+docs: $(VENV)/.installed
+	$(BIN)/python -m xdsl_nn.tools._generate_reference docs/dialect.md
+	$(BIN)/nn-opt examples/accumulate.torchscript -o docs/images/before.svg
+	$(BIN)/nn-opt examples/accumulate.torchscript -p fix-inplace -o docs/images/after.svg
+
 clean:
 	rm -rf .venv build dist *.egg-info .hypothesis .pytest_cache .ruff_cache
 
@@ -43,6 +50,10 @@ $(VENV)/.installed: pyproject.toml
 $(VENV)/.installed-torch: $(VENV)/.installed
 	if $(BIN)/python -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))'; then \
 		$(BIN)/python -m pip install --quiet torch==2.13.0; fi
+	touch $@
+
+$(VENV)/.installed-example: $(VENV)/.installed $(EXAMPLE)/pyproject.toml
+	$(INSTALL) $(EXAMPLE)
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed

@@ -1,7 +1,5 @@
 """Turning a module into a picture."""
 
-from typing import cast
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
@@ -39,6 +37,10 @@ def _written_operands(op: Operation) -> tuple[int, ...]:
     if type(op) is nn.SetAttrOp:
         return (0,)
     return op.written if type(op) is nn.OperatorOp else ()
+
+
+def _home(value: SSAValue) -> Block | None:
+    return value.owner if isinstance(value.owner, Block) else value.owner.parent
 
 
 class _Drawing:
@@ -126,7 +128,12 @@ class _Drawing:
                 node = self._node(box, [], "argument", [argument])
                 role = ("index", "condition", "carried")[min(argument.index, 2)]
                 node.lines = node.lines or [role if is_loop else f"#{argument.index}"]
-        self.add_ops(ops_of(block), box, level)
+        ops = ops_of(block)
+        self.add_ops(ops, box, level)
+        for op in ops[:-1]:  # An op that nothing uses, such as a write, still goes above the end.
+            if op in self._users and not op.regions and not any(r.first_use for r in op.results):
+                end = self._users.get(ops[-1])
+                self.picture.edges += [Edge(self._users[op], end, ("order",))] if end else []
 
     def _add_regions(self, op: Operation, outer: Box, level: int) -> None:
         """A box with the op at the top, then its regions, then its results."""
@@ -141,6 +148,9 @@ class _Drawing:
                 first = next(iter(first.items), None)
             if first is not None:
                 self.picture.edges.append(Edge(head, first, ("control",)))
+            for node in map(self._users.get, filter(self._starts_region, ops_of(block))):
+                if node is not None and node is not first:
+                    self.picture.edges.append(Edge(head, node, ("order",)))
         ends = [self._users[block.last_op] for block in blocks if block.last_op in self._users]
         if op.results:
             foot = self._node(box, [], "argument", list(op.results))
@@ -149,6 +159,9 @@ class _Drawing:
         if type(op) is nn.LoopOp:
             carried = [self._sources[argument] for argument in op.carried]
             self.picture.edges += [Edge(node, end, ("again",)) for end in ends for node in carried]
+
+    def _starts_region(self, op: Operation) -> bool:
+        return all(value in self._folded or _home(value) is not op.parent for value in op.operands)
 
     def connect(self) -> None:
         edges = dict.fromkeys(self.picture.edges)
@@ -173,8 +186,7 @@ class _Drawing:
         if source is target:
             return None
         owner = value.owner
-        home = owner if isinstance(owner, Block) else cast(Block, owner.parent)
-        marks = () if home is op.parent else ("captured",)
+        marks = () if _home(value) is op.parent else ("captured",)
         if writes:
             return Edge(source, target, (*marks, "write"), "writes")
         is_one_of_many = isinstance(owner, Operation) and len(owner.results) > 1

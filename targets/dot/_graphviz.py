@@ -30,6 +30,7 @@ _NODES: Styles = {
 }
 _EDGES: Styles = {
     "control": {"style": "dotted", "arrowhead": "none"},
+    "order": {"style": "invis"},
     "again": {"style": "dotted", "dir": "back"},
     "captured": {"style": "dashed", "color": _BLUE},
     "write": {"color": _ORANGE, "fontcolor": _ORANGE, "penwidth": "2"},

@@ -84,6 +84,8 @@ def details(op: Operation, folded: Mapping[SSAValue, str]) -> list[str]:
     names = [argument.name for argument in schema.arguments] if schema else []
     if type(op) is nn.LoopOp:
         names = ["trips", "while"]
+    elif type(op) is nn.YieldOp and type(op.parent_op()) is nn.LoopOp:
+        names = ["while"]
     items: list[str] = []
     for index, operand in enumerate(op.operands):
         text = folded.get(operand)

@@ -41,9 +41,10 @@ class Picture:
         """Keep the nodes that are at most `radius` edges from the value called `name`."""
         centres = self._find(name)
         neighbours: dict[Node, list[Node]] = {}
-        for source, target, _, _ in self.edges:
-            neighbours.setdefault(source, []).append(target)
-            neighbours.setdefault(target, []).append(source)
+        for source, target, marks, _ in self.edges:
+            if "order" not in marks:
+                neighbours.setdefault(source, []).append(target)
+                neighbours.setdefault(target, []).append(source)
         kept, rim = set(centres), set(centres)
         while radius and rim:
             rim = {other for node in rim for other in neighbours.get(node, ())} - kept

@@ -11,6 +11,7 @@ from ...analysis._facts import Facts
 from ...analysis._type_lattice import refine
 from ...dialects import _types as types
 from ...dialects import nn
+from ...dialects._control_ops import terminator
 from ...dialects._ir import functions, ops_of, ops_under
 from ...dialects._literals import Tagged
 from ...dialects._onnx.attributes import constant_value
@@ -18,11 +19,11 @@ from ...dialects._onnx.opsets import declared_opsets, model_facts, split_kind
 from ...dialects.diagnostics import OutputDiagnostic, warn
 from ..onnx._opsets import DEFAULT_OPSET, choose_opsets, ir_version_for
 from ._spelling import Unwritable, attribute_text, identifier, quoted, type_text
+from ._text import Text, Typed, declarations, listed
 
 _WRITTEN = (nn.IfOp, nn.LoopOp, nn.ConstantOp, nn.InitializerOp, nn.YieldOp, nn.ReturnOp)
-
-Typed = tuple[str, str]
-"""The name of a value in the text, and its type there."""
+_YIELD = "torch.operator_terminator"
+_NONE, _COUNT, _FLAG = map(type_text, (nn.NONE, nn.tensor("i64", ()), nn.tensor("bool", ())))
 
 
 def _refusal(cause: object, at: Operation | SSAValue | None) -> OutputDiagnostic:
@@ -80,23 +81,13 @@ def _metadata(module: ModuleOp, uses: Mapping[tuple[str, str, int], Operation]) 
     return ", ".join(f"torch.onnx_meta.{key} = {text}" for key, text in sorted(entries.items()))
 
 
-def _declarations(values: Sequence[Typed]) -> str:
-    return ", ".join(f"{name}: {type}" for name, type in values)
-
-
-def _listed(values: Sequence[Typed]) -> tuple[str, str]:
-    return ", ".join(name for name, _ in values), ", ".join(type for _, type in values)
-
-
 def _is_region(value: Any) -> bool:
     return isinstance(value, Tagged) and value.tag == "region"
 
 
 class _Writer:
     def __init__(self, ops: list[Operation]) -> None:
-        self._parts: list[str] = []
-        self._indent = "    "
-        self._count = 0
+        self._text = Text()
         self._values: dict[SSAValue, Typed] = {}
         self._facts = Facts(None)
         for op in ops:
@@ -113,52 +104,36 @@ class _Writer:
         for argument, weight in stored.items():
             self._constant(argument, weight)
         outputs = self._body(main.block)
-        self._end("return", outputs)
-        signature = f"({_declarations(inputs)}) -> ({_listed(outputs)[1]})"
+        self._text.end("return", outputs)
+        signature = f"({declarations(inputs)}) -> ({listed(outputs)[1]})"
         head = f"  func.func @{identifier(main.function_name)}{signature}"
-        return [f"{head} attributes {{{metadata}}} {{\n", *self._parts, "  }\n"]
-
-    def _line(self, text: str) -> None:
-        self._parts.append(f"{self._indent}{text}\n")
-
-    def _fresh(self, type: str) -> Typed:
-        self._count += 1
-        return f"%{self._count - 1}", type
+        return [f"{head} attributes {{{metadata}}} {{\n", *self._text.lines, "  }\n"]
 
     def _define(self, value: SSAValue, type: Attribute | None = None) -> Typed:
         type = type or refine(value.type, self._facts.known_type(value) or value.type)
         try:
-            typed = self._values[value] = self._fresh(type_text(type))
+            typed = self._values[value] = self._text.fresh(type_text(type))
         except Unwritable as error:
             raise _refusal(f"{describe(value)}: {error}", value) from None
         return typed
 
-    def _cast(self, value: Typed, type: str) -> Typed:
-        """In MLIR, the types that meet at a join must be equal."""
-        if value[1] == type or not (value[1][:14] == type[:14] == "!torch.vtensor"):
-            return value
-        cast = self._fresh(type)
-        self._line(f"{cast[0]} = torch.tensor_static_info_cast {value[0]} : {value[1]} to {type}")
-        return cast
-
-    def _end(self, name: str, values: Sequence[Typed]) -> None:
-        self._line(f"{name} {' : '.join(_listed(values))}" if values else name)
-
-    def _body(self, block: Block) -> list[Typed]:
-        """Write all but the terminator, and give its operands."""
+    def _body(self, block: Block, yielded_types: Sequence[str] = ()) -> list[Typed]:
+        """Write all but the terminator, and give its operands, cast to the types given."""
         *ops, end = ops_of(block)
         for op in ops:
             try:
                 self._op(op)
             except Unwritable as error:
                 raise _refusal(error, op) from None
-        return [self._values[value] for value in end.operands]
+        yielded = [self._values[value] for value in end.operands]
+        return [*map(self._text.cast, yielded, yielded_types), *yielded[len(yielded_types) :]]
 
     def _constant(self, value: SSAValue, literal: Any) -> None:
         if literal is None:
-            self._line(f"{self._define(value, types.NONE)[0]} = torch.constant.none")
+            self._text.line(f"{self._define(value, types.NONE)[0]} = torch.constant.none")
         elif isinstance(literal, nn.WeightAttr):
-            self._operator("Constant", [], [self._define(value, literal.type)], {"value": literal})
+            result = self._define(value, literal.type)
+            self._text.operator("Constant", [], [result], {"value": literal})
         elif isinstance(literal, Tagged) and literal.tag == "sparse":
             raise _refusal("there are no sparse tensors", value)
         else:
@@ -174,53 +149,85 @@ class _Writer:
             return self._loop(op, operands)
         results = list(map(self._define, op.results))
         if type(op) is nn.OperatorOp:
+            if op.kind == "onnx::Scan" and any("?" in type for _, type in results):
+                raise Unwritable("it compiles a Scan wrongly unless all its sizes are known")
             attrs = {name: value for name, value in op.attrs.items() if not _is_region(value)}
             named = [value.value for _, value in sorted(op.attrs.items()) if _is_region(value)]
             regions = [op.regions[index] for index in named] or op.regions
-            self._operator(split_kind(op.kind)[1], operands, results, attrs, len(regions) > 0)
+            self._text.operator(split_kind(op.kind)[1], operands, results, attrs, len(regions) > 0)
             self._regions(regions, ())
         else:  # Regions are in the order of their names: `else_branch`, `then_branch`.
-            self._operator("If", operands, results, {}, True)
+            self._text.operator("If", operands, results, {}, True)
             self._regions(op.regions[::-1], [type for _, type in results])
 
-    def _loop(self, op: nn.LoopOp, operands: list[Typed]) -> None:
-        for argument, dtype in zip(op.block.args, ("i64", "bool")):
-            self._define(argument, types.tensor(dtype, getattr(argument.type, "shape", ()) or ()))
-        carried = [self._define(argument)[1] for argument in op.carried]
-        operands[2:] = map(self._cast, operands[2:], carried)
-        results = [self._fresh(type) for type in carried]
-        self._values.update(zip(op.results, results))
-        results += map(self._define, op.results[len(carried) :])
-        self._operator("Loop", operands, results, {}, True)
-        self._regions(op.regions, [self._values[op.block.args[1]][1], *carried])
-
-    def _operator(
-        self,
-        op_type: str,
-        operands: Sequence[Typed],
-        results: Sequence[Typed],
-        attrs: Mapping[str, Any],
-        has_regions: bool = False,
-    ) -> None:
-        (inputs, input_types), (outputs, output_types) = _listed(operands), _listed(results)
-        entries = ", ".join(
-            f"{identifier(f'torch.onnx.{name}')} = {attribute_text(value)}"
-            for name, value in sorted(attrs.items())
-        )
-        self._line(
-            f"{outputs and f'{outputs} = '}torch.operator {quoted(f'onnx.{op_type}')}({inputs})"
-            f"{entries and f' {{{entries}}}'} : ({input_types}) -> "
-            f"{output_types if len(results) == 1 else f'({output_types})'}"
-            f"{' {' if has_regions else ''}"
-        )
-
     def _regions(self, regions: Sequence[Region], yielded_types: Sequence[str]) -> None:
-        for index, region in enumerate(regions):
-            if arguments := [self._values.get(a) or self._define(a) for a in region.block.args]:
-                self._line(f"^bb0({_declarations(arguments)}):")
-            self._indent += "  "
-            yielded = self._body(region.block)
-            yielded[: len(yielded_types)] = map(self._cast, yielded, yielded_types)
-            self._end("torch.operator_terminator", yielded)
-            self._indent = self._indent[:-2]
-            self._line("}" if index == len(regions) - 1 else "}, {")
+        for region in regions:
+            arguments = list(map(self._define, region.block.args))
+            with self._text.block(arguments, "}" if region is regions[-1] else "}, {"):
+                self._text.end(_YIELD, self._body(region.block, yielded_types))
+
+    def _only_counts(self, op: nn.LoopOp) -> bool:
+        again = terminator(op.body).operands[0]
+        while nn.is_operator(again.owner, "onnx::Identity"):
+            again = again.owner.operands[0]
+        starts = op.condition.type == types.NONE or self._facts.truth_of(op.condition)
+        return bool(starts and (again is op.block.args[1] or self._facts.truth_of(again)))
+
+    def _loop(self, op: nn.LoopOp, operands: list[Typed]) -> None:
+        text = self._text
+        limit, condition, *initial = operands
+        limit = text.constant("i64", (), [2**63 - 1]) if limit[1] == _NONE else limit
+        limit, true = text.reshaped(limit, _COUNT), text.constant("bool", (), [True])
+        carried = list(map(self._define, op.carried))
+        initial = [text.cast(value, type) for value, (_, type) in zip(initial, carried)]
+        results = [text.fresh(type) for _, type in carried]
+        self._values.update(zip(op.results, results))
+        counts = self._only_counts(op)
+        condition = true if counts or condition[1] == _NONE else text.reshaped(condition, _FLAG)
+        if not counts and len(op.results) == len(carried):
+            return self._while(op, limit, condition, true, initial, results)
+        results += map(self._define, op.results[len(carried) :])
+        text.operator("Loop", [limit, condition, *initial], results, {}, True)
+        with text.block([turn := text.fresh(_COUNT), text.fresh(_FLAG), *carried], "}"):
+            again, *values = self._turn(op, turn, true)
+            text.end(_YIELD, [true if counts else again, *values])
+
+    def _turn(self, op: nn.LoopOp, turn: Typed, true: Typed) -> list[Typed]:
+        for argument, given, dtype in zip(op.block.args, (turn, true), ("i64", "bool")):
+            shape = (1,) if getattr(argument.type, "rank", None) == 1 else ()
+            self._values[argument] = self._text.reshaped(given, type_text(nn.tensor(dtype, shape)))
+        again, *values = self._body(op.block, ["", *(self._values[a][1] for a in op.carried)])
+        return [self._text.reshaped(again, _FLAG), *values]
+
+    def _while(
+        self,
+        op: nn.LoopOp,
+        limit: Typed,
+        condition: Typed,
+        true: Typed,
+        initial: list[Typed],
+        results: list[Typed],
+    ) -> None:
+        """A loop that may stop early, as the op that torch-mlir would lower `onnx.Loop` to.
+
+        Its own lowering ignores the body's condition if the first one is the constant true, and
+        fails otherwise. Here the turns are counted in a carried value, and tested in the condition.
+        """
+        text = self._text
+
+        def goes_on(condition: Typed, turns: Typed) -> str:
+            flag = text.apply("And", _FLAG, condition, text.apply("Less", _FLAG, turns, limit))
+            number = text.converted("item", flag, "!torch.int")
+            return text.converted("Bool.int", number, "!torch.bool")[0]
+
+        zero, turn = text.constant("i64", (), [0]), text.fresh(_COUNT)
+        most, start = text.converted("item", limit, "!torch.int")[0], goes_on(condition, zero)
+        names, state = listed([*initial, zero])
+        outputs = listed([*results, text.fresh(_COUNT)])[0]
+        text.line(f"{outputs} = torch.prim.Loop {most}, {start}, init({names}) {{")
+        arguments = [text.fresh("!torch.int"), *(self._values[a] for a in op.carried), turn]
+        with text.block(arguments, f"}} : (!torch.int, !torch.bool, {state}) -> ({state})"):
+            again, *values = self._turn(op, turn, true)
+            turns = text.apply("Add", _COUNT, turn, text.constant("i64", (), [1]))
+            following = " : ".join(listed([*values, turns]))
+            text.line(f"torch.prim.Loop.condition {goes_on(again, turns)}, iter({following})")
