@@ -138,7 +138,7 @@ def encode(value: Any) -> list[Any]:
 
     encoded = [_map_parts(value, refer)]
     for cell in cells:  # It grows as the cells are read.
-        fields = tuple(_map_parts(part, refer) for part in vars(cell).values())
+        fields = _map_parts(tuple(cast("dict[str, Any]", vars(cell)).values()), refer)
         encoded.append(Tagged(_TAGS[cell.__class__], fields))
     return encoded
 

@@ -145,7 +145,8 @@ class Archive:
         extra_files = {
             name.removeprefix("extra/"): self._record(name) for name in self._under("extra/")
         }
-        constants = dict(enumerate(self.values("constants")))
+        stored: tuple[Any, ...] = self.values("constants")
+        constants = dict(enumerate(stored))
         return replace(self._definitions, constants=constants, extra_files=extra_files)
 
 

@@ -83,9 +83,9 @@ class FunctionReader:
         """Nobody has seen the text."""
         for op in ops:
             for holder in (op, *(arg for region in op.regions for arg in region.block.args)):
-                names, _, _, _, source, *rest = origin_of(holder)
-                source = "" if source.startswith(":") else source  # It has no file.
-                holder.location = Origin(names, self._file, 0, 0, source, *rest).location
+                old = origin_of(holder)
+                source = "" if old.source.startswith(":") else old.source  # It has no file.
+                holder.location = Origin(old.names, self._file, 0, 0, source, *old[5:]).location
 
     def _signature(self, schema: Any) -> dict[str, Any]:
         entries: dict[str, Any] = {"inputs": [argument.name for argument in schema.arguments]}

@@ -31,7 +31,9 @@ def read_saved(source: Any, name: str) -> ModuleOp:
     if isinstance(native, torch._C.ScriptModule):
         saved = _saved(native)
         return _read_archive(saved, name) if saved else _read_unsavable(torch, native, name)
-    if isinstance(source, torch._C.ScriptFunction | torch._C.ScriptMethod):
+    if isinstance(source, torch._C.ScriptMethod):
+        return _read_graph(torch, source.graph, None, name)
+    if isinstance(source, torch._C.ScriptFunction):
         return _read_graph(torch, source.graph, source.schema, name)
     if isinstance(source, torch._C.Graph):
         return _read_graph(torch, source, None, name)
@@ -107,7 +109,7 @@ def _read_methods(
     reader = FunctionReader(constants, find, file, {f"{owner}.{name}": name for name in methods})
     public = [
         reader.read(name, method.graph, method.schema, {"class": owner, "method": name})
-        for name, method in zip(methods, map(native._get_method, methods))
+        for name, method in [(name, native._get_method(name)) for name in methods]
     ]
     return ModuleOp([*public, *reader.callees()])
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis._aliases import only_reads
 from ...dialects import _types as types
@@ -12,24 +12,13 @@ from ...dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp, SetAttrO
 from ...dialects._ir import ops_of
 from ...dialects._operator_op import OperatorOp, is_operator
 from ...dialects._origins import name_of, origin_of
-from ...dialects._torch_types import parse_torch_type
 from ...dialects.diagnostics import OutputDiagnostic
-from ._spelling import Names, Speller, Unwritable, is_identifier, quoted
+from ._operators import expression_of
+from ._spelling import Names, Speller, Unwritable, is_identifier, member_name, quoted
 
 _ENDLESS = 2**63 - 1
 _LONGEST_NESTED = 200
-_BUILTINS = {
-    "aten::Int": "int",
-    "aten::Float": "float",
-    "aten::Bool": "bool",
-    "aten::str": "str",
-    "prim::Print": "print",
-    "aten::backward": "torch.autograd.backward",
-    "aten::grad": "torch.autograd.grad",
-}
 _LAUNCHERS = {"prim::fork": "fork", "prim::awaitable": "awaitable"}
-_ANY_CONTAINER = {"AnyListType": "list", "AnyTupleType": "tuple"}
-_CASTS = ("prim::unchecked_cast", "prim::unchecked_unwrap_optional")
 _UNPACKS = ("prim::TupleUnpack", "prim::ListUnpack")
 
 
@@ -204,7 +193,7 @@ class FunctionPrinter:
 
     def _set_attr(self, op: SetAttrOp) -> None:
         owner, value = self._uses(op.operands)
-        self._line(f"{owner}.{_member(op.attribute_name)} = {value}")
+        self._line(f"{owner}.{member_name(op.attribute_name)} = {value}")
 
     def _call(self, op: CallOp) -> None:
         callee = self._callees.get(op.callee_name)
@@ -280,12 +269,12 @@ class FunctionPrinter:
             declared = self._speller.type(op.results[0].type)
             self._line(f"{self._define(op.results[0])} : {declared} = {uses[0]}[{uses[1]}]")
         elif _is_built_where_used(op):
-            self._variables[op.results[0]] = self._instruction(op, uses)
+            self._variables[op.results[0]] = expression_of(self._speller, op, uses)
         elif kind in _UNPACKS:
             self._assign(op, uses[0], unpacks=True)
         else:
             uses = self._nested_uses(op)
-            self._assign(op, self._instruction(op, uses) or _application(op, uses))
+            self._assign(op, expression_of(self._speller, op, uses))
 
     def _launch(self, op: OperatorOp) -> None:
         block, name = op.regions[0].block, self._names.fresh("__launched")
@@ -295,44 +284,6 @@ class FunctionPrinter:
         self._return(self._body(block))
         self._indent -= 1
         self._assign(op, f"{_LAUNCHERS[op.kind]}({name})")
-
-    def _instruction(self, op: OperatorOp, uses: list[str]) -> str:
-        """The syntax of an operator that is not written as a call; else ""."""
-        spell, kind = self._speller.type, op.kind
-        if len(op.results) != 1:
-            return ""
-        result = op.results[0].type
-        match kind:
-            case "prim::TupleConstruct":
-                return self._speller.tuple_of(uses, result)
-            case "prim::ListConstruct":
-                return f"annotate({spell(result)}, [{', '.join(uses)}])"
-            case "prim::DictConstruct":
-                entries = ", ".join(f"{k}: {v}" for k, v in zip(uses[::2], uses[1::2]))
-                return f"annotate({spell(result)}, {{{entries}}})"
-            case "prim::TupleIndex" | "aten::__getitem__" if len(uses) == 2:
-                return f"{uses[0]}[{uses[1]}]"
-            case "prim::TupleSlice" if {"beg", "end"} <= op.attrs.keys():
-                return f"{uses[0]}[{op.attrs['beg']:d}:{op.attrs['end']:d}]"
-            case "prim::None":
-                return f"annotate({spell(result)}, None)"
-            case "prim::Uninitialized":
-                return f"uninitialized({spell(result)})"
-            case "prim::CreateObject":
-                return f"{spell(result)}.__new__({spell(result)})"
-            case "prim::EnumValue" | "prim::EnumName":
-                return f"{uses[0]}.{kind.removeprefix('prim::Enum').lower()}"
-            case "prim::tolist":
-                return f"annotate({spell(result)}, {uses[0]}.tolist())"
-            case "prim::isinstance":
-                spelled = [_ANY_CONTAINER.get(spell(t), spell(t)) for t in _tested_types(op)]
-                return f"isinstance({uses[0]}, {self._speller.tuple_of(spelled, None)})"
-            case "aten::_unwrap_optional":
-                return f"torch._unwrap_optional(annotate(Optional[{spell(result)}], {uses[0]}))"
-            case "prim::CallMethod":
-                return f"{uses[0]}.{_member(op.attrs['name'])}({', '.join(uses[1:])})"
-            case _:
-                return f"unchecked_cast({spell(result)}, {uses[0]})" if kind in _CASTS else ""
 
 
 def _is_built_where_used(op: OperatorOp) -> bool:
@@ -351,30 +302,3 @@ def _ends_graph(end: Operation) -> bool:
 
 def _source_line(op: Operation) -> str:
     return origin_of(op).source.rpartition(":")[0]
-
-
-def _tested_types(op: OperatorOp) -> Sequence[Attribute]:
-    try:
-        listed = parse_torch_type(f"({op.attrs['types'].value[1:-1]})")
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise Unwritable("prim::isinstance lists no types") from None
-    return cast(types.CompositeType, listed).elements
-
-
-def _member(name: str) -> str:
-    if not name.isidentifier():
-        raise Unwritable(f"{name!r} is not a name that TorchScript source can have")
-    return name
-
-
-def _application(op: OperatorOp, uses: list[str]) -> str:
-    kind = op.kind
-    if kind == "prim::CallFunction" or "PythonOp" in kind or kind.startswith("^"):
-        raise Unwritable("the body of this call is missing, so it cannot be saved")
-    namespace, _, name = kind.partition("::")
-    owner = "torch" if namespace == "aten" else f"ops.{_member(namespace)}"
-    schema = op.schema
-    for index, argument in enumerate(schema.arguments[: len(uses)] if schema else ()):
-        if argument.keyword_only:
-            uses[index] = f"{argument.name}={uses[index]}"
-    return f"{_BUILTINS.get(kind) or f'{owner}.{_member(name)}'}({', '.join(uses)})"

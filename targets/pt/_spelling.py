@@ -53,6 +53,12 @@ def is_identifier(name: str) -> bool:
     return name.isascii() and name.isidentifier() and name not in _RESERVED
 
 
+def member_name(name: str) -> str:
+    if not name.isidentifier():
+        raise Unwritable(f"{name!r} is not a name that TorchScript source can have")
+    return name
+
+
 def quoted(text: str) -> str:
     return f'"{text.translate(_ESCAPES)}"'
 
@@ -164,7 +170,7 @@ class Speller:
             declared = declared.element
         kind = cast("type[object]", type(value))
         if value is None or kind is bool or kind is int:
-            return repr(float(value) if declared == types.FLOAT and kind is int else value)
+            return f"{value}.0" if declared == types.FLOAT and kind is int else repr(value)
         if kind is float:
             return "nan" if math.isnan(value) else repr(value)
         if kind is str:

@@ -8,7 +8,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from support import zoo  # noqa: E402
-from support.saved_models import MODELS, assert_same, rewritten, run  # noqa: E402
+from support.saved_models import MODELS, assert_same, reloaded, rewritten, run  # noqa: E402
 from xdsl_nn.dialects import nn  # noqa: E402
 from xdsl_nn.dialects._ir import functions  # noqa: E402
 from xdsl_nn.dialects._state import overlapping_tensors, shared_tensors  # noqa: E402
@@ -59,6 +59,13 @@ def test_live_functions_and_graphs():
     weight = torch.rand(40, 2).t()
     traced = torch.jit.trace(lambda x: x @ weight, x)
     assert torch.equal(traced(x), run(rewritten(traced), (x,)))
+
+
+def test_the_graph_of_a_loaded_module_finds_its_callees():
+    graph = reloaded(zoo.build("twice_linear")[0]).graph
+    before = str(graph)
+    assert sum(isinstance(op, nn.CallOp) for op in load(graph).walk()) == 2
+    assert str(graph) == before
 
 
 class CallsPython(torch.nn.Module):

@@ -22,8 +22,7 @@ _PLAIN = (type(None), bool, int, float, str)
 _CONDITIONS: dict[str, Callable[..., Any]] = {
     "aten::Bool": bool,
     "aten::__not__": operator.not_,
-    "aten::__and__": operator.and_,
-    "aten::__or__": operator.or_,
+    **{f"aten::{name}": getattr(operator, name) for name in ("__and__", "__or__")},
     **{f"aten::{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
 }
 _MAY_BE_NONE = (types.OptionalType, types.OpaqueType, types.UnknownType)

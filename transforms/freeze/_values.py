@@ -21,7 +21,7 @@ from ...dialects._state import (
     walk,
 )
 
-_CONSTRUCTS = {
+_CONSTRUCTS: dict[type, str] = {
     types.ListType: "prim::ListConstruct",
     types.TupleType: "prim::TupleConstruct",
     types.DictType: "prim::DictConstruct",

@@ -92,7 +92,7 @@ class InlineCallsPass(ModulePass):
                     function,
                     _always if function in flattened else lambda c: graph.callee(c) not in stays,
                 )
-        remove_uncalled(op)
+        remove_uncalled(op, graph)
         if self.report:
             sys.stderr.writelines(f"inlined {name}\n" for name in report_names(inlined))
 

@@ -11,10 +11,6 @@ from ...dialects.diagnostics import PassDiagnostic
 _SHOWN_OF_A_CYCLE = 12
 
 
-def calls_in(function: FuncOp) -> list[CallOp]:
-    return [op for op in ops_under(function) if type(op) is CallOp]
-
-
 class CallGraph:
     def __init__(self, module: ModuleOp) -> None:
         self.functions = {function.function_name: function for function in functions(module)}
@@ -24,9 +20,10 @@ class CallGraph:
         return self.functions.get(call.callee_name)
 
     def calls(self, function: FuncOp) -> list[CallOp]:
-        """The calls with a body that `function` had when this was first asked."""
+        """The calls with a body in `function`. Whoever changes them keeps this list up to date."""
         if function not in self._calls:
-            self._calls[function] = [call for call in calls_in(function) if self.callee(call)]
+            ops = ops_under(function)
+            self._calls[function] = [op for op in ops if type(op) is CallOp and self.callee(op)]
         return self._calls[function]
 
     def callees_first(self, roots: Iterable[FuncOp]) -> list[FuncOp]:
@@ -54,9 +51,9 @@ def _recursion(active: list[FuncOp], callee: FuncOp, call: CallOp) -> PassDiagno
     return PassDiagnostic(f"recursive calls cannot be inlined: {' -> '.join(names)}", call)
 
 
-def remove_uncalled(module: ModuleOp) -> None:
+def remove_uncalled(module: ModuleOp, graph: CallGraph | None = None) -> None:
     """Remove the private functions that no public one reaches."""
-    graph = CallGraph(module)
+    graph = graph or CallGraph(module)
     if not any(function.is_private for function in graph.functions.values()):
         return
     reached = {function for function in graph.functions.values() if not function.is_private}

@@ -8,7 +8,7 @@ from xdsl.ir import Block, SSAValue
 
 from ...dialects._control_ops import CallOp, FuncOp
 from ...dialects._ir import erase, paused_gc, replace_uses
-from ._call_graph import CallGraph, calls_in
+from ._call_graph import CallGraph
 from ._expansion import Expansion, check_signature
 from ._growth import require_room, sizes
 from ._onnx_functions import needs_its_call
@@ -32,14 +32,19 @@ def inline(graph: CallGraph, function: FuncOp, chosen: Callable[[CallOp], bool])
         replaced.update(dict.fromkeys(stale[:-1], value))
         return value
 
-    pending = calls_in(function)[::-1]
+    remaining = graph.calls(function)
+    pending = remaining[::-1]
+    remaining.clear()
     while pending:
         call = pending.pop()
         operands = list(call.operands)
         if not replaced.keys().isdisjoint(operands):
             call.operands = operands = [current(operand) for operand in operands]
         callee = graph.callee(call)
-        if callee is None or needs_its_call(call, callee) or not chosen(call):
+        if callee is None:
+            continue
+        if needs_its_call(call, callee) or not chosen(call):
+            remaining.append(call)
             continue
         expansion = Expansion(call, callee, operands)
         block = cast(Block, call.parent)
