@@ -178,10 +178,13 @@ class NNOpt(xDSLOptMain):
     def transform(self, module: ModuleOp, passes: Sequence[ModulePass]) -> None:
         self.ctx.get_optional_op("nn.func")  # Loads the dialect, as parsing MLIR would have.
         for number, step in enumerate(passes, 1):
-            with self.progress.stage(step.name):
-                step.apply(self.ctx, module)
+            first = len(self.progress.times)
+            for part in cast(Any, step).steps(module) if step.name == "nn-optimize" else (step,):
+                with self.progress.stage(part.name):
+                    part.apply(self.ctx, module)
             if self.args.time_passes:
-                self.report(f"Pass {step.name} took {self.progress.times[-1][1]} seconds\n")
+                seconds = sum(taken for _, taken in self.progress.times[first:])
+                self.report(f"Pass {step.name} took {seconds} seconds\n")
             if self.args.verify_each:
                 self.verify(module, PassDiagnostic, f"after {step.name}: ")
             if self.args.print_between_passes and number < len(passes):

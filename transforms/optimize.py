@@ -43,11 +43,11 @@ class OptimizePass(ModulePass):
 
     @paused_gc()
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for step in self._steps(op):
+        for step in self.steps(op):
             step.apply(ctx, op)
 
-    def _steps(self, module: ModuleOp) -> Iterator[ModulePass]:
-        """Each pass is to be applied before the next is asked for."""
+    def steps(self, module: ModuleOp) -> Iterator[ModulePass]:
+        """The passes that make up this one. Apply each before asking for the next."""
         check_options(self.skip, self.fold_limit)
         if self.input_types:
             require_dominance(module)

@@ -198,7 +198,6 @@ class Facts:
 
     def visit(self, op: Operation) -> None:
         if op.regions:
-            self._carried.clear()
             self._visit_regions(op)
         elif type(op) is OperatorOp:
             self._record_all(op.results, self._operator_facts(op))
@@ -219,14 +218,8 @@ class Facts:
         with self.within(block):
             op = block.first_op
             while op is not None:
-                self._step(op)
+                self.visit(op)
                 op = op.next_op
-
-    def _step(self, op: Operation) -> None:
-        if op.regions:
-            self._visit_regions(op)
-        else:
-            self.visit(op)
 
     def _visit_regions(self, op: Operation) -> None:
         if type(op) is LoopOp:
@@ -264,8 +257,11 @@ class Facts:
         self._carried[loop] = state
 
     def enter(self, op: Operation) -> None:
-        if type(op) is LoopOp:
-            self._carried.clear()
+        if type(op) is not LoopOp:
+            return
+        if op in self._carried:  # It has settled along with a loop around it.
+            self._record_all(op.block.args[1:], self._carried[op])
+        else:
             self._settle(op)
 
     @contextmanager
@@ -316,13 +312,13 @@ class Facts:
         """
         if branch.parent in self._raising:
             return False
-        self._is_looking_ahead = True
+        self._is_looking_ahead, settled, self._carried = True, self._carried, {}
         self._record_all(branch.results, self._yielded(block))
         op, left = branch.next_op, _LOOK_AHEAD
         while op is not None and left and branch.parent not in self._raising:
-            self._step(op)
+            self.visit(op)
             op, left = op.next_op, left - 1
-        self._is_looking_ahead = False
+        self._is_looking_ahead, self._carried = False, settled
         fails = branch.parent in self._raising
         self._raising.discard(branch.parent)
         return fails

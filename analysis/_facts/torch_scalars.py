@@ -62,6 +62,7 @@ _ON_BOOLEANS: dict[str, _Function] = {
 }
 _ON_STRINGS: dict[str, _Function] = {**_EQUALITY, "aten::add": operator.add, "aten::len": len}
 
+_EXACT = frozenset((*_COMPARISONS, "aten::add", "aten::sub", "aten::mul", "prim::min", "prim::max"))
 KINDS = frozenset((*_ON_INTEGERS, *_ON_BOOLEANS, *_ON_STRINGS, "aten::format"))
 
 
@@ -91,6 +92,8 @@ def evaluate(kind: str, arguments: Sequence[Any]) -> Any:
         return _format(*arguments) if arguments else UNKNOWN
     if kind in _COMPARISONS and len(arguments) == 2 and type(arguments[0]) is Size:
         return _compare_sizes(kind, *arguments)
+    if kind not in _EXACT and any(type(a) is int and abs(a) > 2**53 for a in arguments):
+        return UNKNOWN  # TorchScript goes through floats, or overflows on the way.
     if given == {int, float}:
         arguments, given = list(map(float, arguments)), {float}
     tables: dict[type, dict[str, _Function]] = {

@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from ...analysis._dominance import require_dominance
 from ...dialects._ir import functions, paused_gc
 from ...dialects._onnx.opsets import declared_opsets
-from ._dce import remove_dead_functions
+from ..inline_calls._call_graph import CallGraph, remove_uncalled
 from ._driver import simplify_function
 from ._patterns import FOLD_LIMIT, PATTERN_NAMES, check_options
 
@@ -35,6 +35,8 @@ class SimplifyPass(ModulePass):
         check_options((*self.only, *self.skip), self.fold_limit)
         names = frozenset(self.only or PATTERN_NAMES).difference(self.skip)
         require_dominance(op)
+        if has_callees := any(function.is_private for function in functions(op)):
+            CallGraph(op)  # Refuses a call of a missing function while nothing has changed yet.
         if self.input_types:
             from ...analysis._input_types import apply_input_types, entry_function
 
@@ -42,5 +44,5 @@ class SimplifyPass(ModulePass):
         opset = declared_opsets(op).get("")
         for function in functions(op):
             simplify_function(function, (), names, self.fold_limit, opset)
-        if "dce" in names:
-            remove_dead_functions(op)
+        if has_callees and "dce" in names:
+            remove_uncalled(op)

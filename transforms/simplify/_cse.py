@@ -16,7 +16,7 @@ from ...dialects._ir import ops_of, ops_under
 from ...dialects._operator_op import OperatorOp
 from ...dialects._weights import WeightAttr
 from ...dialects.schemas._corrections import READ_GLOBAL_STATE
-from ._editor import Editor
+from ._editor import Editor, sees_outer_values
 
 if TYPE_CHECKING:
     from ...analysis._facts import Facts
@@ -203,8 +203,8 @@ class Expressions:
     def _move_out(self, op: Operation) -> bool:
         outermost: Operation = op
         while type(outer := cast(Operation, outermost.parent_op())) is not FuncOp:
-            if type(outer) is OperatorOp and outer.opset is None:
-                return False  # A fusion group sees only its own values.
+            if not sees_outer_values(outer):
+                return False
             outermost = outer
         if outermost is not op:
             self._graph.move(op, outermost)

@@ -1,15 +1,14 @@
-"""Dead ops, results, carried values and functions."""
+"""Dead ops, results and carried values."""
 
 from collections.abc import Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from ...dialects._base import NNOperation
-from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp, YieldOp, terminator
+from ...dialects._control_ops import FuncOp, IfOp, LoopOp, YieldOp, terminator
 from ...dialects._effects import Effect, effect_of
-from ...dialects._ir import erase, functions, ops_under, set_arguments, set_results
+from ...dialects._ir import erase, ops_under, set_arguments, set_results
 from ...dialects._operator_op import OperatorOp
 from ._editor import is_onnx_value
 
@@ -151,18 +150,3 @@ def _mark_with_parents(op: Operation, liveness: _Liveness) -> None:
         outer = cast(Operation, op.parent_op())
         liveness.mark(op)
         op = outer
-
-
-def remove_dead_functions(module: ModuleOp) -> None:
-    """Remove the private functions that no public one reaches."""
-    everything = functions(module)
-    unreached = {func.function_name: func for func in everything if func.is_private}
-    pending = [func for func in everything if not func.is_private]
-    if not pending:
-        return
-    while pending and unreached:
-        for op in ops_under(pending.pop()):
-            if type(op) is CallOp and op.callee_name in unreached:
-                pending.append(unreached.pop(op.callee_name))
-    for func in unreached.values():
-        erase(func)

@@ -17,7 +17,7 @@ from ...dialects._operator_op import OperatorOp
 from ...dialects._types import is_mutable
 from ._cse import Expressions
 from ._dce import remove_dead_code
-from ._editor import Editor
+from ._editor import Editor, sees_outer_values
 from ._finish import declare_known_types, hide_zero_divisors
 from ._patterns import ANY_KIND, FOLD_LIMIT, PATTERN_NAMES, STRUCTURAL, Rewrite, Rule, all_rules
 
@@ -107,8 +107,8 @@ class _Sweep:
 
     def _enter(self, op: Operation, block: Block) -> None:
         outer = self.expressions
-        if outer is not None and getattr(op, "opset", 0) is None:
-            self.expressions = Expressions(self.graph)  # A fusion group sees only its own values.
+        if outer is not None and not sees_outer_values(op):
+            self.expressions = Expressions(self.graph)
         mark = 0 if self.expressions is None else self.expressions.open_scope()
         if self.facts is None:
             self.run(block)

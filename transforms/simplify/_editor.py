@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any, cast
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ...dialects import _types as types
+from ...dialects._control_ops import IfOp, LoopOp
 from ...dialects._data_ops import ConstantOp
 from ...dialects._effects import Effect, effect_of
 from ...dialects._ir import erase, ops_of, replace_uses
+from ...dialects._operator_op import OperatorOp
 from ...dialects._origins import name_of, origin_of
 
 if TYPE_CHECKING:
@@ -24,6 +26,11 @@ _WIDE = 32
 def is_onnx_value(value: SSAValue) -> bool:
     """Tells ONNX's control flow from TorchScript's, given a condition or an iteration number."""
     return type(value.type) in (types.TensorType, types.UnknownType)
+
+
+def sees_outer_values(op: Operation) -> bool:
+    """Whether the regions of an op may capture values. Those of a fusion group may not."""
+    return type(op) in (IfOp, LoopOp) or (type(op) is OperatorOp and op.opset is not None)
 
 
 class Editor:

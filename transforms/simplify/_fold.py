@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis._facts import UNKNOWN
-from ...analysis._facts.onnx_evaluation import evaluate
+from ...analysis._facts.onnx_evaluation import EXACT, RELABELLING, evaluate
 from ...analysis._facts.onnx_operators import is_plain
 from ...dialects import _types as types
 from ...dialects._control_ops import IfOp, LoopOp
@@ -62,10 +62,10 @@ _MOST_READ = 16 << 20
 """Larger weights stay where they are, unread."""
 
 
-@rule("fold", ANY_KIND)
-def fold_large_results(op: Operation, graph: Editor) -> bool:
+@rule("fold", *EXACT, *RELABELLING)
+def fold_large_results(op: OperatorOp, graph: Editor) -> bool:
     """A large result is stored if it takes the place of weights that are about as large."""
-    if type(op) is not OperatorOp or op.opset is None or not op.operands:
+    if op.opset is None or not op.operands:
         return False
     facts = graph.facts
     weights = [facts.content_of(operand) for operand in op.operands]

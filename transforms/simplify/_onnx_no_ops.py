@@ -1,5 +1,6 @@
 """ONNX operators that give back their first operand."""
 
+import struct
 from collections.abc import Callable
 
 from ...analysis._facts.onnx_operators import is_plain
@@ -89,7 +90,9 @@ _NEUTRAL = {
     "onnx::Or": 0,
 }
 _COMMUTATIVE = ("onnx::Add", "onnx::Mul", "onnx::And", "onnx::Or")
-_EXACT_DTYPES = ("bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64")
+_STRUCT_CODES = dict(
+    zip(("bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64"), "?bhiqBHIQfd")
+)
 _MOST_COMPARED = 4096
 
 
@@ -97,11 +100,10 @@ def _is_neutral(kind: str, weight: object) -> bool:
     """`x + 0.0` is not `x` when that is -0.0, nor is `x - -0.0`."""
     if type(weight) is not WeightAttr or not 0 < weight.size <= _MOST_COMPARED:
         return False
-    if (dtype := weight.data.dtype) not in _EXACT_DTYPES:
+    if (dtype := weight.data.dtype) not in _STRUCT_CODES:
         return False
     neutral = -0.0 if kind == "onnx::Add" and dtype[0] == "f" else _NEUTRAL[kind]
-    items = weight.numpy()
-    return items.tobytes() == items.dtype.type(neutral).tobytes() * weight.size
+    return weight.read() == struct.pack(f"<{_STRUCT_CODES[dtype]}", neutral) * weight.size
 
 
 @rule("no-op", *_NEUTRAL)
