@@ -38,6 +38,9 @@ docs: $(VENV)/.installed
 	$(BIN)/nn-opt examples/accumulate.torchscript -o docs/images/before.svg
 	$(BIN)/nn-opt examples/accumulate.torchscript -p fix-inplace -o docs/images/after.svg
 
+operators: $(VENV)/.installed
+	$(BIN)/python -m xdsl_nn.tools._generate_operators docs/operators.md
+
 clean:
 	rm -rf .venv build dist *.egg-info .hypothesis .pytest_cache .ruff_cache
 

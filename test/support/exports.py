@@ -106,6 +106,14 @@ def _assert_declared_shapes(runner, outputs):
             assert all(a == b for a, b in zip(declared.shape, value.shape) if isinstance(a, int))
 
 
+def run(runner, values):
+    """The outputs for one value to each input; None leaves an optional one empty."""
+    feeds = {i.name: _feed(v, i.type) for i, v in zip(runner.get_inputs(), values, strict=True)}
+    outputs = runner.run(None, {name: value for name, value in feeds.items() if value is not None})
+    _assert_declared_shapes(runner, outputs)
+    return outputs
+
+
 def judge(model, reference, examples):
     """Assert that `model` gives what `reference` does on `examples`, taken in order."""
     runner = session(model)
@@ -116,10 +124,7 @@ def judge(model, reference, examples):
         for item in inputs[given:]
     ]
     for example in examples:
-        values = [*leaves(tuple(example)), *state]
-        feeds = {i.name: _feed(v, i.type) for i, v in zip(inputs, values, strict=True)}
-        outputs = runner.run(None, {name: v for name, v in feeds.items() if v is not None})
-        _assert_declared_shapes(runner, outputs)
+        outputs = run(runner, [*leaves(tuple(example)), *state])
         split = len(outputs) - len(state)
         results, state = [o for o in outputs[:split] if o is not None], outputs[split:]
         with torch.no_grad(), torch.jit.optimized_execution(False):

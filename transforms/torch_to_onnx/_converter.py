@@ -7,7 +7,7 @@ on a rank, a dtype or None disappears, and operators in branches that never run 
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis._torch_rules import facts, infer_call
 from ...analysis._torch_rules.promotion import REAL
@@ -15,7 +15,7 @@ from ...dialects import _types as types
 from ...dialects._control_ops import IfOp, LoopOp
 from ...dialects._data_ops import ConstantOp, InitializerOp, is_elided
 from ...dialects._effects import Effect, effect_of
-from ...dialects._ir import ops_of
+from ...dialects._ir import ops_of, ops_under
 from ...dialects._operator_op import OperatorOp
 from ...dialects._origins import Origin, origin_of
 from ...dialects._weights import WeightAttr
@@ -27,7 +27,7 @@ from ._forms import parts_of
 from ._idioms import item_assignment
 from ._lowerings.containers import STRUCTURAL
 from ._lowerings.lists import with_item
-from ._values import UNDEFINED, Failed, Raises, Refusal, Scalar, Tensor, failures_in
+from ._values import UNDEFINED, Failed, Raises, Refusal, Scalar, Tensor, failures_in, is_constant
 
 DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
 """Their only effect is on the Python process."""
@@ -36,6 +36,7 @@ _UNPACK = ("prim::TupleUnpack", "prim::TupleIndex", "prim::ListUnpack", "prim::u
 _MOST_UNROLLED = 1024
 """The most turns that one nest of unrolled loops may have."""
 _MOST_BOOKKEEPING_TURNS = 16
+_MOST_BOOKKEEPING_OPS = 256
 
 
 def custom_lowering(op: OperatorOp) -> Any:
@@ -49,9 +50,11 @@ def _has_lowering(op: OperatorOp) -> bool:
     return built_in or op.kind in STRUCTURAL or custom_lowering(op) is not None
 
 
-def _holds_tensor(type: Attribute) -> bool:
-    elements: Sequence[Attribute] = getattr(type, "elements", ())
-    return isinstance(type, types.AnyTensorType) or any(map(_holds_tensor, elements))
+def _is_bookkeeping(op: LoopOp, count: int) -> bool:
+    """Whether a short loop only builds numbers and lists, which are worth knowing in full."""
+    if any(isinstance(result.type, types.AnyTensorType) for result in op.results):
+        return False
+    return count <= _MOST_BOOKKEEPING_TURNS and count * len(ops_under(op)) <= _MOST_BOOKKEEPING_OPS
 
 
 def _located(values: Any, op: Operation) -> Any:
@@ -75,6 +78,7 @@ class Converter:
         self._stored: dict[Operation, Any] = {}
         self._forms: dict[Operation, list[Any]] = {}
         self._turns = 1
+        self._rolled: set[Operation] = set()
 
     def run(self, block: Block, arguments: Sequence[Any]) -> tuple[Any, ...]:
         """Emit the ops of a block, and give what it yields or returns."""
@@ -113,18 +117,15 @@ class Converter:
 
     def _loop(self, op: LoopOp, operands: list[Any]) -> Sequence[Any]:
         count, condition, initial = operands[0], self._truth(operands[1]), tuple(operands[2:])
-        is_static = isinstance(count, int) and isinstance(condition, int)
-        if (isinstance(count, int) and count <= 0) or (
-            isinstance(condition, int) and not condition
-        ):
+        if is_constant(condition, 0) or (isinstance(count, int) and count <= 0):
             return initial
-        can_unroll = is_static and count * self._turns <= _MOST_UNROLLED
-        # Loops that only work out sizes are unrolled, since operators need those as constants.
-        is_bookkeeping = not any(_holds_tensor(result.type) for result in op.results)
-        if can_unroll and is_bookkeeping and count <= _MOST_BOOKKEEPING_TURNS:
+        is_static = isinstance(count, int) and isinstance(condition, int)
+        can_unroll = is_static and count * self._turns <= _MOST_UNROLLED and op not in self._rolled
+        if can_unroll and _is_bookkeeping(op, count):
             if (unrolled := self._unrolled(op, count, initial)) is not None:
                 return unrolled
             can_unroll = False
+            self._rolled.add(op)
 
         def body(index: Scalar, carried: tuple[Any, ...]) -> tuple[Any, Any]:
             again, *results = self.run(op.block, (index, True, *carried))
@@ -135,6 +136,7 @@ class Converter:
             unrolled = self._unrolled(op, count, initial)
             if unrolled is not None and len(failures_in(unrolled)) < len(failures_in(results)):
                 return unrolled
+            self._rolled.add(op)
         return results
 
     def _unrolled(self, op: LoopOp, count: int, carried: Sequence[Any]) -> Sequence[Any] | None:

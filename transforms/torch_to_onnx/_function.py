@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
-from ...dialects import _types as types
 from ...dialects._control_ops import FuncOp, ReturnOp
 from ...dialects._origins import Origin, name_of, origin_of
 from ...dialects.diagnostics import PassDiagnostic
@@ -113,11 +112,6 @@ def _assembled(source: FuncOp, interface: Interface) -> Converted:
     outputs = _unique(names, inputs)
     info = {"inputs": inputs, "outputs": outputs, "output_types": list(declared)}
     warnings = [
-        (f"the rank of {name!r} is decided at run time, so it has no shape", origin_of(value))
-        for name, value, found in zip(outputs, values, declared)
-        if isinstance(found, types.AnyTensorType) and found.shape is None
-    ]
-    warnings += [
         (f"onnxruntime has no float64 {kind}, so that is computed in float32", origin)
         for kind, origin in g.narrowed.items()
     ]

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...analysis._dominance import undominated_uses
 from ...analysis._input_types import apply_input_types
+from ...analysis._type_lattice import refine
 from ...dialects._control_ops import FuncOp
 from ...dialects._data_ops import InitializerOp
 from ...dialects._ir import (
@@ -22,6 +23,8 @@ from ...dialects._ir import (
 from ...dialects._literals import literal
 from ...dialects._onnx.opsets import MODEL_FACTS
 from ...dialects._operator_op import OperatorOp
+from ...dialects._origins import Origin, origin_of
+from ...dialects._types import AnyTensorType
 from ...dialects.diagnostics import PassDiagnostic, warn
 from ..fix_inplace._driver import fix_inplace
 from ..freeze import FreezePass
@@ -76,13 +79,25 @@ def _simplify_around_weights(function: FuncOp) -> None:
     for op in weights:
         block.detach_op(op)
     function.info = {**info, "inputs": [*info["inputs"], *(op.weight_name for op in weights)]}
-    simplify_function(function)
+    simplify_function(function, opset=OPSET)
     block, count = function.block, len(info["inputs"])
     used = {value: op for value, op in zip(block.args[count:], weights) if value.first_use}
     replace_uses({value: op.result for value, op in used.items()})
     block.insert_ops_before(list(used.values()), ops_of(block)[0])
     set_arguments(function.body, block.args[:count])
     function.info = {**function.info, "inputs": info["inputs"]}
+
+
+def _settle_outputs(function: FuncOp) -> list[tuple[str, Origin]]:
+    """Declare what simplifying has found out about the outputs, and say which lack a rank."""
+    info, values = function.info, function.return_op.operands
+    found = [refine(stated, value.type) for stated, value in zip(info["output_types"], values)]
+    function.info = {**info, "output_types": found}
+    return [
+        (f"the rank of {name!r} is decided at run time, so it has no shape", origin_of(function))
+        for name, output in zip(info["outputs"], found)
+        if isinstance(output, AnyTensorType) and output.shape is None
+    ]
 
 
 def convert_module(ctx: Context, module: ModuleOp, method: str, input_types: Sequence[str]) -> None:
@@ -92,6 +107,7 @@ def convert_module(ctx: Context, module: ModuleOp, method: str, input_types: Seq
     result = ModuleOp([function], {MODEL_FACTS: literal({"opsets": {"": OPSET}})})
     _simplify_around_weights(function)
     LiftConstantsPass().apply(ctx, result)
+    cautions += _settle_outputs(function)
     for message, origin in cautions:
         warn(message, origin)
     for op in ops_of(module.body.block):

@@ -307,7 +307,6 @@ for _names in [
     "log",
     "sin",
     "cos",
-    "tan",
     "sinh",
     "cosh",
     "tanh",

@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from .._arithmetic import larger
-from .._builder import Builder
+from .._builder import Builder, numpy_dtype
 from .._control import branch, loop
 from .._table import lowers
 from .._values import Int, Number, Scalar, Tensor
@@ -362,9 +364,13 @@ def median(g: Builder, x: Tensor) -> Tensor:
     def middle() -> Tensor:
         return median_along(g, flat(x), 0, False)[0]
 
-    if not x.is_float:
+    def of_nothing() -> Tensor:
+        return g.tensor(math.nan if x.is_float else np.iinfo(numpy_dtype(x.dtype)).min, x.dtype)
+
+    if x.dtype == "bool":
         return middle()
-    return branch(g, numel(x) > 0, middle, lambda: g.tensor(math.nan, x.dtype))
+
+    return branch(g, numel(x) > 0, middle, of_nothing)
 
 
 @lowers("_unique2")
