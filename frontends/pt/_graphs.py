@@ -98,9 +98,10 @@ class FunctionReader:
 
     def _default(self, schema: Any, argument: Any) -> Any:
         # PyTorch cannot hand out a member of an enum whose Python class is not there.
-        member = re.search(rf"> {re.escape(argument.name)}=(?:Enum<)?([\w.]+)", str(schema))
-        if member and argument.type.kind() == "EnumType":
-            return Tagged("enum", member[1])
+        member = re.search(rf" {re.escape(argument.name)}=Enum<[\w.]*\.(\w+)>", str(schema))
+        owner = re.search(r"Enum<([\w.]+)>", argument.type.str())
+        if member and owner:
+            return Tagged("enum", f"{owner[1]}.{member[1]}")
         return self._constants.literal(argument.default_value)
 
     def _complete_constant(self, op: ConstantOp, node: Any) -> None:

@@ -97,10 +97,10 @@ class Classes(nn.Module):
         self.mode = Mode.MAX
         self.counter = Counter(3)
 
-    def forward(self, x: Tensor, scale: Union[int, Tensor, list[int]] = 2):
+    def forward(self, x: Tensor, scale: Union[int, Tensor, list[int]] = 2, other: Mode = Mode.SUM):
         local = Counter(1)
         with torch.no_grad():
-            y = x.sum() if self.mode == Mode.SUM else x.max()
+            y = x.sum() if self.mode == other else x.max()
         if isinstance(scale, list):
             y = y + len(scale)
         elif isinstance(scale, int):

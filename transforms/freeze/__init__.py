@@ -42,7 +42,7 @@ class FreezePass(ModulePass):
         code = SavedCode.of(op)
         declaration = code.classes.get(method.info.get("class", ""), "")
         if method.function_name == "forward" and any(mark in declaration for mark in _HOOKS):
-            raise PassDiagnostic("the module has forward hooks, which a function cannot", method)
+            raise PassDiagnostic("cannot freeze a module that has forward hooks", method)
         frozen = frozen_copy(op, method)
         for function in functions(op):
             erase(function)
