@@ -2,13 +2,18 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
 from ._origins import NO_ORIGIN, Origin, SourceFile, origin_of
 
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
 __all__ = [
+    "CheckDiagnostic",
     "Diagnostic",
     "DiagnosticWarning",
     "InputDiagnostic",
@@ -91,6 +96,15 @@ class PassDiagnostic(Diagnostic, PassFailedException):
 
 class OutputDiagnostic(Diagnostic):
     """A graph cannot be written in the format, or to the place, that was asked for."""
+
+
+class CheckDiagnostic(Diagnostic):
+    """A model does something else after a pipeline than it did before."""
+
+    culprit: "ModulePass | None" = None
+    """The first pass after which it does; None if it does without any."""
+    inputs: Sequence[tuple[Any, ...]] = ()
+    """The arguments of the calls that show it, in order."""
 
 
 class DiagnosticWarning(UserWarning):

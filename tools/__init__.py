@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from ._check.report import CheckReport
 
 if TYPE_CHECKING:
+    import os
     from collections.abc import Sequence
 
     from xdsl.dialects.builtin import ModuleOp
     from xdsl.passes import ModulePass
 
-__all__ = ["run_passes"]
+__all__ = ["CheckReport", "check", "run_passes"]
 
 
 def run_passes(module: ModuleOp, pipeline: str | Sequence[ModulePass]) -> None:
@@ -21,3 +24,26 @@ def run_passes(module: ModuleOp, pipeline: str | Sequence[ModulePass]) -> None:
     from ._pipeline import apply_passes, parse_passes
 
     apply_passes(module, parse_passes(pipeline) if isinstance(pipeline, str) else pipeline)
+
+
+def check(
+    model: object,
+    pipeline: str | Sequence[ModulePass],
+    *,
+    inputs: str | os.PathLike[str] | Sequence[Any] = (),
+    input_types: str = "",
+    runs: int = 32,
+    seed: int = 0,
+    tolerance: float | None = None,
+) -> CheckReport:
+    """Run `model` before and after `pipeline`, in PyTorch or onnxruntime, and compare the two.
+
+    `model` is a module, which is left as it is, or anything that `load` takes. `inputs` is a file
+    as for `nn-opt --inputs`, or a list of examples, each a tuple of arguments or a dict of them by
+    name. More inputs are made up, to fit `input_types`, until every branch has run or `runs` have
+    been compared. A difference raises `CheckDiagnostic`.
+    """
+    from ._check.call import check_passes
+    from ._check.checker import Settings
+
+    return check_passes(model, pipeline, inputs, input_types, Settings(runs, seed, tolerance))

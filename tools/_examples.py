@@ -31,20 +31,20 @@ _BY_TORCH_NAME = {f"torch.{dtype.torch}": name for name, dtype in DTYPES.items()
 _BY_NUMPY_NAME = {dtype.numpy: name for name, dtype in DTYPES.items()}
 
 
-def _entry(module: ModuleOp) -> FuncOp:
+def entry_of(module: ModuleOp) -> FuncOp:
     for function in functions(module):
         if not function.is_private:
             return function
     raise InputDiagnostic("the model has no function to give inputs to")
 
 
-def _is_onnx(module: ModuleOp) -> bool:
+def is_onnx(module: ModuleOp) -> bool:
     return MODEL_FACTS in module.attributes or any(
         getattr(op, "opset", None) for op in ops_under(module)
     )
 
 
-def _inputs(function: FuncOp) -> list[tuple[str, Attribute]]:
+def inputs_of(function: FuncOp) -> list[tuple[str, Attribute]]:
     """The names and types of the inputs, without a module's `self`."""
     arguments = function.block.args
     names = function.info.get("inputs") or [re.sub(r"\.\d+$", "", name_of(a)) for a in arguments]
@@ -126,7 +126,7 @@ def _as_argument(value: Any, declared: Attribute) -> Any:
     return value
 
 
-def _by_name(given: Any, names: Sequence[str], path: str) -> dict[str, Any]:
+def _by_name(given: Any, names: Sequence[str], path: str | None) -> dict[str, Any]:
     known = ", ".join(names) or "none"
     if not isinstance(given, Mapping):
         if len(given) > len(names):
@@ -150,11 +150,16 @@ def load_examples(path: str | os.PathLike[str], module: ModuleOp) -> list[Exampl
     `torch.save`. Omitted inputs take their defaults. Tensors stay numpy arrays or PyTorch tensors,
     as the file has them; for TorchScript, numbers and lists become Python's own.
     """
-    path, function = os.fspath(path), _entry(module)
-    inputs, is_onnx = _inputs(function), _is_onnx(module)
+    return as_examples(_read(os.fspath(path)), module, os.fspath(path))
+
+
+def as_examples(found: Sequence[Any], module: ModuleOp, path: str | None = None) -> list[Example]:
+    """Like `load_examples`, for tuples of arguments, or dicts of them by name."""
+    function = entry_of(module)
+    inputs, for_onnx = inputs_of(function), is_onnx(module)
     defaults = {**function.info.get("initial", {}), **function.info.get("defaults", {})}
     examples: list[Example] = []
-    for given in _read(path):
+    for given in found:
         values = defaults | _by_name(given, [name for name, _ in inputs], path)
         example: list[Any] = []
         for name, declared in inputs:
@@ -162,7 +167,7 @@ def load_examples(path: str | os.PathLike[str], module: ModuleOp) -> list[Exampl
                 raise InputDiagnostic(f"an example has no value for input {name!r}", path)
             try:
                 example.append(
-                    _as_argument(values.get(name), types.UNKNOWN if is_onnx else declared)
+                    _as_argument(values.get(name), types.UNKNOWN if for_onnx else declared)
                 )
             except TypeError as error:
                 raise InputDiagnostic(f"input {name!r} must be {error}", path) from None
@@ -203,10 +208,10 @@ def input_types_of(examples: Sequence[Example], module: ModuleOp) -> tuple[str, 
 
     An ONNX model declares its inputs, so there are none for it.
     """
-    if _is_onnx(module):
+    if is_onnx(module):
         return ()
-    function = _entry(module)
-    inputs = _inputs(function)
+    function = entry_of(module)
+    inputs = inputs_of(function)
     names = [name for name, _ in inputs]
     items: list[str] = []
     for position, (name, declared) in enumerate(inputs):

@@ -32,7 +32,7 @@ from ..dialects.diagnostics import (
 from ..frontends import _loading as loading
 from ..frontends._formats import is_binary
 from ..targets import _saving as saving
-from ..targets._files import write_text_file
+from ..targets._files import is_stream, write_text_file
 from ._pipeline import configure, parse_passes, reading_spec, wants_input_types, with_input_types
 from ._progress import Progress
 
@@ -75,6 +75,10 @@ class NNOpt(xDSLOptMain):
         add = arg_parser.add_argument
         add("--input-types", metavar="TYPES", help="Types of the inputs: 'x:f32[batch,3],n:int'")
         add("--inputs", metavar="FILE", help="Example inputs: an .npz, or a torch.save'd list")
+        add("--check", action="store_true", help="Run the model before and after, and compare")
+        add("--check-runs", metavar="N", type=int, default=32, help="The most runs to make up")
+        add("--check-seed", metavar="N", type=int, default=0, help="For inputs and random ops")
+        add("--check-tolerance", metavar="T", type=float, help="The relative error to allow")
         add("--stats", action="store_true", help="Print ops, weights and times to standard error")
         add("--verify-each", action="store_true", help="Run the verifier after each pass")
 
@@ -110,17 +114,22 @@ class NNOpt(xDSLOptMain):
             expected = self.args.verify_diagnostics
             if self.args.verify_each or (frontend.name == "mlir" and not self.args.disable_verify):
                 self.verify(module, InputDiagnostic)
-            self.compile(module, into)
+            self.compile(module, into, source, frontend.name)
         except DiagnosticException as error:
             if not expected:
                 raise
             _write(f"{_message(error)}\n", None)
 
-    def compile(self, module: ModuleOp, into: StringIO | None) -> None:
+    def compile(
+        self, module: ModuleOp, into: StringIO | None, source: Path | bytes, format: str
+    ) -> None:
         from ._stats import census, table
 
         before = census(module) if self.args.stats else None
-        self.transform(module, self.passes_for(module))
+        if self.args.check:
+            self.transform_and_check(module, source, format)
+        else:
+            self.transform(module, self.passes_for(module))
         with self.progress.stage("write"):
             self.write(module, into)
         if before:
@@ -189,6 +198,34 @@ class NNOpt(xDSLOptMain):
                 self.verify(module, PassDiagnostic, f"after {step.name}: ")
             if self.args.print_between_passes and number < len(passes):
                 self.report(f"IR after {step.name}:\n{self.mlir(module, elide=True)}\n\n\n")
+
+    def transform_and_check(self, module: ModuleOp, source: Path | bytes, format: str) -> None:
+        from ..analysis._input_types import split_items
+        from ._check.checker import Checker, Settings, method_of
+        from ._check.model import Original, copy_module
+        from ._examples import load_examples
+
+        args, output = self.args, self.output
+        beside = Path(output if output and not is_stream(output) else Path(self.input_name).name)
+        settings = Settings(
+            args.check_runs,
+            args.check_seed,
+            args.check_tolerance,
+            split_items(args.input_types or ""),
+            save_as=beside.with_name(f"{beside.stem.strip('<>')}.mismatch"),
+            as_text=self.target_spec.name == "torchscript",
+        )
+        method = method_of(self.passes)
+        entered = copy_module(module, method) if method else module
+        passes = self.passes_for(entered)
+        examples = load_examples(args.inputs, entered) if args.inputs else []
+        original = Original(format, source) if format in loading.FORMATS else None
+        with self.progress.stage("load for check"):
+            checker = Checker(module, original, passes, settings)
+        self.transform(module, passes)
+        with self.progress.stage("check"):
+            report = checker.check(module, examples)
+        self.progress.say(str(report))
 
     def report(self, text: str) -> None:
         """Print where xdsl-opt does, unless a binary model goes there."""

@@ -57,7 +57,7 @@ def _through_text(function):
 def _through_archive(source):
     """The functions become the methods of a module, so that calls stay calls."""
     source = re.sub(rf"(?<!def )\b({'|'.join(programs.HELPERS)})\(", r"self.\1(", source)
-    holder = torch.jit.ScriptModule()
+    holder = type("Holder", (torch.jit.ScriptModule,), {})()  # Methods belong to the class.
     holder.define(re.sub(r"(def \w+\()", r"\1self, ", source.replace("def f(", "def forward(")))
     return load(holder)
 

@@ -1,0 +1,55 @@
+"""Faults to plant in a module, to show that a judge notices them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from xdsl_nn.dialects import nn
+from xdsl_nn.dialects._ir import ops_under
+
+
+@dataclass(frozen=True)
+class Planted(ModulePass):
+    name = "planted"
+
+    fault: Callable
+
+    def apply(self, ctx, op):
+        self.fault(op)
+
+
+def _is_in_else(op):
+    outer = op.parent_op()
+    return isinstance(outer, nn.IfOp) and op.parent_region() is outer.else_region
+
+
+def _operators(module, kinds):
+    return [op for op in ops_under(module) if nn.is_operator(op, *kinds)]
+
+
+def swapping(old, new, only_in_else=False):
+    def fault(module):
+        for op in _operators(module, [old]):
+            if _is_in_else(op) or not only_in_else:
+                other = nn.OperatorOp(new, op.operands, op.result_types, op.attrs, opset=op.opset)
+                Rewriter.replace_op(op, other)
+
+    return fault
+
+
+def skipping(*kinds):
+    """Each operator of these kinds gives its first operand."""
+
+    def fault(module):
+        for op in _operators(module, kinds):
+            Rewriter.replace_op(op, [], op.operands[: len(op.results)])
+
+    return fault
+
+
+def forgetting_state(module):
+    for op in ops_under(module):
+        if isinstance(op, nn.SetAttrOp):
+            Rewriter.erase_op(op)

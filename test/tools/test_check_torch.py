@@ -1,0 +1,191 @@
+"""`--check` on TorchScript: written inputs, module state, and the export."""
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from support.planted import Planted, forgetting_state, skipping, swapping
+from xdsl_nn.dialects.diagnostics import CheckDiagnostic, InputDiagnostic
+from xdsl_nn.frontends import load
+from xdsl_nn.tools import _nn_opt, check
+from xdsl_nn.tools._check import branches
+from xdsl_nn.tools._pipeline import parse_passes
+from xdsl_nn.transforms.freeze import FreezePass
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+COPY_BACK, RETURN = "fix-inplace{inputs=copy-back}", "fix-inplace{inputs=return}"
+EXPORT = "convert-torch-to-onnx"
+
+
+def graph(parameters, *lines):
+    source = f"def f({parameters}):\n" + "".join(f"    {line}\n" for line in lines)
+    return str(torch.jit.CompilationUnit(source).f.graph)
+
+
+def then(pipeline, fault):
+    return [*parse_passes(pipeline), Planted(fault)]
+
+
+WRITING = graph(
+    "x: Tensor, y: Tensor, c: bool",
+    "if c:",
+    "    x[0].add_(y[0].double())",
+    "else:",
+    "    x.neg_()",
+    "return x * 2",
+)
+
+
+class Counter(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(3, 3)
+        self.register_buffer("total", torch.zeros(3))
+        self.calls = 0
+
+    def forward(self, x, scale: float = 2.0, mask: torch.Tensor | None = None):
+        self.calls += 1
+        y = self.layer(x) * scale
+        if mask is not None:
+            y = y * mask
+        if self.calls > 2:
+            y = y + self.total
+        self.total.add_(x.sum(0))
+        return y, None, x.size(0)
+
+    @torch.jit.export
+    def scaled(self, by: int):
+        self.total.mul_(by)
+        return self.total + 1
+
+
+@pytest.fixture(scope="module")
+def counter(tmp_path_factory):
+    path = tmp_path_factory.mktemp("check") / "counter.pt"
+    torch.jit.script(Counter()).save(path)
+    return path
+
+
+EXAMPLES = [(torch.randn(n, 3, generator=torch.Generator().manual_seed(n)),) for n in (1, 2, 3, 2)]
+
+
+@pytest.mark.parametrize("pipeline", ["fix-inplace", COPY_BACK, RETURN, "nn-optimize"])
+def test_writes_that_were_asked_away_are_reported(pipeline):
+    report = check(WRITING, pipeline)
+    assert report.complete
+    said = "no longer writes to the caller's x" in str(report)
+    assert said == (pipeline in ("fix-inplace", RETURN))
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "fault", "message"),
+    [
+        (COPY_BACK, skipping("aten::copy_"), "after the call, input x differs"),
+        ("fix-inplace", skipping("aten::select_scatter"), "output differs"),
+        ("fix-inplace", swapping("aten::neg", "aten::abs", only_in_else=True), "output differs"),
+        (RETURN, swapping("aten::neg", "aten::abs"), "output differs"),
+        ("fix-inplace", swapping("aten::neg", "aten::isnan"), r"output is int64\[.*not float32"),
+    ],
+)
+def test_planted_faults(pipeline, fault, message):
+    with pytest.raises(CheckDiagnostic, match=f"planted changes what it does: {message}"):
+        check(WRITING, then(pipeline, fault))
+
+
+def test_a_wrong_final_value_of_a_returned_input():
+    text = graph("x: Tensor, y: Tensor", "y.neg_()", "return x + 1, 2")
+    assert check(text, RETURN).complete
+    assert check(text, f"{RETURN},{EXPORT}", input_types="f32[2],f32[3]").complete
+    with pytest.raises(CheckDiagnostic, match="final value of input 'y'"):
+        check(text, then(RETURN, skipping("aten::neg")))
+
+
+def test_writes_to_a_list_argument_are_seen():
+    text = graph("items: List[int]", "items.append(1)", "return 0")
+    assert check(text, COPY_BACK).complete
+    assert check(text, RETURN).complete
+    with pytest.raises(CheckDiagnostic, match="input items has"):
+        check(text, [Planted(skipping("aten::append"))])
+
+
+def test_random_operators_share_a_seed():
+    text = graph("x: Tensor", "y = x * 1", "y[0].uniform_()", "return y, torch.rand(2).neg()")
+    state = torch.get_rng_state()
+    assert check(text, "fix-inplace").complete
+    assert torch.equal(torch.get_rng_state(), state)
+    with pytest.raises(CheckDiagnostic):
+        check(text, [Planted(skipping("aten::neg"))])
+
+
+def test_branches_that_raise_or_never_end_are_left_out(monkeypatch):
+    monkeypatch.setattr(branches, "_MOST_MARKS", 200)
+    lines = "assert n != 2", "while n != 0:", "    n -= 2", "return n"
+    report = check(graph("n: int", *lines), "nn-simplify")
+    assert (report.complete, report.branches) == (True, 2)
+
+
+@pytest.mark.parametrize(
+    "pipeline", ["nn-optimize", "nn-freeze", "nn-freeze,fix-inplace", f"nn-freeze,{RETURN}", EXPORT]
+)
+def test_module_state(counter, pipeline):
+    report = check(counter, pipeline, inputs=EXAMPLES)
+    assert [place.rpartition(": ")[2] for place in report.missed] == ["the then branch"]
+
+
+@pytest.mark.parametrize("pipeline", ["nn-freeze{method=scaled}", EXPORT + "{method=scaled}"])
+def test_another_method(counter, pipeline):
+    assert check(counter, pipeline, inputs=[(2,), (3,)]).runs == 2
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "fault", "path"),
+    [
+        ("", forgetting_state, "calls"),
+        ("", skipping("aten::add_"), "total"),
+        ("nn-freeze", skipping("aten::add_"), "total"),
+        (EXPORT, swapping("onnx::ReduceSum", "onnx::ReduceMax"), "total"),
+    ],
+)
+def test_planted_faults_in_state(counter, pipeline, fault, path):
+    with pytest.raises(CheckDiagnostic, match=f"planted .* state {path}"):
+        check(counter, then(pipeline, fault), inputs=EXAMPLES)
+
+
+def test_calls_that_raise_do_not_disturb_the_state(counter):
+    assert check(counter, "nn-freeze", input_types="x:f32[?,?]", runs=8).runs > 1
+
+
+def test_command_saves_the_calls_that_lead_to_the_fault(counter, tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    torch.save(EXAMPLES, "x.pt")
+    export = [str(counter), "-p", EXPORT, "--inputs", "x.pt", "-o", "m.onnx", "--check"]
+    assert _nn_opt.run(export) == 0
+    assert "but 1 of 4 branches never ran" in capfd.readouterr().err
+
+    monkeypatch.setattr(FreezePass, "apply", lambda _, ctx, m: swapping("aten::gt", "aten::eq")(m))
+    freeze = [str(counter), "-p", "inline-calls,nn-freeze", "-o", "m.pt", "--check", "--inputs"]
+    assert _nn_opt.run([*freeze, "x.pt"]) == 1
+    first = capfd.readouterr().err
+    assert "nn-freeze changes what it does: output[0] differs" in first
+    assert not (tmp_path / "m.pt").exists()
+    assert len(torch.load("m.mismatch.pt")) == 2
+    assert _nn_opt.run([*freeze, "m.mismatch.pt"]) == 1
+    assert capfd.readouterr().err == first
+
+
+def test_other_kinds_of_value():
+    text = graph(
+        "x: Tensor, d: Dict[str, Tensor], p: Tuple[int, List[float]], mode: str",
+        "if mode == 'half':",
+        "    x = x.to(torch.bfloat16)",
+        "return {'x': x}, d, p, mode, x.device",
+    )
+    assert check(text, "nn-optimize").complete
+    assert check(load(text), "nn-optimize", inputs=[(np.ones(2), {}, (1, []), "half")]).complete
+
+
+def test_a_module_without_its_weights_is_refused():
+    with pytest.raises(InputDiagnostic, match=r"give the \.pt file"):
+        check(str(torch.jit.script(Counter()).inlined_graph), "nn-simplify")

@@ -1,0 +1,1 @@
+"""Runs a model before and after a pipeline, and compares what it does."""

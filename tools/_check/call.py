@@ -1,0 +1,59 @@
+"""The check as one call, which applies the passes to a copy."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...analysis._input_types import split_items
+from ...dialects.diagnostics import InputDiagnostic
+from ...frontends._loading import choose_format, load_source
+from .._examples import as_examples, input_types_of, load_examples
+from .._pipeline import apply_passes, parse_passes, with_input_types
+from .checker import Checker, Settings, method_of
+from .model import Original, copy_module
+from .report import CheckReport
+
+
+def _original(source: Any) -> Original | None:
+    if isinstance(source, str | os.PathLike) and os.path.isfile(source):  # pyright: ignore
+        content = Path(source)  # pyright: ignore
+    elif isinstance(source, str):
+        content = source.encode("utf-8", "surrogateescape")
+    elif isinstance(source, bytes):
+        content = source
+    elif source.__class__.__name__ == "ModelProto":
+        return Original("onnx", source.SerializeToString())  # pyright: ignore
+    else:
+        return None
+    format = choose_format(content, str(content) if isinstance(content, Path) else "")
+    return Original(format, content) if format else None
+
+
+def check_passes(
+    source: object,
+    pipeline: str | Sequence[ModulePass],
+    inputs: str | os.PathLike[str] | Sequence[Any],
+    input_types: str,
+    settings: Settings,
+) -> CheckReport:
+    passes = parse_passes(pipeline) if isinstance(pipeline, str) else list(pipeline)
+    module = source if isinstance(source, ModuleOp) else load_source(source)
+    entered = copy_module(module, method_of(passes)) if method_of(passes) else module
+    if isinstance(inputs, str | os.PathLike):
+        examples = load_examples(inputs, entered)
+    elif all(isinstance(example, tuple | list | dict) for example in inputs):
+        examples = as_examples(inputs, entered)
+    else:
+        raise InputDiagnostic("`inputs` must be a list with a tuple or a dict for each example")
+    stated = split_items(input_types)
+    implied = input_types_of(examples, entered) if examples else ()
+    passes = with_input_types(passes, stated or implied)
+    checker = Checker(module, _original(source), passes, replace(settings, input_types=stated))
+    after = copy_module(module)
+    apply_passes(after, passes)
+    return checker.check(after, examples)

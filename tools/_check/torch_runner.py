@@ -1,0 +1,193 @@
+"""Running TorchScript in PyTorch."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+
+from ...dialects import _types as types
+from ...dialects._ir import functions, ops_under
+from ...dialects._operator_op import is_operator
+from ...dialects._pytorch import import_torch
+from ...dialects._state import Instance, root_object
+from ...dialects._weights import WeightAttr
+from ...dialects.diagnostics import InputDiagnostic
+from ...frontends._formats import decode
+from ...targets.pt._writer import to_script_module
+from ...targets.torchscript._writer import write_text
+from .._examples import Example, entry_of, inputs_of
+from .model import Original, Outcome, RunFailed, is_method
+from .values import map_leaves
+
+_SCALARS = (types.INT, types.FLOAT, types.BOOL, types.STR)
+
+
+def pytorch() -> Any:
+    return import_torch("checking TorchScript", InputDiagnostic)
+
+
+def to_torch(value: Any) -> Any:
+    """A copy of `value` with PyTorch tensors in place of arrays."""
+    torch = pytorch()
+
+    def convert(leaf: Any) -> Any:
+        leaf = leaf.numpy() if isinstance(leaf, WeightAttr) else leaf
+        if isinstance(leaf, torch.Tensor):
+            return leaf.detach().clone()
+        if not isinstance(leaf, np.ndarray):
+            return leaf
+        array: Any = leaf
+        if array.dtype.kind == "V":  # One of ml_dtypes.
+            return torch.from_numpy(array.astype(np.float32)).to(getattr(torch, array.dtype.name))
+        return torch.from_numpy(array.copy())
+
+    return map_leaves(convert, value)
+
+
+def to_numpy(value: Any) -> Any:
+    """`value` with arrays in place of PyTorch tensors, whose memory they may share."""
+    torch = pytorch()
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, torch._C.ScriptList):
+            return to_numpy(list(leaf))
+        if isinstance(leaf, torch._C.ScriptDict):
+            return to_numpy(dict(leaf.items()))
+        if isinstance(leaf, torch._C.ScriptObject):
+            return "an object"
+        if not isinstance(leaf, torch.Tensor):
+            return leaf.numpy() if isinstance(leaf, WeightAttr) else leaf
+        if leaf.is_nested:
+            return to_numpy(list(leaf.unbind()))
+        tensor = leaf.dequantize() if leaf.is_quantized else leaf.detach().to_dense()
+        if tensor.is_floating_point() and tensor.element_size() < 4:
+            return tensor.float().numpy(force=True).astype(_narrow_float(str(tensor.dtype)[6:]))
+        return tensor.numpy(force=True)
+
+    return map_leaves(convert, value)
+
+
+def _narrow_float(name: str) -> Any:
+    import ml_dtypes
+
+    return getattr(ml_dtypes, name, np.float16)
+
+
+def _cause(error: Exception) -> str:
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()] or [repr(error)]
+    return lines[-1] if "TorchScript interpreter" in lines[0] else lines[0]
+
+
+def _from_text(text: str) -> Any:
+    """None for the graphs that PyTorch prints but cannot parse."""
+    torch = pytorch()
+    text = re.sub(r"(?m)^( *) = ", r"\1", re.sub(r"(?m)^(?:#|//).*\n", "", text))
+    try:
+        graph = torch._C.parse_ir(text.replace("\r\n", "\n"))
+        graph.lint()
+        return torch._C._create_function_from_graph("forward", graph)
+    except Exception:  # PyTorch maps its C++ errors to unrelated classes.
+        return None
+
+
+def _from_file(original: Original) -> Any:
+    content = original.content
+    if original.format == "torchscript":
+        return _from_text(decode(content.read_bytes() if isinstance(content, Path) else content))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # PyTorch has deprecated it.
+        file = str(content) if isinstance(content, Path) else io.BytesIO(content)
+        return pytorch().jit.load(file, map_location="cpu")
+
+
+def _by_reference(value: Any, declared: Attribute) -> Any:
+    """PyTorch copies Python's own containers on the way in, which would hide writes to them."""
+    if not (isinstance(declared, types.ListType | types.DictType) and value):
+        return value
+    if not all(t in _SCALARS or isinstance(t, types.AnyTensorType) for t in declared.elements):
+        return value
+    native = pytorch()._C
+    return (native.ScriptList if isinstance(declared, types.ListType) else native.ScriptDict)(value)
+
+
+def _attributes(stored: Instance, live: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, held in stored.attributes.items():
+        with suppress(RuntimeError, AttributeError):  # It cannot hand out some objects.
+            value = live.getattr(name)
+            if isinstance(held, Instance):
+                yield from _attributes(held, value, f"{prefix}{name}.")
+            else:
+                yield prefix + name, value
+
+
+class TorchRunner:
+    def __init__(
+        self,
+        module: ModuleOp,
+        seed: int,
+        *,
+        original: Original | None = None,
+        as_text: bool = False,
+        frozen: bool = False,
+        gradients: bool = False,
+    ) -> None:
+        """`frozen` says that the function's last inputs and results are a module's state."""
+        function = entry_of(module)
+        self._torch, self._seed, self._gradients = pytorch(), seed, gradients
+        self._root = root_object(module)
+        if is_method(module) and self._root is None:
+            message = "cannot check the graph of a module without its weights: give the .pt file"
+            raise InputDiagnostic(message, function)
+        model = _from_file(original) if original else None
+        self.runs_original = model is not None
+        if model is None and as_text and not is_method(module) and len(functions(module)) == 1:
+            model = _from_text(write_text(module))
+        self._model = to_script_module(module) if model is None else model
+        method = function.info.get("method")
+        self._call = getattr(self._model, method) if method else self._model
+        self._types = [declared for _, declared in inputs_of(function)]
+        info: Mapping[str, Any] = function.info if frozen else {}
+        self._state = {path: to_torch(info["initial"][path]) for path in info.get("state", ())}
+        self._first_state = len(info.get("outputs", ())) - len(self._state)
+
+    def state(self) -> dict[str, Any]:
+        """It shares memory with the model."""
+        live = _attributes(self._root, self._model._c) if self._root else ()
+        return to_numpy(self._state or dict(live))
+
+    def run(self, example: Example) -> Outcome:
+        torch = self._torch
+        arguments = tuple(map(_by_reference, to_torch(example), self._types))
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch.set_grad_enabled(self._gradients),
+            torch.jit.optimized_execution(False),
+            redirect_stdout(io.StringIO()),
+            warnings.catch_warnings(),
+        ):
+            warnings.simplefilter("ignore")
+            torch.default_generator.manual_seed(self._seed)
+            try:
+                results = self._call(*arguments, *self._state.values())
+            except Exception as error:
+                raise RunFailed(_cause(error)) from None
+        if self._state:
+            results = self._take_state(cast("tuple[Any, ...]", results))
+        return Outcome(to_numpy(results), to_numpy(arguments), self.state())
+
+    def _take_state(self, results: tuple[Any, ...]) -> Any:
+        start, end = self._first_state, self._first_state + len(self._state)
+        self._state = dict(zip(self._state, results[start:end]))
+        rest = (*results[:start], *results[end:])
+        return rest[0] if len(rest) == 1 else rest
+
+
+def asks_for_gradients(module: ModuleOp) -> bool:
+    return any(is_operator(op, "aten::is_grad_enabled") for op in ops_under(module))
