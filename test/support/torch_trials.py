@@ -1,10 +1,14 @@
 """Generated TorchScript programs through random passes and the export, judged by PyTorch."""
 
 import copy
+import io
 import re
+from contextlib import redirect_stdout
 
 import torch
 
+from xdsl_nn.dialects import nn
+from xdsl_nn.dialects._ir import ops_under
 from xdsl_nn.frontends import load
 from xdsl_nn.frontends.torchscript._reader import read_text
 from xdsl_nn.targets.onnx import to_model_proto
@@ -62,21 +66,42 @@ def _through_archive(source):
     return load(holder)
 
 
+def _callable(module, case):
+    if case.saved:
+        return to_script_module(module)
+    graph = parse(write_text(module))
+    if CLONE in case.steps:
+        assert not [str(node) for node in walk(graph) if writes(node)]
+    return torch._C._create_function_from_graph("after", graph)
+
+
+def _run_with_barriers(module, case):
+    """PyTorch's interpreter may run a loop after it has dropped a value that the body reads.
+
+    It does if the loop's only result goes straight into an op that is that value's last user.
+    """
+    for op in ops_under(module):
+        if isinstance(op, nn.LoopOp | nn.IfOp):
+            op.parent.insert_op_after(nn.OperatorOp("prim::Print", (), ()), op)
+    with redirect_stdout(io.StringIO()):
+        return _run(_callable(module, case))
+
+
 @trial
 def torch_trial(case, plant):
     function, expected, written = _reference(case.source)
     module = _through_archive(case.source) if case.saved else _through_text(function)
     module = transformed(module, case.steps, plant)
-    if case.saved:
-        actual, arguments = _run(to_script_module(module))
-    else:
-        graph = parse(write_text(module))
-        if CLONE in case.steps:
-            assert not [str(node) for node in walk(graph) if writes(node)]
-        actual, arguments = _run(torch._C._create_function_from_graph("after", graph))
+    rewritten, remark = _callable(module, case), None
+    try:
+        actual, arguments = _run(rewritten)
+    except RuntimeError:
+        actual, arguments = _run_with_barriers(module, case)
+        remark = "right, but PyTorch's interpreter needs a barrier after a loop"
     assert not (found := difference(expected, actual, where="results")), found
     wanted = RUNS if CLONE in case.steps else written
     assert not (found := difference(wanted, arguments, where="arguments")), found
+    return remark
 
 
 @trial

@@ -87,12 +87,11 @@ def trial(judge):
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                judge(case, plant)
+                return judge(case, plant) or "right"
         except Invalid as error:
             return f"invalid: {_cause(str(error))}"
         except Diagnostic as error:
             return f"refused: {_cause(error.message)}"
-        return "right"
 
     return outcome
 

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
+
+import torch
 
 from support.planted import Planted, forgetting_state, skipping, swapping
 from xdsl_nn.dialects.diagnostics import CheckDiagnostic, InputDiagnostic
