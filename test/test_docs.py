@@ -2,11 +2,14 @@
 
 import re
 import shutil
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
 
-from support.pages import ROOT, ExampleFailed, matches, pages, prose, run_page, this_environment
+from support.pages import ExampleFailed, matches, pages, prose, run_page, this_environment
+from support.sources import ROOT
+from xdsl_nn.tools._generate_reference import reference
 
 RUN_ELSEWHERE = ["docs/tutorial.md"]  # It installs packages: see test_tutorial.py.
 COMPLAINTS = {
@@ -60,6 +63,8 @@ def test_the_project_is_installed_by_path():
     [
         ("a\n...\nd\n", "a\nb\nc\nd\n", True),
         ("a\n...\n", "a\n", True),
+        ("a ...\n", "a b\n", True),
+        ("a ...\n", "a b\nc\n", False),
         ("", "a\n", False),
         ("a\n", "a\nb\n", False),
         ("a\n...\nd\n", "a\nb\n d\n", False),
@@ -67,3 +72,18 @@ def test_the_project_is_installed_by_path():
 )
 def test_output_is_compared_exactly(expected, output, same):
     assert matches(expected, output) == same
+
+
+def test_the_dialect_reference_is_current():
+    assert (ROOT / "docs" / "dialect.md").read_text() == reference(), "run `make docs`"
+
+
+def test_the_limits_are_those_of_the_code():
+    table = (ROOT / "docs" / "limits.md").read_text().partition("\n## ")[0]
+    rows = [line.strip("| `").split(" | ") for line in table.splitlines() if line.endswith("` |")]
+    assert len(rows) == table.count("\n| ") - 2
+    for what, limit, _, constant in rows:
+        module, _, name = constant.strip("`").rpartition(".")
+        assert getattr(import_module(f"xdsl_nn.{module}"), name) == int(limit.replace(",", "")), (
+            what
+        )

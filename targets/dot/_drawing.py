@@ -1,5 +1,7 @@
 """Turning a module into a picture."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
@@ -15,7 +17,7 @@ from ._picture import Box, Edge, Node, Picture
 
 @paused_gc()
 def draw(module: ModuleOp, depth: int | None = None, function: str | None = None) -> Picture:
-    roots = ops_of(module.body.block)
+    roots: Sequence[Operation] = ops_of(module.body.block)
     if function is not None:
         roots = [op for op in functions(module) if op.function_name == function.removeprefix("@")]
         if not roots:
@@ -44,7 +46,7 @@ def _home(value: SSAValue) -> Block | None:
 
 
 class _Drawing:
-    def __init__(self, module: ModuleOp, roots: list[Operation], depth: int | None) -> None:
+    def __init__(self, module: ModuleOp, roots: Sequence[Operation], depth: int | None) -> None:
         self.picture = Picture()
         self._depth = depth
         self._stray_uses = set(undominated_uses(module))
@@ -55,7 +57,7 @@ class _Drawing:
         self._sources: dict[SSAValue, Node] = {}
         self._users: dict[Operation, Node] = {}
 
-    def add_ops(self, ops: list[Operation], box: Box, level: int) -> None:
+    def add_ops(self, ops: Sequence[Operation], box: Box, level: int) -> None:
         for op in ops:
             if type(op) is nn.FuncOp:
                 self._add_block(
@@ -151,7 +153,7 @@ class _Drawing:
             for node in map(self._users.get, filter(self._starts_region, ops_of(block))):
                 if node is not None and node is not first:
                     self.picture.edges.append(Edge(head, node, ("order",)))
-        ends = [self._users[block.last_op] for block in blocks if block.last_op in self._users]
+        ends = [self._users[end] for b in blocks if (end := b.last_op) and end in self._users]
         if op.results:
             foot = self._node(box, [], "argument", list(op.results))
             foot.lines = foot.lines or ["result"]

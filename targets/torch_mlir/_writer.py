@@ -152,7 +152,9 @@ class _Writer:
             if op.kind == "onnx::Scan" and any("?" in type for _, type in results):
                 raise Unwritable("it compiles a Scan wrongly unless all its sizes are known")
             attrs = {name: value for name, value in op.attrs.items() if not _is_region(value)}
-            named = [value.value for _, value in sorted(op.attrs.items()) if _is_region(value)]
+            named: list[int] = [
+                value.value for _, value in sorted(op.attrs.items()) if _is_region(value)
+            ]
             regions = [op.regions[index] for index in named] or op.regions
             self._text.operator(split_kind(op.kind)[1], operands, results, attrs, len(regions) > 0)
             self._regions(regions, ())

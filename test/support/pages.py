@@ -2,8 +2,8 @@
 
 - A fenced block that follows the line `<!-- file: NAME -->` is written to NAME.
 - A `console` block has `$ command` lines, each followed by its exact output, in which a line `...`
-  stands for any lines. A command may fail only if its output shows an error or a failure. The
-  working folder and the environment carry over to the next command.
+  stands for any lines, and a final ` ...` for the rest of a line. A command may fail only if its
+  output shows an error or a failure. The working folder and the environment carry over.
 - The `python` blocks of a page run in one interpreter.
 """
 
@@ -17,7 +17,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-ROOT = Path(__file__).parents[2]
+from .sources import ROOT
 
 _BLOCK = re.compile(
     r"^(?: *<!-- file: (?P<file>\S+) -->\n+)?(?P<indent> *)(?P<fence>`{3,})(?P<language>\S*)\n"
@@ -67,11 +67,14 @@ def prose(text):
     return _BLOCK.sub("", text)
 
 
+def _line_pattern(line):
+    if line.strip() == "...":
+        return r"(?:.*\n)*?"
+    return re.escape(line[:-3]) + r".*\n" if line.endswith(" ...") else re.escape(line) + r"\n"
+
+
 def matches(expected, output):
-    pattern = "".join(
-        r"(?:.*\n)*?" if line.strip() == "..." else re.escape(line.rstrip()) + r"\n"
-        for line in expected.rstrip().splitlines()
-    )
+    pattern = "".join(_line_pattern(line.rstrip()) for line in expected.rstrip().splitlines())
     lines = output.rstrip().splitlines()
     return re.fullmatch(pattern, "".join(f"{line.rstrip()}\n" for line in lines)) is not None
 
