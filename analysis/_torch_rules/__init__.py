@@ -45,10 +45,8 @@ def _attempt(function: Callable[[Call], _T], call: Call) -> _T | None:
 def infer_call(schema: Schema, arguments: Sequence[Any]) -> list[Tensor] | None:
     """What holds of each result of a pure operator; for a list, of each tensor in it."""
     found = RULES.get(f"{schema.kind}.{schema.overload}") or RULES.get(schema.kind)
-    if (
-        found is None
-        or (schema.is_generic
-        and schema.kind not in ("aten::tensor", "aten::as_tensor"))
+    if found is None or (
+        schema.is_generic and schema.kind not in ("aten::tensor", "aten::as_tensor")
     ):
         return None
     if not all(result.pattern in (("Tensor",), ("[]", ("Tensor",))) for result in schema.returns):

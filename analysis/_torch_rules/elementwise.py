@@ -24,7 +24,9 @@ rule(
     """,
     floating,
 )(unchanged)
-rule("isnan isinf isfinite isposinf isneginf signbit logical_not isin.Tensor_Tensor", boolean)(unchanged)
+rule("isnan isinf isfinite isposinf isneginf signbit logical_not isin.Tensor_Tensor", boolean)(
+    unchanged
+)
 rule("softmax log_softmax special_softmax special_log_softmax", stated(same))(unchanged)
 rule("to.dtype to.device to.dtype_layout to.prim_Device to.prim_dtype", stated(same))(unchanged)
 rule("to.prim_other _to_copy", stated(same))(unchanged)

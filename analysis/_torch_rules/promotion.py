@@ -11,6 +11,7 @@ INTEGERS = ("u8", "i8", "i16", "i32", "i64")
 REAL = ("bool", *INTEGERS, *FLOATS)
 
 _OF_SCALAR: dict[type | None, str] = {bool: "bool", int: "i64", float: "f32"}
+_MIXED = {frozenset[str](("u8", "i8")): "i16", frozenset[str](("f16", "bf16")): "f32"}
 _DIMENSIONED, _ZERO_DIM, _SCALAR = range(3)
 _Tiers = tuple[str | None, ...]
 
@@ -27,8 +28,7 @@ def scalar_dtype(value: Any) -> str | None:
 def promote_types(a: str | None, b: str) -> str:
     if a is None:
         return b
-    mixed = {frozenset(("u8", "i8")): "i16", frozenset(("f16", "bf16")): "f32"}
-    return mixed.get(frozenset((a, b))) or max(a, b, key=REAL.index)
+    return _MIXED.get(frozenset((a, b))) or max(a, b, key=REAL.index)
 
 
 def _decide(tiers: _Tiers) -> str | None:

@@ -188,8 +188,8 @@ def concatenated(call: Call) -> Shape:
         raise Undecided
     model = telling[0] if telling else unknown(1)
     total = None
-    if isinstance(call[1], int) and not isinstance(call[0], Items):
-        sizes = [s[call[1]] if s and len(s) == len(model) else None for s in shapes]
+    if isinstance(dim := call[1], int) and not isinstance(call[0], Items):
+        sizes = [s[dim] if s and len(s) == len(model) else None for s in shapes]
         total = sum(map(known, sizes)) if all(type(s) is int for s in sizes) else None
     return with_size(model, call[1], total)
 

@@ -50,7 +50,9 @@ def _random(shape, dtype):
         return torch.rand(shape) > 0.5
     signs = 1 if dtype == "u8" else torch.randint(0, 2, shape) * 2 - 1
     if dtype in FLOATS:
-        return ((torch.randperm(count).reshape(shape) + 1) * 2.3 / (count + 1) * signs).to(DTYPES[dtype])
+        return ((torch.randperm(count).reshape(shape) + 1) * 2.3 / (count + 1) * signs).to(
+            DTYPES[dtype]
+        )
     return (torch.randint(1, 8, shape) * signs).to(DTYPES[dtype])
 
 
@@ -120,7 +122,9 @@ GROUPS = {
     "unary": Group(("f32", "f16", "f64", "i32", "u8", "bool"), _UNARY, [{"x": (2, 5)}, {"x": ()}]),
     "unary_edges": Group(("f32",), _UNARY, [{"x": tensor(EDGES)}, {"x": (0, 2)}]),
     "activations": Group((*FLOATS, "i64"), _ACTIVATIONS, [{"x": (3, 4)}]),
-    "activation_edges": Group(("f32",), _ACTIVATIONS, [{"x": tensor([*EDGES[:-3], -100.0, 100.0])}]),
+    "activation_edges": Group(
+        ("f32",), _ACTIVATIONS, [{"x": tensor([*EDGES[:-3], -100.0, 100.0])}]
+    ),
     "binary": Group(ALL, _BINARY, [{"x": (3, 4), "y": (4,)}]),
     "binary_edges": Group(
         ("f32",), _BINARY, [{"x": tensor(EDGES)[:, None], "y": tensor(EDGES)}, {"x": (0,), "y": ()}]
@@ -151,11 +155,17 @@ GROUPS = {
     "large_integers": Group(
         ("i64",),
         """
-        x % y; torch.fmod(x, y); torch.floor_divide(x, y); x * y; torch.maximum(x, y); x.sum(); x ** 3
+        x % y; torch.fmod(x, y); torch.floor_divide(x, y); x * y; torch.maximum(x, y); x.sum()
+        x ** 3
         x.max(); x.min(); x.argmax(); x.sort()[0]; x.cumsum(0); x.clamp(-5, 5); x.abs(); x >> 60
         x.relu(); x.sign(); x.prod(); x @ y
         """,
-        [{"x": tensor([2**62 + 1, 3 - 2**61, 2**31 + 5, 2**62] * 2), "y": tensor([7, 2**33, -3, 1] * 2)}],
+        [
+            {
+                "x": tensor([2**62 + 1, 3 - 2**61, 2**31 + 5, 2**62] * 2),
+                "y": tensor([7, 2**33, -3, 1] * 2),
+            }
+        ],
     ),
     "reductions": Group(
         ("f32", "f16", "f64", "i32", "u8", "bool"),
@@ -187,11 +197,13 @@ GROUPS = {
         x.view(4, -1); x.reshape(x.size(1), 8); x.reshape_as(x.transpose(0, 1)); x.flatten()
         x.flatten(1); x.flatten(0, -2); x.unflatten(-1, [2, -1]); x.unsqueeze(-1); x[:1].squeeze(0)
         x[:, :1].squeeze(); x.squeeze(1); x.permute(2, 0, -2); x.transpose(-1, 0); x.mT; x[0].t()
-        torch.ops.aten.swapaxes(x, 0, 1); x.movedim(0, -1); x[:1].expand(3, 5, -1, 4); x[:1].expand_as(x)
+        torch.ops.aten.swapaxes(x, 0, 1); x.movedim(0, -1); x[:1].expand(3, 5, -1, 4)
+        x[:1].expand_as(x)
         x.repeat(2, 1, 1, 2); x.tile([2]); x[-1]; x[:, 1:]; x[..., -100:100:3]; x[:, 2:1]
         x.narrow(-1, -3, 2); x.diagonal(-1, 2, 0); x.diagonal(1); x.diag_embed(1); x[0].diag()
         x.tril(-1); x.triu(); x.unfold(2, 2, 1); x.flip([0, -1]); x.roll([1, -5], [0, 2]); x.roll(3)
-        x.rot90(); torch.atleast_2d(x.flatten()); F.pad(x, [1, 2, 0, 1], value=1.0); F.pad(x, [-1, 2])
+        x.rot90(); torch.atleast_2d(x.flatten()); F.pad(x, [1, 2, 0, 1], value=1.0)
+        F.pad(x, [-1, 2])
         F.pad(x, [2, 1], "reflect"); F.pad(x, [-1, 2], "replicate"); F.pad(x, [1, 3], "circular")
         torch._C._nn.reflection_pad1d(x, [1, 1]); x.size(); x.size(-1); x.dim(); x.numel(); len(x)
         x.is_floating_point(); x.is_same_size(x[0]); x.element_size(); x.is_cuda; x.requires_grad
@@ -202,8 +214,10 @@ GROUPS = {
     "run_time_arguments": Group(
         ("f32", "i64"),
         """
-        x[n]; x[:, n:]; x[..., :n]; x[..., ::abs(n)]; x.size(n); x.sum(n); x.sum(1, flag); x.unsqueeze(n)
-        x.roll(n, 2); x.triu(n); x.diagonal(n); x.narrow(2, n, 1); x.transpose(n, 0); x.topk(abs(n))[0]
+        x[n]; x[:, n:]; x[..., :n]; x[..., ::abs(n)]; x.size(n); x.sum(n); x.sum(1, flag)
+        x.unsqueeze(n)
+        x.roll(n, 2); x.triu(n); x.diagonal(n); x.narrow(2, n, 1); x.transpose(n, 0)
+        x.topk(abs(n))[0]
         torch.cat([x, x], n); x.reshape(shape); x[:1, :1, :1].expand(shape); x.repeat(shape[:1] * 3)
         F.pad(x, [n, 1]); F.pad(x, [n, 1], "reflect"); x.chunk(abs(n) + 1, -1); x.split(abs(n), 1)
         torch.zeros(shape); x.flatten().split(shape + [15]); x.select_scatter(x[:, 0], 1, n)
@@ -221,6 +235,9 @@ GROUPS = {
         torch.hstack([x, x]); torch.vstack([x, x]); x.unbind(-1); x.chunk(3, -1); x.chunk(2, 1)
         x.split(3, 2); x.split([1, 3], -1); x.tensor_split(3, 2); x.tensor_split([1, -1], 2)
         torch.stack(x.unbind(0), 1); torch.cat(x.split(1, 2)); torch.broadcast_tensors(x, x[0])
+        torch._C._nn.pad_sequence([x, x[:1]], True, 1.0)
+        torch._pack_padded_sequence(x, torch.tensor([2, 1]), True)
+        torch._pad_packed_sequence(x[0], torch.tensor([2, 1]), True, 1, 3)
         torch.meshgrid([x.flatten(), x.flatten()[:2]], indexing="xy")
         """,
         _CUBE,
@@ -228,15 +245,19 @@ GROUPS = {
     "indexing": Group(
         SOME,
         """
-        x[i]; x[:, i]; x[i, i]; x[:, i, i]; x[i, :, i]; x[i[:, None], i]; x[m]; x[:, m[0]]; x[m, i[:1]]
-        x[x > 1]; x[torch.arange(1, -2, -1)]; torch.embedding_bag(x[0], k.flatten() % 3, i.abs()[:2] * 3, False, 1)[0]
-        torch.embedding_bag(x[0], k.flatten() % 3, torch.tensor([0, 0, 5]), False, 2, False, None, False, 1)[0]
+        x[i]; x[:, i]; x[i, i]; x[:, i, i]; x[i, :, i]; x[i[:, None], i]; x[m]; x[:, m[0]]
+        x[m, i[:1]]
+        x[x > 1]; x[torch.arange(1, -2, -1)]
+        torch.embedding_bag(x[0], k.flatten() % 3, i.abs()[:2] * 3, False, 1)[0]
+        torch.embedding_bag(x[0], k[0, 1], torch.tensor([0, 0]), False, 2, False, None, False, 1)[0]
         x.index_select(-1, i.abs()); x.gather(2, k); x.take(i); x.take_along_dim(k[:1, :1], 2)
         x.masked_select(m[..., None]); x.nonzero(); torch.where(x > 1); F.embedding(k, x[0].t())
         F.one_hot(k); F.one_hot(k, 5); torch.isin(x, x[0, 0]); x.repeat_interleave(2, 1)
-        x.repeat_interleave(i.abs() + 1, 1); k.flatten().bincount(); torch.bucketize(x, x[0, 0].sort()[0])
+        x.repeat_interleave(i.abs() + 1, 1); k.flatten().bincount()
+        torch.bucketize(x, x[0, 0].sort()[0])
         torch.searchsorted(x.sort()[0], x, right=True); torch.repeat_interleave(i.abs())
-        x.index_put([i[:2]], x[0, 0]); x.index_put([i, i], x[0, 0], True); x.index_put([m], x[0, 0, 0])
+        x.index_put([i[:2]], x[0, 0]); x.index_put([i, i], x[0, 0], True)
+        x.index_put([m], x[0, 0, 0])
         x.index_put([m], x[0, :1]); x.put(i[:2], x[0, 0, :2]); x.masked_scatter(m[..., None], x)
         x.scatter(2, k, x); x.scatter(-1, k, 1); x.scatter_add(2, k * 0, x); x.index_fill(1, i, 1)
         x.scatter_reduce(2, k * 0, x, "amax", include_self=False); x.scatter_reduce(2, k, x, "mean")
@@ -259,12 +280,16 @@ GROUPS = {
         ("f32", "i32"),
         """
         torch.zeros(n, 2); torch.ones([n], dtype=torch.bool); torch.full([2], n); torch.full([n], r)
-        x.new_full([n], 2.5); x.new_ones([]); torch.ones_like(x, dtype=torch.float16); torch.eye(n, 2)
+        x.new_full([n], 2.5); x.new_ones([]); torch.ones_like(x, dtype=torch.float16)
+        torch.eye(n, 2)
         torch.arange(n); torch.arange(0.0, r, 0.3); torch.arange(n, -2, -2, dtype=torch.float32)
-        torch.linspace(-1, r, n); torch.tensor(r); torch.tensor([[n, 1], [2, 3]]); torch.as_tensor(x)
-        torch.tensor([True, n > 1]); torch.scalar_tensor(n); torch.hann_window(n); torch.empty(n).size()
+        torch.linspace(-1, r, n); torch.tensor(r); torch.tensor([[n, 1], [2, 3]])
+        torch.as_tensor(x)
+        torch.tensor([True, n > 1]); torch.scalar_tensor(n); torch.hann_window(n)
+        torch.empty(n).size()
         torch.hamming_window(n, False); torch.rand(n, 2).floor(); torch.randn_like(x).size()
-        torch.randint(3, 4, [n]); torch.bernoulli(torch.ones(n)); F.dropout(torch.zeros(n), 0.5, True)
+        torch.randint(3, 4, [n]); torch.bernoulli(torch.ones(n))
+        F.dropout(torch.zeros(n), 0.5, True)
         torch.multinomial(torch.eye(3), 1); torch.multinomial(torch.eye(3), 2, True)
         torch.ops.aten.normal_functional(torch.ones(n), r, 0.0); torch.ops.prim.NumToTensor(r)
         """,
@@ -274,15 +299,19 @@ GROUPS = {
         (*FLOATS, "i64", "u8"),
         """
         x @ w.t(); x @ v; v @ v; x[0].mm(w.t()); x.bmm(x.mT); w.mv(v); v.dot(v); torch.outer(v, v)
-        F.linear(x, w); F.linear(x[0], w, w[:, 0]); F.linear(v, w, w[:, 0]); torch.addmm(v, w.t(), w)
+        F.linear(x, w); F.linear(x[0], w, w[:, 0]); F.linear(v, w, w[:, 0])
+        torch.addmm(v, w.t(), w)
         torch.addmm(v, w.t(), w, beta=0, alpha=2); torch.baddbmm(v, x.mT, x, beta=2); w.trace()
-        torch.addmv(v, w.t(), w[:, 0]); torch.einsum("bij,kj->bki", [x, w]); torch.einsum("...j,j", [x, v])
+        torch.addmv(v, w.t(), w[:, 0]); torch.einsum("bij,kj->bki", [x, w])
+        torch.einsum("...j,j", [x, v])
         torch.tensordot(x, w, [[2], [1]]); torch.cross(x, x.flip(0), 1); torch.linalg.det(w[:4])
         F.bilinear(w, w, x.mT @ x, v[:2]); F.cosine_similarity(x, v, -1); F.pairwise_distance(w, v)
         torch.cdist(x[0], w); F.glu(x); F.prelu(x, v[:3]); F.mse_loss(x, x * 2); F.l1_loss(v, -v)
-        F.smooth_l1_loss(x, -x, reduction="none"); F.binary_cross_entropy_with_logits(x, x.sigmoid())
+        F.smooth_l1_loss(x, -x, reduction="none")
+        F.binary_cross_entropy_with_logits(x, x.sigmoid())
         F.cross_entropy(w, torch.tensor([0, 3, -100, 1, 1]), v.abs())
-        torch.addbmm(v, x.mT, x); torch.inner(x, w); F.huber_loss(x, -x); F.kl_div(x, x.abs(), reduction="sum")
+        torch.addbmm(v, x.mT, x); torch.inner(x, w); F.huber_loss(x, -x)
+        F.kl_div(x, x.abs(), reduction="sum")
         F.binary_cross_entropy(x.sigmoid(), x.abs() / 8); w.t() @ w[:, 0]; v @ w.t()
         F.nll_loss(w, torch.tensor([0, 3, 2, 1, 1]), reduction="sum")
         """,
@@ -291,22 +320,28 @@ GROUPS = {
     "convolution": Group(
         FLOATS,
         """
-        F.conv2d(x, w); F.conv2d(x, w, w[:, 0, 0, 0], 2, [1, 0], [2, 1]); F.conv2d(x, w[:, :2], groups=2)
+        F.conv2d(x, w); F.conv2d(x, w, w[:, 0, 0, 0], 2, [1, 0], [2, 1])
+        F.conv2d(x, w[:, :2], groups=2)
         F.conv1d(x[..., 0], w[..., 0], padding=1); F.conv3d(x.unsqueeze(-1), w.unsqueeze(-1))
-        F.conv_transpose2d(x, w, None, 2, 1, 1, 2); F.conv2d(x, torch.ones(1, 4, 2, 3).to(x), padding="same")
+        F.conv_transpose2d(x, w, None, 2, 1, 1, 2)
+        F.conv2d(x, torch.ones(1, 4, 2, 3).to(x), padding="same")
         """,
         [{"x": shape, "w": (4, 4, 2, 3)} for shape in [(2, 4, 7, 6), (4, 7, 6)]],
     ),
     "pooling": Group(
         FLOATS,
         """
-        F.max_pool2d(x, 2); F.max_pool2d(x, 3, 2, 1, 1, True); F.max_pool2d(x, 2, 2, 1, ceil_mode=True)
-        F.max_pool2d_with_indices(x, [2, 3], 1, 0, 2); F.max_pool1d(x[..., 0], 3); F.avg_pool2d(x, 2)
+        F.max_pool2d(x, 2); F.max_pool2d(x, 3, 2, 1, 1, True)
+        F.max_pool2d(x, 2, 2, 1, ceil_mode=True)
+        F.max_pool2d_with_indices(x, [2, 3], 1, 0, 2); F.max_pool1d(x[..., 0], 3)
+        F.avg_pool2d(x, 2)
         F.avg_pool2d(x, 3, 2, 1, True); F.avg_pool2d(x, 3, 2, 1, True, False); F.avg_pool3d(x, 2)
-        F.avg_pool2d(x, 2, divisor_override=3); F.adaptive_avg_pool2d(x, 1); F.adaptive_avg_pool2d(x, [3, 8])
+        F.avg_pool2d(x, 2, divisor_override=3); F.adaptive_avg_pool2d(x, 1)
+        F.adaptive_avg_pool2d(x, [3, 8])
         F.adaptive_avg_pool2d(x, [7, 2]); F.adaptive_max_pool2d(x, [1, 4]); F.pixel_shuffle(x, 2)
         F.pixel_unshuffle(x[..., :6, :], 2); F.channel_shuffle(x, 2); F.unfold(x, [2, 3], 1, 1, 2)
-        F.fold(F.unfold(x, 2), [7, 6], 2); F.avg_pool2d(x, 2, 2, 1, True); F.max_pool2d(x, 1, 3, 0, 1, True)
+        F.fold(F.unfold(x, 2), [7, 6], 2); F.avg_pool2d(x, 2, 2, 1, True)
+        F.max_pool2d(x, 1, 3, 0, 1, True)
         """,
         _IMAGES,
     ),
@@ -323,7 +358,8 @@ GROUPS = {
         torch._C._nn.upsample_bilinear2d(x, None, False, [1.5, 0.7])
         torch.ops.aten.__interpolate(x, None, 0.7, "bilinear"); torch.ops.aten.__interpolate(x, 3)
         torch.ops.aten.__interpolate(x, None, [1.3, 2.0], "nearest", None, False)
-        torch._C._nn.upsample_nearest2d(x, [9, 4]); F.grid_sample(x, x[..., :2], align_corners=False)
+        torch._C._nn.upsample_nearest2d(x, [9, 4])
+        F.grid_sample(x, x[..., :2], align_corners=False)
         F.grid_sample(x, x[..., :2], "bilinear", "border", True)
         """,
         _IMAGES[:1],
@@ -353,8 +389,10 @@ GROUPS = {
     "cells": Group(
         ("f32", "f64"),
         """
-        torch.lstm_cell(x, [h, -h], w, w[:, :2], b, b); torch.gru_cell(x, h, w[:6], w[:6, 1:], b[:6], b[2:])
-        torch.rnn_tanh_cell(x, h, w[:2], w[:2, 1:]); torch.rnn_relu_cell(x, h, w[:2], w[:2, 1:], b[:2])
+        torch.lstm_cell(x, [h, -h], w, w[:, :2], b, b)
+        torch.gru_cell(x, h, w[:6], w[:6, 1:], b[:6], b[2:])
+        torch.rnn_tanh_cell(x, h, w[:2], w[:2, 1:])
+        torch.rnn_relu_cell(x, h, w[:2], w[:2, 1:], b[:2])
         """,
         [{"x": (4, 3), "h": (4, 2), "w": (8, 3), "b": (8,)}],
     ),
@@ -362,12 +400,14 @@ GROUPS = {
         ("f32",),
         """
         a + b; a - b; a * b; a / b; a // b; a % b; a ** 2; -a; abs(a); min(a, b); max(a, b); a < b
-        a >= b; a == b; a != b; int(a); float(a); bool(a); not a > 0; (a > 0) ^ (b > 0); divmod(a, b)
+        a >= b; a == b; a != b; int(a); float(a); bool(a); not a > 0; (a > 0) ^ (b > 0)
+        divmod(a, b)
         math.floor(a); math.ceil(a); round(a); math.sqrt(abs(a)); math.log(abs(b), 2); math.exp(a)
         math.log10(abs(b)); math.isnan(float(a)); int(a) & 6; int(a) << 2; int(a) >> 1; int(x[0])
         float(x.sum()); x[0].item() * 2; [i for i in range(int(a), 9, 3)]; 7 // 2 + 2 ** -1
         [i for i in range(5, -4, int(b))]
-        len("ab" + "{}c".format(x.dim()).upper()); torch.ops.aten.list_with_default([1], [2, 3]); len("{}-{}".format(x.dim(), "a"))
+        len("ab" + "{}c".format(x.dim()).upper()); len("{}-{}".format(x.dim(), "a"))
+        len(str(x.dim())); str(x.dim()).startswith("1")
         """,
         [
             {"a": a, "b": b, "x": (2,)}
@@ -380,9 +420,11 @@ GROUPS = {
         len(v); v[n]; v[1:n]; v[::-1]; v[n::-2]; v[-9::-1]; v + [n]; [n] + v + v; v * 2; n * [1]
         n in v; v.count(n); v.index(3); sum(v); any(v); all(v); sorted(v); sorted([n, 0]); min(v)
         max([n, 0]); v == [3, 1, 2]; v != v[:2]; list(v); [4, 5, 6][n]; torch.tensor(v); len(xs)
-        xs[n]; xs[1:]; xs[:n]; xs[::-1]; xs + xs; [xs[0]] + xs; xs * 2; torch.cat(xs); [v, v[1:]][n % 2]
+        xs[n]; xs[1:]; xs[:n]; xs[::-1]; xs + xs; [xs[0]] + xs; xs * 2; torch.cat(xs)
+        [v, v[1:]][n % 2]
         [xs, xs[1:]][n % 2]; (xs[0], xs[1])[n % 2]; [x * n for x in xs]; {"a": n, "b": 2}["a"]
-        list({"a": n}.values()); len(dict([("a", n)][: len(xs[0].shape)]).copy()); "a" in {"a": n}; {1: n}.get(2, 5)
+        list({"a": n}.values()); len(dict([("a", n)][: len(xs[0].shape)]).copy()); "a" in {"a": n}
+        {1: n}.get(2, 5)
         xs[0] is None; v is not None
         """,
         [

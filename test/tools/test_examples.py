@@ -70,7 +70,9 @@ def test_an_onnx_model_keeps_its_own_types(tmp_path):
 def test_omitted_arguments_take_their_defaults(saved):
     import torch
 
-    source = "def f(xs: List[Tensor], k: int = 3, pair: Tuple[int, float] = (1, 2.0)):\n  return k\n"
+    source = (
+        "def f(xs: List[Tensor], k: int = 3, pair: Tuple[int, float] = (1, 2.0)):\n  return k\n"
+    )
     module = load(torch.jit.CompilationUnit(source).f)
     examples = load_examples(saved([([torch.ones(2).long()],), ([], 5)]), module)
     assert [example[1:] for example in examples] == [(3, (1, 2.0)), (5, (1, 2.0))]

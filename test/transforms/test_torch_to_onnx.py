@@ -79,6 +79,13 @@ PROGRAMS = {
     many[-n] = x[0]
     return x.reshape(shape), rows, many
     """,
+    "items_of_other_shapes_are_appended": """
+    rows, parts = [torch.ones(2, 3)], [torch.ones(2, 3)]
+    for i in range(n):
+        rows.append(x[i % 2])
+        parts.append(x[:1])
+    return rows[-1], rows[-1].dim(), parts[-1].size()
+    """,
     "lists_of_lists": """
     buckets = [[x], [x + 1]]
     for i in range(n):
@@ -125,7 +132,8 @@ PROGRAMS = {
     """,
     "to_a_list": """
     row: List[float] = x[n % 2].tolist()
-    return row, isinstance(x, Tensor)
+    maybe = x if n > 1 else None
+    return row, isinstance(maybe, Tensor)
     """,
 }
 
@@ -206,7 +214,9 @@ def test_a_users_lowering(monkeypatch):
 
     @lowering("my::scale")
     def scale(g, x, by):
-        return g.op("Relu", x) * by, g.custom("com.microsoft::Gelu", x, dtype=x.dtype, shape=x.shape)
+        return g.op("Relu", x) * by, g.custom(
+            "com.microsoft::Gelu", x, dtype=x.dtype, shape=x.shape
+        )
 
     text = """graph(%x : Tensor, %by : float):
       %y : Tensor = aten::neg(%x)
@@ -247,13 +257,41 @@ class Recurrent(nn.Module):
 class Encoder(nn.Module):
     def __init__(self):
         super().__init__()
-        self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1)
+        self.encoder = nn.TransformerEncoder(
+            nn.TransformerEncoderLayer(4, 2, 8, batch_first=True), 1
+        )
 
     def forward(self, x):
         return self.encoder(x, src_key_padding_mask=x[..., 0] > 1e9)
 
 
+class Packed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.LSTM(4, 3, 2, bidirectional=True)
+
+    def forward(self, x):
+        lengths = (torch.arange(x.size(0)) * 3 + 1) % 5 + 1
+        packed = nn.utils.rnn.pack_padded_sequence(x, lengths, True, enforce_sorted=False)
+        y, state = self.layer(packed)
+        return nn.utils.rnn.pad_packed_sequence(y, True), state
+
+
+class Forked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(4, 4)
+
+    def forward(self, x):
+        with torch.no_grad():
+            y = (x * 2).relu_()
+        futures = [torch.jit.fork(self.layer, x), torch.jit.fork(self.layer, y)]
+        return torch.jit.wait(futures[0]) - torch.jit.wait(futures[1])
+
+
 LAYERS = {
+    "packed": Packed,
+    "forked_and_without_gradients": Forked,
     "lstm": lambda: Recurrent(nn.LSTM(4, 3, 2, bidirectional=True, batch_first=True)),
     "gru": lambda: Recurrent(nn.GRU(4, 3, 2, bias=False, dropout=0.5)),
     "rnn": lambda: Recurrent(nn.RNN(4, 3, nonlinearity="relu", bidirectional=True)),

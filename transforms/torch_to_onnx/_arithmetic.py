@@ -3,7 +3,17 @@
 import operator
 from typing import Any
 
-from ._values import DTYPE_OF_KIND, Int, Raises, Scalar, Tensor, is_constant, kind_of
+from ._values import (
+    DIVIDE,
+    DTYPE_OF_KIND,
+    FLOOR_DIVIDE,
+    Int,
+    Raises,
+    Scalar,
+    Tensor,
+    is_constant,
+    kind_of,
+)
 
 
 def truncated_remainder(a: Tensor, b: Tensor) -> Tensor:
@@ -34,13 +44,13 @@ def floor_divide(a: Tensor, b: Tensor) -> Tensor:
 
 
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
-_KEEP_SIGN = (operator.add, operator.mul, operator.floordiv, operator.mod, min, max)
-_DIVISIONS = (operator.floordiv, operator.mod)
+_KEEP_SIGN = (operator.add, operator.mul, FLOOR_DIVIDE, operator.mod, min, max)
+_DIVISIONS = (FLOOR_DIVIDE, operator.mod)
 _RIGHT_IDENTITY: dict[Any, int] = {
     operator.add: 0,
     operator.sub: 0,
     operator.mul: 1,
-    operator.floordiv: 1,
+    FLOOR_DIVIDE: 1,
 }
 
 
@@ -62,11 +72,11 @@ def held(number: Any, kind: type, like: Scalar) -> Tensor:
 def _emit(function: Any, a: Tensor, b: Tensor, nonnegative: bool) -> Tensor:
     if function is operator.eq or function is operator.ne:
         return a.equals(b) if function is operator.eq else ~a.equals(b)
-    if function is operator.floordiv and a.is_float:
+    if function is FLOOR_DIVIDE and a.is_float:
         return a.builder.op(
             "Floor", a / b
         )  # TorchScript, unlike Python, rounds the quotient first.
-    if function is operator.floordiv:
+    if function is FLOOR_DIVIDE:
         return a / b if nonnegative else floor_divide(a, b)
     if function is min or function is max:
         return a.builder.op("Min" if function is min else "Max", a, b)
@@ -76,13 +86,13 @@ def _emit(function: Any, a: Tensor, b: Tensor, nonnegative: bool) -> Tensor:
 def compute(function: Any, a: Any, b: Any) -> Any:
     """Apply `min`, `max` or an arithmetic or comparison function of the `operator` module."""
     kinds = kind_of(a), kind_of(b)
-    kind = float if float in kinds or function is operator.truediv else kinds[0]
+    kind = float if float in kinds or function is DIVIDE else kinds[0]
     kind = int if kind is bool and kinds[1] is int else kind
     if function in _DIVISIONS and kind is int and is_constant(b, 0):
         raise Raises("division by zero")
     like = a if isinstance(a, Scalar) else b
     if not isinstance(like, Scalar):
-        result = a / b // 1 if function is operator.floordiv and kind is float else function(a, b)
+        result = a / b // 1 if function is FLOOR_DIVIDE and kind is float else function(a, b)
         return result if function in _COMPARISONS else wrapped(kind(result))
     if kinds == (int, int) and function in _RIGHT_IDENTITY:
         if is_constant(b, _RIGHT_IDENTITY[function]):

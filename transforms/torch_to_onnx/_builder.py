@@ -118,9 +118,10 @@ class Builder:
         if isinstance(value, Scalar):
             value = self.op("Squeeze", value.tensor, [0]) if value.tensor.shape else value.tensor
         if isinstance(value, np.ndarray):
+            array = cast("np.ndarray[Any, Any]", value)
             return self.constant(
-                _converted(value, dtype) if dtype else WeightAttr.from_numpy(value)
-            )  # pyright: ignore
+                _converted(array, dtype) if dtype else WeightAttr.from_numpy(array)
+            )
         if not isinstance(value, Tensor):
             return self._literal(value, dtype or DTYPE_OF_KIND[type(value)])  # pyright: ignore
         if dtype is None or dtype == value.dtype:

@@ -1,15 +1,19 @@
 """Emits `If` and `Loop` around Python functions that emit their bodies."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
+
+from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import _types as types
 from ...dialects._control_ops import IfOp, LoopOp, YieldOp
+from ...dialects._operator_op import is_operator
 from ._builder import Builder, Scope
 from ._forms import flatten, forgetting_objects, join, rebuild, same, slot_types
 from ._values import Failed, Raises, Scalar, failures_in
 
 _BOOL, _INDEX = types.tensor("bool", ()), types.tensor("i64", ())
+_EMPTY = "onnx::SequenceEmpty"
 
 
 def failed_like(value: Any, causes: list[Failed]) -> Any:
@@ -50,6 +54,25 @@ def branch(
     return rebuild(g, form, iter(g.add(op)))
 
 
+def _loosened(g: Builder, value: SSAValue, declared: Attribute) -> SSAValue:
+    """ONNX's inference takes the items of a carried sequence to keep their first shape.
+
+    It forgets that shape once an item of each of two ranks has been in the sequence.
+    """
+    if not isinstance(declared, types.SequenceType) or is_operator(value.owner, _EMPTY):
+        return value
+    element = cast(types.AnyTensorType, declared.element)
+    if element.shape is not None and all(isinstance(dim, int) for dim in element.shape):
+        return value
+    loose = [types.sequence_of(types.tensor(element.dtype))]
+    fillers = [g.vector([], element.dtype or "")] * (element.rank in (None, 0))
+    fillers += [g.tensor(0, element.dtype)] * (element.rank != 0)
+    for filler in fillers:
+        value = g.emit("onnx::SequenceInsert", [value, filler.value], loose)[0]
+        value = g.emit("onnx::SequenceErase", [value], loose)[0]
+    return value
+
+
 def loop(
     g: Builder,
     count: Any,
@@ -88,5 +111,6 @@ def loop(
     if not carried:
         return wider
     limits = g.tensor(count, "i64").value, g.tensor(condition, "bool").value
-    op = LoopOp(*limits, flatten(g, initial, form), slot_types(form), scope.block)
+    starts = [_loosened(g, *pair) for pair in zip(flatten(g, initial, form), slot_types(form))]
+    op = LoopOp(*limits, starts, slot_types(form), scope.block)
     return rebuild(g, wider, iter(g.add(op)))

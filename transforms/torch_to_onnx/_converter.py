@@ -16,17 +16,17 @@ from ...dialects._control_ops import IfOp, LoopOp
 from ...dialects._data_ops import ConstantOp, InitializerOp, is_elided
 from ...dialects._effects import Effect, effect_of
 from ...dialects._ir import ops_of, ops_under
-from ...dialects._operator_op import OperatorOp
+from ...dialects._operator_op import OperatorOp, is_operator
 from ...dialects._origins import Origin, origin_of
 from ...dialects._weights import WeightAttr
 from ...dialects.schemas import Schema
-from . import _table
 from ._builder import Builder
 from ._control import branch, loop
 from ._forms import parts_of
 from ._idioms import item_assignment
 from ._lowerings.containers import STRUCTURAL
 from ._lowerings.lists import with_item
+from ._table import NoLowering, call, candidates, custom_lowering
 from ._values import UNDEFINED, Failed, Raises, Refusal, Scalar, Tensor, failures_in, is_constant
 
 DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
@@ -39,14 +39,9 @@ _MOST_BOOKKEEPING_TURNS = 16
 _MOST_BOOKKEEPING_OPS = 256
 
 
-def custom_lowering(op: OperatorOp) -> Any:
-    overload = op.operator.data.overload
-    return _table.CUSTOM.get(f"{op.kind}.{overload}") or _table.CUSTOM.get(op.kind)
-
-
 def _has_lowering(op: OperatorOp) -> bool:
     schema = op.schema
-    built_in = schema is not None and not schema.writes and bool(_table.candidates(schema))
+    built_in = schema is not None and not schema.writes and bool(candidates(schema))
     return built_in or op.kind in STRUCTURAL or custom_lowering(op) is not None
 
 
@@ -93,6 +88,8 @@ class Converter:
                     results = _located(self._if(op, operands[0]), op)
                 elif type(op) is LoopOp:
                     results = _located(self._loop(op, operands), op)
+                elif op.regions and is_operator(op, "prim::fork"):
+                    results = self.run(op.regions[0].block, operands)
                 else:
                     results = self._leaf(op, operands)
             except Refusal as refusal:
@@ -185,7 +182,7 @@ class Converter:
         if isinstance(op, OperatorOp) and op.kind in DROPPED:
             return [None] * len(op.results)
         if not (isinstance(op, OperatorOp) and _has_lowering(op)):
-            failure = Failed(failures_in(operands), _table.NoLowering(), op)
+            failure = Failed(failures_in(operands), NoLowering(), op)
             if effect_of(op) >= Effect.WRITE and not getattr(op, "is_random", False):
                 self.effects[op] = failure
             return [failure] * len(op.results)
@@ -207,10 +204,13 @@ class Converter:
             raise Refusal("it writes an operand")
         if custom is not None:
             result = custom(self.g, *operands)
-        elif op.kind in STRUCTURAL or schema is None:
-            return STRUCTURAL[op.kind](self.g, op, *operands)
         else:
-            result = _table.call(self.g, schema, operands)
+            try:
+                if op.kind in STRUCTURAL or schema is None:
+                    return STRUCTURAL[op.kind](self.g, op, *operands)
+                result = call(self.g, schema, operands)
+            except (ArithmeticError, LookupError, ValueError) as error:
+                raise Refusal(f"its arguments are not valid ({error})") from error
         results: Sequence[Any] = [result] if len(op.results) == 1 else result or ()
         if isinstance(results, Tensor | Failed) or len(results) != len(op.results):
             raise Refusal(f"its lowering must give {len(op.results)} results")

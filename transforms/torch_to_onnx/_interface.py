@@ -5,6 +5,7 @@ from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
 
+from ...analysis._torch_rules.facts import is_list
 from ...analysis._torch_rules.promotion import REAL
 from ...dialects import _types as types
 from ...dialects._control_ops import IfOp, YieldOp
@@ -69,8 +70,8 @@ def state_form(value: Any) -> Any:
         value = TensorSlot(*value.data[:2])
     if isinstance(value, Tensor | TensorSlot):
         return TensorSlot(value.dtype, value.shape and (None,) * len(value.shape))
-    if type(value) is list:
-        return list_form(list(map(state_form, value)))  # pyright: ignore
+    if is_list(value):
+        return list_form(list(map(state_form, value)))
     if (parts := parts_of(value)) is not None:
         return with_parts(value, list(map(state_form, parts)))
     form = form_of(value, constants=True)
@@ -148,13 +149,13 @@ class Interface:
                 is_tuple = isinstance(declared, types.TupleType)
                 self.add_output(*part, elements[index if is_tuple else -1], present)
             return
-        form = list_form(value) if type(value) is list else form_of(value, constants=True)
+        form = list_form(value) if is_list(value) else form_of(value, constants=True)
         if isinstance(form, ListSlot) and form.item is UNDEFINED:
             kind = _KINDS.get(getattr(declared, "element", types.UNKNOWN))
             form = ListSlot(TensorSlot("f32", None) if kind is None else ScalarSlot(kind))
         found = _single_type(form)
-        if type(value) is list and isinstance(form, ListSlot) and form.kind is not None:
-            found = types.tensor(DTYPE_OF_KIND[form.kind], (len(value),))  # pyright: ignore
+        if is_list(value) and isinstance(form, ListSlot) and form.kind is not None:
+            found = types.tensor(DTYPE_OF_KIND[form.kind], (len(value),))
         result = flatten(self.g, value, form)[0]
         if present is not True:
             result, found = self._optional(result, found, present), types.optional_of(found)
@@ -167,4 +168,4 @@ class Interface:
             with g.inside(scope):
                 attrs = None if operands else {"type": declared}
                 g.add(YieldOp(*g.emit("onnx::Optional", operands, [optional], attrs)))
-        return g.add(IfOp(g.tensor(present).value, [optional], *(s.block for s in scopes)))[0]
+        return g.add(IfOp(g.tensor(present).value, [optional], scopes[0].block, scopes[1].block))[0]

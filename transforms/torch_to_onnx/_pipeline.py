@@ -32,9 +32,10 @@ from ..hoist_clones import HoistClonesPass
 from ..inline_calls import InlineCallsPass
 from ..lift_constants import LiftConstantsPass
 from ..simplify._driver import simplify_function
-from ._converter import custom_lowering
 from ._function import convert
+from ._grad_modes import remove_grad_modes
 from ._kernels import OPSET
+from ._table import custom_lowering
 
 
 def _entry(module: ModuleOp, name: str = "") -> FuncOp:
@@ -60,6 +61,7 @@ def _without_mutation(
     for other in functions(work):
         if other is not function:
             erase(other)
+    remove_grad_modes(function)
     apply_input_types(function, input_types)
     simplify_function(function)
     operators = (op for op in ops_under(function) if type(op) is OperatorOp)
@@ -72,15 +74,15 @@ def _without_mutation(
 
 def _simplify_around_weights(function: FuncOp) -> None:
     """Weights pass for inputs meanwhile, so that none is folded, merged or renamed."""
-    block, info = function.block, function.info
-    weights = [op for op in ops_of(block) if type(op) is InitializerOp]
-    stand_ins = [block.insert_arg(op.result.type, len(block.args)) for op in weights]
-    replace_uses({op.result: value for op, value in zip(weights, stand_ins)})
+    info, count = function.info, len(function.block.args)
+    weights = [op for op in ops_of(function.block) if type(op) is InitializerOp]
+    block = set_arguments(function.body, [*function.block.args, *(w.result.type for w in weights)])
+    replace_uses({op.result: value for op, value in zip(weights, block.args[count:])})
     for op in weights:
         block.detach_op(op)
     function.info = {**info, "inputs": [*info["inputs"], *(op.weight_name for op in weights)]}
     simplify_function(function, opset=OPSET)
-    block, count = function.block, len(info["inputs"])
+    block = function.block
     used = {value: op for value, op in zip(block.args[count:], weights) if value.first_use}
     replace_uses({value: op.result for value, op in used.items()})
     block.insert_ops_before(list(used.values()), ops_of(block)[0])

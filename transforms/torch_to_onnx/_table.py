@@ -13,6 +13,7 @@ from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
 from ...analysis._torch_rules.facts import is_list
+from ...dialects._operator_op import OperatorOp
 from ...dialects.schemas import Schema
 from ._arithmetic import equal, from_start
 from ._builder import Builder
@@ -138,6 +139,10 @@ def lowering(*kinds: str) -> Callable[[_Function], _Function]:
         return function
 
     return register
+
+
+def custom_lowering(op: OperatorOp) -> Callable[..., Any] | None:
+    return CUSTOM.get(f"{op.kind}.{op.operator.data.overload}") or CUSTOM.get(op.kind)
 
 
 def candidates(schema: Schema) -> list[Lowering]:

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 DTYPE_OF_KIND: dict[type, str] = {bool: "bool", int: "i64", float: "f64", str: "string"}
 INT_MAX = 2**63 - 1
+DIVIDE: Any = operator.truediv  # pyright: ignore[reportUnknownMemberType]
+FLOOR_DIVIDE: Any = operator.floordiv  # pyright: ignore[reportUnknownMemberType]
 
 
 class Refusal(Exception):
@@ -135,10 +137,10 @@ class Scalar(facts.Number):
     __sub__, __rsub__ = _scalar_operator(operator.sub), _scalar_operator(operator.sub, True)
     __mul__, __rmul__ = _scalar_operator(operator.mul), _scalar_operator(operator.mul, True)
     __mod__, __rmod__ = _scalar_operator(operator.mod), _scalar_operator(operator.mod, True)
-    __floordiv__ = _scalar_operator(operator.floordiv)
-    __rfloordiv__ = _scalar_operator(operator.floordiv, True)
-    __truediv__ = _scalar_operator(operator.truediv)
-    __rtruediv__ = _scalar_operator(operator.truediv, True)
+    __floordiv__ = _scalar_operator(FLOOR_DIVIDE)
+    __rfloordiv__ = _scalar_operator(FLOOR_DIVIDE, True)
+    __truediv__ = _scalar_operator(DIVIDE)
+    __rtruediv__ = _scalar_operator(DIVIDE, True)
     __lt__, __le__ = _scalar_operator(operator.lt), _scalar_operator(operator.le)
     __gt__, __ge__ = _scalar_operator(operator.gt), _scalar_operator(operator.ge)
 

@@ -13,12 +13,14 @@ from . import (
     lists,
     losses,
     normalization,
+    packing,
     queries,
     recurrent,
     reductions,
     resampling,
     scalars,
     scattering,
+    transcendental,
     views,
 )
 
@@ -35,11 +37,13 @@ __all__ = [
     "lists",
     "losses",
     "normalization",
+    "packing",
     "queries",
     "recurrent",
     "reductions",
     "resampling",
     "scalars",
     "scattering",
+    "transcendental",
     "views",
 ]

@@ -4,7 +4,8 @@ from .._builder import Builder
 from .._table import lowers
 from .._values import Number, Tensor
 from .common import along, axis, dtype_of, flat, full_like, precise, reshape, where, with_an_axis
-from .elementwise import clamp, expm1, log1p
+from .elementwise import clamp
+from .transcendental import expm1, log1p
 
 
 @lowers("relu")

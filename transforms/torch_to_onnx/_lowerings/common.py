@@ -170,7 +170,7 @@ def broadcast_to(x: Tensor, shape: Any) -> Tensor:
     g = x.builder
     wanted = g.vector(shape)
     # onnxruntime drops an Expand whose constant shape turns a 1 into a 0.
-    fixed = [] if wanted.weight is None else wanted.weight.numpy().tolist()
+    fixed: list[int] = [] if wanted.weight is None else wanted.weight.numpy().tolist()
     for dim, length in enumerate(fixed, -len(fixed)):
         if length == 0 and x.rank is not None and -dim <= x.rank:
             x = cut(x, dim, 0, 0)

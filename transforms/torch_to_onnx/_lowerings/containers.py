@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
+from typing import Any, cast
 
 from xdsl.ir import Attribute
 
+from ....analysis._type_lattice import without_shapes
 from ....dialects import _types as types
 from ....dialects._literals import Tagged
 from ....dialects._operator_op import OperatorOp
-from .._arithmetic import both, equal, negated
+from ....dialects._torch_types import parse_torch_type
+from .._arithmetic import both, choose, equal, negated
 from .._builder import Builder
 from .._table import lowers
 from .._values import (
@@ -31,32 +33,83 @@ from .lists import item_at, length
 
 Key = int | float | str
 
+STRUCTURAL: dict[str, Callable[..., Any]] = {}
+"""Instructions whose lowering is given the op itself too, and gives a list of results."""
 
-def _unpack_list(g: Builder, op: OperatorOp, items: AnyList) -> list[Any]:
+
+def _instruction(*kinds: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        STRUCTURAL.update(dict.fromkeys(kinds, function))
+        return function
+
+    return register
+
+
+@_instruction("prim::ListConstruct")
+def build_list(g: Builder, op: OperatorOp, *items: Any) -> list[Any]:
+    return [list(items)]
+
+
+@_instruction("prim::TupleConstruct")
+def build_tuple(g: Builder, op: OperatorOp, *items: Any) -> list[Any]:
+    return [items]
+
+
+@_instruction("prim::TupleUnpack")
+def unpack_tuple(g: Builder, op: OperatorOp, items: tuple[Any, ...]) -> list[Any]:
+    return list(items)
+
+
+@_instruction("prim::TupleIndex")
+def tuple_item(g: Builder, op: OperatorOp, items: tuple[Any, ...], index: Int) -> list[Any]:
+    return [item_at(g, list(items), index)]
+
+
+@_instruction("aten::wait")
+def awaited(g: Builder, op: OperatorOp, future: Any) -> list[Any]:
+    """A forked function has run at once, and its future is its result."""
+    return [future]
+
+
+@_instruction("prim::Uninitialized")
+def uninitialized(g: Builder, op: OperatorOp) -> list[Any]:
+    return [UNDEFINED]
+
+
+@_instruction("prim::ListUnpack")
+def unpack_list(g: Builder, op: OperatorOp, items: AnyList) -> list[Any]:
     if isinstance(items, list) and len(items) != len(op.results):
         raise Raises(f"expected {len(op.results)} items in a list, but found {len(items)}")
     return [item_at(g, items, index) for index in range(len(op.results))]
 
 
-def _build_dict(g: Builder, op: OperatorOp, *items: Any) -> list[Any]:
+@_instruction("prim::DictConstruct")
+def build_dict(g: Builder, op: OperatorOp, *items: Any) -> list[Any]:
     return [dictionary(g, list(zip(items[::2], items[1::2])))]
 
 
-def _slice_tuple(g: Builder, op: OperatorOp, items: tuple[Any, ...]) -> list[Any]:
+@_instruction("prim::TupleSlice")
+def slice_tuple(g: Builder, op: OperatorOp, items: tuple[Any, ...]) -> list[Any]:
     return [items[op.attrs["beg"] : op.attrs["end"]]]
 
 
-def _cast(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
+@_instruction("prim::unchecked_cast", "prim::unchecked_unwrap_optional", "aten::_unwrap_optional")
+def refined(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
     if isinstance(op.results[0].type, types.OptionalType | types.NoneType):
         return [None if op.results[0].type == types.NONE else value]
     return [UNDEFINED if value is None else value.value if isinstance(value, Maybe) else value]
 
 
 def _is_instance(value: Any, candidate: Attribute) -> bool:
-    plain = {types.BOOL: bool, types.INT: int, types.FLOAT: float, types.STR: str}
+    plain: dict[Attribute, type] = {
+        types.BOOL: bool,
+        types.INT: int,
+        types.FLOAT: float,
+        types.STR: str,
+    }
     if candidate in plain:
         return kind_of(value) is plain[candidate]
-    if isinstance(candidate, types.AnyTensorType):
+    if candidate == types.REF:
         return isinstance(value, Tensor)
     if candidate == types.NONE:
         return value is None
@@ -66,13 +119,22 @@ def _is_instance(value: Any, candidate: Attribute) -> bool:
     raise Refusal(f"a test for the type {candidate} is not supported")
 
 
-def _test_type(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
+@_instruction("prim::isinstance")
+def has_type(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
+    def among(value: Any) -> bool:
+        return any(_is_instance(value, candidate) for candidate in candidates)
+
+    listed: Tagged = op.attrs["types"]
+    candidates = cast(types.TupleType, parse_torch_type(f"({listed.value[1:-1]})")).elements
+    if without_shapes(op.operands[0].type) in candidates:
+        return [True]
     if isinstance(value, Maybe):
-        raise Refusal("the type of the value is decided at run time")
-    return [any(_is_instance(value, candidate) for candidate in op.attrs["types"])]
+        return [choose(value.present, among(value.value), among(None))]
+    return [among(value)]
 
 
-def _to_list(g: Builder, op: OperatorOp, x: Tensor, rank: int, code: int) -> list[Any]:
+@_instruction("prim::tolist")
+def to_list(g: Builder, op: OperatorOp, x: Tensor, rank: int, code: int) -> list[Any]:
     kind = (int, float, bool)[code]
 
     def listed(x: Tensor, rank: int) -> Any:
@@ -88,37 +150,19 @@ def _to_list(g: Builder, op: OperatorOp, x: Tensor, rank: int, code: int) -> lis
     return [listed(x.to(DTYPE_OF_KIND[kind]), rank)]
 
 
-def _constant_chunk(g: Builder, op: OperatorOp, x: Tensor) -> list[Any]:
-    return _unpack_list(g, op, chunk(g, x, op.attrs["chunks"], op.attrs["dim"]))
+@_instruction("prim::ConstantChunk")
+def constant_chunk(g: Builder, op: OperatorOp, x: Tensor) -> list[Any]:
+    return unpack_list(g, op, chunk(g, x, op.attrs["chunks"], op.attrs["dim"]))
 
 
-def _format(g: Builder, op: OperatorOp, template: Any, *values: Any) -> list[Any]:
+@_instruction("aten::format")
+def formatted(g: Builder, op: OperatorOp, template: Any, *values: Any) -> list[Any]:
     if not all(isinstance(value, int | str) for value in (template, *values)):
         raise Refusal("only integers and strings that are known at conversion time are formatted")
     first, *pieces = template.split("{}")
     if len(pieces) > len(values):
         raise Raises("a format string lacks arguments")
     return [first + "".join(f"{value}{piece}" for value, piece in zip(values, pieces))]
-
-
-STRUCTURAL: dict[str, Callable[..., Any]] = {
-    "prim::ListConstruct": lambda g, op, *items: [list(items)],
-    "prim::TupleConstruct": lambda g, op, *items: [items],
-    "prim::DictConstruct": _build_dict,
-    "prim::ListUnpack": _unpack_list,
-    "prim::TupleUnpack": lambda g, op, items: items,
-    "prim::TupleIndex": lambda g, op, items, index: [item_at(g, list(items), index)],
-    "prim::TupleSlice": _slice_tuple,
-    "prim::Uninitialized": lambda g, op: [UNDEFINED],
-    "prim::unchecked_cast": _cast,
-    "prim::unchecked_unwrap_optional": _cast,
-    "aten::_unwrap_optional": _cast,
-    "prim::isinstance": _test_type,
-    "aten::format": _format,
-    "prim::tolist": _to_list,
-    "prim::ConstantChunk": _constant_chunk,
-}
-"""Instructions whose lowering looks at the op itself, and gives a list of results."""
 
 
 @lowers("__is__")

@@ -185,7 +185,7 @@ def _even_kernel(x: Tensor, output_size: list[Int]) -> list[int] | None:
     return kernel if len(kernel) == len(pairs) else None
 
 
-@_spatial("adaptive_avg_pool?d _adaptive_avg_pool?d")
+@_spatial("adaptive_avg_pool?d")
 def adaptive_avg_pool(g: Builder, x: Tensor, output_size: list[Int] | int, count: int) -> Tensor:
     wanted = per_axis(output_size, count)
     if all(is_constant(n, 1) for n in wanted):

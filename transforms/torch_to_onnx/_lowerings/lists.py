@@ -281,8 +281,3 @@ def in_order(g: Builder, items: Numbers) -> AnyList:
     if isinstance(items, list):
         return [Scalar(pick(values, 0, i), kind_of(items[0])) for i in range(len(items))]
     return Vector(values, vector.kind)
-
-
-@lowers("list_with_default")
-def with_defaults(g: Builder, items: list[Int], defaults: Any) -> list[Int]:
-    return items

@@ -5,8 +5,8 @@ from .._table import lowers
 from .._values import Int, Number, Tensor
 from .activations import log_sigmoid
 from .common import pick, precise, promoted, squeeze, unsqueeze, where
-from .elementwise import xlogy
 from .reductions import mean, reduce
+from .transcendental import xlogy
 
 _NONE, _MEAN = 0, 1
 _LEAST_LOG = -100

@@ -14,7 +14,7 @@ from .lists import item_at
 _DEVICE = "cpu"
 
 
-@lowers("size sym_size prim::shape")
+@lowers("size sym_size")
 def size(g: Builder, x: Tensor, dim: Int | None = None) -> Any:
     if isinstance(dim, int):
         return common.size(x, dim)

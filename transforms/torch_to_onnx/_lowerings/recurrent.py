@@ -8,6 +8,7 @@ from .._values import Number, Tensor
 from .activations import dropout as dropped
 from .common import concat, cut, permute, reshape, size, squeeze, swap, unsqueeze
 from .linear_algebra import linear
+from .packing import pack, unpack
 
 _GATE_ORDER = {"LSTM": (0, 3, 1, 2), "GRU": (1, 0, 2), "RNN": (0,)}
 """Where PyTorch keeps each of ONNX's gates."""
@@ -42,6 +43,7 @@ def recurrent(
     batch_first: bool,
     kind: str,
     activation: str | None,
+    lengths: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     ways, each = 1 + bidirectional, 4 if has_biases else 2
     if len(params) != num_layers * ways * each:
@@ -66,13 +68,37 @@ def recurrent(
         bias = _stacked(g, kind, [group[2:] for group in groups]) if has_biases else None
         initial = [cut(s, 0, first, first + ways) if num_layers > 1 else s for s in states]
         x = dropped(g, x, dropout, train and layer > 0).to(x.dtype)
-        y, *final = g.ops(kind, 1 + len(states), x, *weights, bias, None, *initial, **attrs)
+        y, *final = g.ops(kind, 1 + len(states), x, *weights, bias, lengths, *initial, **attrs)
         finals.append(final)
         if bidirectional:
             x = reshape(permute(y, [0, 2, 1, 3]), [size(x, 0), size(x, 1), 2 * hidden])
         else:
             x = squeeze(y, 1)
     return swap(x, 0, 1) if batch_first else x, *(concat(parts, 0) for parts in zip(*finals))
+
+
+@lowers("lstm.data", kind="LSTM", activation=None)
+@lowers("gru.data", kind="GRU", activation=None)
+@lowers("rnn_tanh.data", kind="RNN", activation="Tanh")
+@lowers("rnn_relu.data", kind="RNN", activation="Relu")
+def recurrent_packed(
+    g: Builder,
+    data: Tensor,
+    batch_sizes: Tensor,
+    hx: Tensor | list[Tensor],
+    params: list[Tensor],
+    has_biases: bool,
+    num_layers: int,
+    dropout: Number,
+    train: bool,
+    bidirectional: bool,
+    kind: str,
+    activation: str | None,
+) -> tuple[Tensor, ...]:
+    x, lengths = unpack(g, data.shaped(data.shape or (None, None)), batch_sizes, False, 0, 0)
+    options = has_biases, num_layers, dropout, train, bidirectional, False
+    y, *finals = recurrent(g, x, hx, params, *options, kind, activation, lengths.to("i32"))
+    return pack(g, y, lengths, False)[0], *finals
 
 
 def _gates(g: Builder, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

@@ -31,9 +31,10 @@ from .common import (
     where,
     with_an_axis,
 )
-from .elementwise import compare, isclose, logaddexp
+from .elementwise import compare, isclose
 from .joining import cat
 from .queries import is_same_size
+from .transcendental import logaddexp
 
 Dims = list[int] | int | None
 

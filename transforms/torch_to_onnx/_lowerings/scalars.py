@@ -11,7 +11,18 @@ import numpy as np
 from .._arithmetic import both, compute, either, negated, range_length, wrapped
 from .._builder import Builder
 from .._table import lowers
-from .._values import DTYPE_OF_KIND, Int, Number, Raises, Scalar, Tensor, Vector, kind_of
+from .._values import (
+    DIVIDE,
+    DTYPE_OF_KIND,
+    FLOOR_DIVIDE,
+    Int,
+    Number,
+    Raises,
+    Scalar,
+    Tensor,
+    Vector,
+    kind_of,
+)
 from .common import dtype_of, reshape
 from .elementwise import bitwise, power, shift
 
@@ -19,9 +30,9 @@ for _name, _function in {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
-    "floordiv": operator.floordiv,
+    "floordiv": FLOOR_DIVIDE,
     "remainder": operator.mod,
-    "div": operator.truediv,
+    "div": DIVIDE,
     "lt": operator.lt,
     "le": operator.le,
     "gt": operator.gt,
@@ -134,7 +145,7 @@ for _name in ("sqrt", "exp", "log", "sin", "cos", "tanh"):
 
 @lowers("log")
 def logarithm(g: Builder, a: Number, b: Number) -> Any:
-    return compute(operator.truediv, real_function(g, a, "log"), real_function(g, b, "log"))  # pyright: ignore
+    return compute(DIVIDE, real_function(g, a, "log"), real_function(g, b, "log"))  # pyright: ignore
 
 
 @lowers("log10")
@@ -162,7 +173,7 @@ def classified(g: Builder, a: Number, name: str, function: Callable[[Any], bool]
 @lowers("divmod")
 def quotient_and_remainder(g: Builder, x: Number, y: Number) -> Any:
     rest = binary(g, x, y, operator.mod)
-    exact = operator.truediv if kind_of(rest) is float else operator.floordiv
+    exact = DIVIDE if kind_of(rest) is float else FLOOR_DIVIDE
     return binary(g, x - rest, y, exact), rest
 
 
@@ -194,6 +205,17 @@ def joined_strings(g: Builder, a: str, b: str) -> str:
 @lowers("len")
 def text_length(g: Builder, text: str) -> int:
     return len(text.encode())
+
+
+@lowers("str")
+def as_text(g: Builder, value: int | str) -> str:
+    return str(value)
+
+
+@lowers("startswith", method=str.startswith)
+@lowers("endswith", method=str.endswith)
+def has_affix(g: Builder, text: str, substr: str, method: Callable[[str, str], bool]) -> bool:
+    return method(text, substr)
 
 
 @lowers("lower", method=str.lower)

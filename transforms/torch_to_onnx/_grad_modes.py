@@ -1,0 +1,25 @@
+"""Removes `with torch.no_grad():` and its like, which change no value."""
+
+from ...dialects._control_ops import FuncOp
+from ...dialects._data_ops import SetAttrOp
+from ...dialects._ir import erase, ops_under
+from ...dialects._operator_op import is_operator
+from ...dialects._types import ObjectType
+
+_MODULE = "__torch__.torch.autograd.grad_mode."
+
+
+def remove_grad_modes(function: FuncOp) -> None:
+    for op in ops_under(function):
+        made = op.results[0].type if is_operator(op, "prim::CreateObject") else None
+        if not (isinstance(made, ObjectType) and made.labels[0].startswith(_MODULE)):
+            continue
+        users = {use.operation: use.index for use in op.results[0].uses}
+        is_only_entered = all(
+            (type(user) is SetAttrOp or is_operator(user, "prim::Enter", "prim::Exit"))
+            and index == 0
+            and not any(result.first_use for result in user.results)
+            for user, index in users.items()
+        )
+        for removed in (*users, op) if is_only_entered else ():
+            erase(removed)

@@ -1,0 +1,137 @@
+"""Roots, exponentials, logarithms and trigonometry."""
+
+import math
+from collections.abc import Callable
+
+from .._builder import Builder
+from .._table import lowers
+from .._values import Operand, Tensor
+from .common import as_float, is_nan, precise, promoted, where
+
+for _names in [
+    "sqrt",
+    "exp",
+    "log",
+    "sin",
+    "cos",
+    "sinh",
+    "cosh",
+    "tanh",
+    "reciprocal",
+    "erf special_erf",
+    "sigmoid special_expit",
+    "asin arcsin",
+    "acos arccos",
+    "atan arctan",
+    "asinh arcsinh",
+    "acosh arccosh",
+    "atanh arctanh",
+]:
+
+    @lowers(_names, kind=_names.split()[0].capitalize())
+    def real_function(g: Builder, x: Tensor, kind: str) -> Tensor:
+        return g.op(kind, as_float(x))
+
+
+def log1p(x: Tensor) -> Tensor:
+    """Dividing by what was really added to 1 cancels the error of that sum."""
+    g, total = x.builder, x + 1
+    corrected = g.op("Log", total) * (x / (total - 1))
+    return where(total.equals(1) | x.equals(math.inf), x, corrected)
+
+
+def expm1(x: Tensor) -> Tensor:
+    g = x.builder
+    half = g.op("Tanh", x * 0.5)
+    return where(g.op("Abs", x) < 0.5, 2 * half / (1 - half), g.op("Exp", x) - 1)
+
+
+def _sinc(x: Tensor) -> Tensor:
+    return where(x.equals(0), 1, x.builder.op("Sin", x * math.pi) / (x * math.pi))
+
+
+_FORMULAS: dict[str, Callable[[Tensor], Tensor]] = {
+    "rsqrt": lambda x: x.builder.op("Reciprocal", x.builder.op("Sqrt", x)),
+    "exp2": lambda x: x.builder.op("Pow", 2, x),
+    "log2": lambda x: x.builder.op("Log", x) / math.log(2),
+    "log10": lambda x: x.builder.op("Log", x) / math.log(10),
+    "erfc special_erfc": lambda x: 1 - x.builder.op("Erf", x),
+    "deg2rad": lambda x: x * (math.pi / 180),
+    "rad2deg": lambda x: x * (180 / math.pi),
+    "log1p": log1p,
+    "expm1": expm1,
+    "sinc": _sinc,
+}
+for _names, _formula in _FORMULAS.items():
+
+    @lowers(_names, formula=_formula)
+    def by_formula(g: Builder, x: Tensor, formula: Callable[[Tensor], Tensor]) -> Tensor:
+        return formula(precise(x))
+
+
+@lowers("logit")
+def logit(g: Builder, x: Tensor, eps: float | None) -> Tensor:
+    x = precise(x)
+    x = x if eps is None or eps < 0 else where(x < eps, eps, where(x > 1 - eps, 1 - eps, x))
+    return g.op("Log", x / (1 - x))
+
+
+def _floats(g: Builder, x: Operand, other: Operand) -> list[Tensor]:
+    return list(map(precise, promoted(g, x, other, floating=True)))
+
+
+def _has_sign(x: Tensor) -> Tensor:
+    return (x < 0) | (1 / x < 0)
+
+
+@lowers("atan2 arctan2")
+def atan2(g: Builder, y: Tensor, other: Tensor) -> Tensor:
+    y, x = _floats(g, y, other)
+    rise, run = g.op("Abs", y), g.op("Abs", x)
+    slope = where(rise.equals(run), (rise > 0).to(y.dtype), rise / run)
+    angle = g.op("Atan", slope)
+    angle = where(_has_sign(x), math.pi - angle, angle)
+    return where(_has_sign(y), -angle, angle)
+
+
+@lowers("tan")
+def tan(g: Builder, x: Tensor) -> Tensor:
+    return g.op("Sin", x) / g.op("Cos", x) if x.dtype == "f64" else g.op("Tan", as_float(x))
+
+
+@lowers("signbit")
+def signbit(g: Builder, x: Tensor) -> Tensor:
+    return _has_sign(precise(x))
+
+
+@lowers("heaviside")
+def heaviside(g: Builder, x: Tensor, values: Tensor) -> Tensor:
+    return where(x.equals(0), values, (x > 0).to(x.dtype))
+
+
+@lowers("copysign")
+def copysign(g: Builder, x: Tensor, other: Operand) -> Tensor:
+    a, b = _floats(g, x, other)
+    return g.op("Abs", a) * (1 - 2 * _has_sign(b).to(a.dtype))
+
+
+@lowers("hypot")
+def hypot(g: Builder, x: Tensor, other: Tensor) -> Tensor:
+    a, b = (g.op("Abs", each) for each in _floats(g, x, other))
+    large, small = g.op("Max", a, b), g.op("Min", a, b)
+    ratio = where(large.equals(small), 1, small / large)
+    infinite = a.equals(math.inf) | b.equals(math.inf)
+    return where(infinite, math.inf, large * g.op("Sqrt", 1 + ratio * ratio))
+
+
+@lowers("logaddexp")
+def logaddexp(g: Builder, x: Tensor, other: Tensor) -> Tensor:
+    a, b = _floats(g, x, other)
+    gap = where(a.equals(b), 0, g.op("Abs", a - b))
+    return g.op("Max", a, b) + log1p(g.op("Exp", -gap))
+
+
+@lowers("xlogy")
+def xlogy(g: Builder, x: Operand, other: Operand) -> Tensor:
+    a, b = _floats(g, x, other)
+    return where(a.equals(0) & ~is_nan(b), 0, a * g.op("Log", b))
