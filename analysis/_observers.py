@@ -48,7 +48,7 @@ def _closure(seeds: Iterable[SSAValue], aliases_only: bool) -> set[SSAValue]:
         if (joined := joined_values(value)) is not None:
             pending += joined
         elif type(value) is OpResult and type(value.op) is not GetAttrOp:
-            pending += _aliased(value.op) if aliases_only else value.op.operands
+            pending += aliased_by(value.op) if aliases_only else value.op.operands
         if type(value.type) in (types.ListType, types.DictType):
             for use in value.uses:
                 if type(use.operation) is OperatorOp and use.index in use.operation.written:
@@ -56,7 +56,8 @@ def _closure(seeds: Iterable[SSAValue], aliases_only: bool) -> set[SSAValue]:
     return found
 
 
-def _aliased(op: Operation) -> Sequence[SSAValue]:
+def aliased_by(op: Operation) -> Sequence[SSAValue]:
+    """The operands that a result of `op` may be, view or hold."""
     schema = op.schema if type(op) is OperatorOp else None
     if type(op) is not OperatorOp or schema is None:
         return list(op.operands)
@@ -81,7 +82,10 @@ def aliased_from(values: Iterable[SSAValue]) -> set[SSAValue]:
 
 def layout_queries(ops: Iterable[Operation]) -> Iterator[SSAValue]:
     for op in ops:
-        if type(op) is OperatorOp and (schema := op.schema) and schema.sees_layout:
+        schema = op.schema if type(op) is OperatorOp else None
+        if schema and (
+            schema.sees_layout or (schema.overload == "dtype" and schema.kind == "aten::view")
+        ):
             yield from op.operands
 
 

@@ -62,6 +62,32 @@ PLAIN = {
     "as_real": "z = torch.complex(x, x); torch.view_as_real(z)[0].neg_(); return z",
     "tall_diagonal": "y = torch.cat([x, x, x]); y.fill_diagonal_(7, c); return y",
     "cube_diagonal": "y = torch.stack([x, x, x, x]); y.fill_diagonal_(7); return y",
+    "pieces_that_overlap": "y = x * 1; y.tensor_split([3, 1])[2].mul_(2); return y",
+    "view_among_mode_switches": """
+        torch.set_grad_enabled(True)
+        z = torch.zeros(4, 4); z.copy_(x.t())
+        return z.view(-1)""",
+    "resized_between_views": """
+        o = torch.zeros(1)
+        for i in range(n):
+            o.resize_(i + 2); o.fill_(1); o[0].add_(o[1])
+        return o""",
+    "transposed_between_views": """
+        y = x[:2] * 1
+        for i in range(n):
+            y[0].add_(1); y.t_(); y[1].mul_(2)
+        return y""",
+    "union": """
+        u: Union[Tensor, int] = n
+        if c:
+            u = x * 1
+        if isinstance(u, Tensor):
+            u[0].add_(1)
+        return u""",
+    "dequantized": """
+        q = torch.quantize_per_tensor(x, 0.1, 50, torch.quint8)
+        d = q.dequantize(); d.add_(1)
+        return d, q.dequantize()""",
     "stride_query": "y = (x * 1).t(); y.masked_fill_(x > 0, 1); return (y * 2).stride()",
     "identity": "a = x * 1; b = a if c else x; s = a is b; a.add_(1); return s, a",
     "foreach": "a = x * 1; b = x * 2; torch._foreach_add_([a, b[0]], 1); return a, b",
@@ -106,6 +132,21 @@ GENERAL = {
             seen.append(h)
         return seen""",
     "identity": "a = x * 1; b = a if c else x * 2; a.add_(1); return a is b, b",
+    "joined_to_empty_list": """
+        t = x * 1; l: List[Tensor] = []
+        for i in range(n):
+            l = l + [t]
+        t.add_(1)
+        return l""",
+    "strides_of_resized_out": """
+        o = torch.empty(0); torch.add(x.t(), x.t(), out=o); o.reshape(-1).add_(1)
+        return o""",
+    "is_set_to": "a = x * 1; b = a[:] if c else x * 2; a.add_(1); return a.is_set_to(b), b",
+    "transposed_under_a_view": """
+        y = x[:2] * 1; row = y[0]
+        for i in range(n):
+            row.add_(1); y.t_()
+        return y""",
     "dict": "t = x * 1; d = {'t': t}; d['t'].add_(1); d['u'] = t[0]; t.mul_(2); return d",
     "set": "a = x * 1; b = x * 2; r = b[0]; b.set_(a); b.add_(1); r.neg_(); return a, b, r",
     "broadcast": """
@@ -237,6 +278,14 @@ def test_written_inputs(name):
     assert difference(make(), kept) is None
     if name != "list":  # Python's list is copied on the way in, so only its tensors change.
         assert difference(written, final) is None
+
+
+def test_output_of_one_mode_is_input_to_another():
+    before = script("y = x.contiguous(); y.add_(1); return y", "x: Tensor")
+    after = fixed(fixed(before, inputs="copy-back"))
+    assert not mutations(after)
+    for make in (matrix, lambda: matrix().t()):
+        assert difference(execute(before, [make()]), execute(after, [make()])) is None
 
 
 def test_copy_back_keeps_the_backward_pass_working():

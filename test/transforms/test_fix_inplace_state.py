@@ -161,6 +161,103 @@ class Overlaps(nn.Module):
         return self.whole * 1
 
 
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.LSTM(3, 2)
+        self.hidden, self.memory = torch.zeros(1, 2), torch.zeros(1, 2)
+
+    def forward(self, x: Tensor, c: bool):
+        y, state = self.cell(x[None], (self.hidden, self.memory))
+        self.hidden, self.memory = state
+        return y
+
+    @torch.jit.export
+    def reset(self):
+        self.hidden.zero_()
+        self.memory.zero_()
+
+
+class Forks(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = Trains(), Accumulates()
+
+    def forward(self, x: Tensor, c: bool):
+        y = x * 2
+        y.relu_()
+        tasks = [torch.jit.fork(self.first, y, c), torch.jit.fork(self.second, y, c)]
+        results = [torch.jit.wait(task) for task in tasks]
+        results[1].add_(1)
+        return results
+
+
+class Boxes:
+    def __init__(self, corners: Tensor):
+        self.corners = corners
+
+
+class ChoosesObject(nn.Module):
+    def forward(self, x: Tensor, c: bool):
+        y = x * 2
+        y.relu_()
+        boxes = Boxes(y) if c else Boxes(x)
+        return boxes.corners * 2
+
+
+class ListsOneTensorTwice(nn.Module):
+    items: list[Tensor]
+
+    def __init__(self):
+        super().__init__()
+        self.items = [torch.zeros(3)] * 2
+
+    def forward(self, x: Tensor):
+        self.items[0].add_(x)
+        return self.items[1] * 1
+
+
+class ListsItsBuffer(ListsOneTensorTwice):
+    def __init__(self):
+        super().__init__()
+        self.total = torch.zeros(3)
+        self.items = [self.total]
+
+    def forward(self, x: Tensor):
+        self.total.add_(x)
+        return self.items[0] * 1
+
+
+class ResetsThroughList(ListsItsBuffer):
+    def forward(self, x: Tensor):
+        return self.total + x
+
+    @torch.jit.export
+    def reset(self):
+        self.items[0].zero_()
+
+
+class AppendsItsBuffer(ListsItsBuffer):
+    def __init__(self):
+        super().__init__()
+        self.items = []
+
+    def forward(self, x: Tensor):
+        self.total.add_(x)
+        self.items.append(self.total)
+        return torch.stack(self.items)
+
+
+class AppendsTwice(AppendsItsBuffer):
+    def forward(self, x: Tensor):
+        for item in self.items:
+            item.add_(1)
+        y = x * 1
+        self.items.append(y)
+        self.items.append(y)
+        return torch.stack(self.items)
+
+
 def reloaded(model):
     stream = io.BytesIO()
     torch.jit.save(torch.jit.script(model), stream)
@@ -180,6 +277,9 @@ def reloaded(model):
         SwapsBuffers,
         UsesLocalObject,
         Trains,
+        Recurrent,
+        Forks,
+        ChoosesObject,
     ],
 )
 def test_same_results_over_a_stream(model, tmp_path):
@@ -200,9 +300,20 @@ def test_same_results_over_a_stream(model, tmp_path):
         assert difference(dict(before.state_dict()), dict(after.state_dict())) is None
 
 
-def test_attributes_that_overlap_are_refused():
-    module = load(reloaded(Overlaps()))
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (Overlaps, "shares its storage with whole"),
+        (ListsOneTensorTwice, "items.0, which shares its storage with items.1"),
+        (ListsItsBuffer, "total, which shares its storage with items.0"),
+        (ResetsThroughList, "items.0, which shares its storage with total"),
+        (AppendsItsBuffer, "items, which shares its storage with total"),
+        (AppendsTwice, "whose items may share"),
+    ],
+)
+def test_attributes_that_overlap_are_refused(model, cause):
+    module = load(reloaded(model()))
     before = str(module)
-    with pytest.raises(PassDiagnostic, match="shares its storage with whole"):
+    with pytest.raises(PassDiagnostic, match=cause):
         run_passes(module, "fix-inplace")
     assert str(module) == before

@@ -1,4 +1,4 @@
-"""Inlines the calls through which a write, an alias of one, or changing state passes."""
+"""Inlines the calls and forks through which a write, an alias of one, or changing state passes."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._ir import erase, functions, ops_under
 from ...dialects._state import overlapping_tensors, shared_containers, shared_tensors
+from ._forks import inline_forks, is_fork
 from ._groups import is_tensor
 from ._views import OVERLAPPING
 
@@ -48,6 +49,12 @@ def _calls_in(function: nn.FuncOp) -> list[nn.CallOp]:
     return [op for op in ops_under(function) if type(op) is nn.CallOp]
 
 
+def _calls_and_forks(function: nn.FuncOp) -> list[Operation]:
+    return [
+        op for op in ops_under(function) if type(op) is nn.CallOp or (op.regions and is_fork(op))
+    ]
+
+
 class Calls:
     def __init__(self, module: ModuleOp, pure: frozenset[str]) -> None:
         self._module = module
@@ -62,14 +69,15 @@ class Calls:
 
     def inline(self, save: Callable[[nn.FuncOp], None]) -> None:
         """Functions are passed to `save` before they change. Those no longer called are removed."""
-        calls = {function: _calls_in(function) for function in self._by_name.values()}
+        ops = {function: _calls_and_forks(function) for function in self._by_name.values()}
+        calls = {f: [op for op in found if type(op) is nn.CallOp] for f, found in ops.items()}
         called = {call.callee_name for found in calls.values() for call in found}
-        if not called:
+        if not any(ops.values()):
             return
         for function in _callees_first(self._by_name, calls):
             aliases = (
                 self._inline_into(function, save)
-                if calls[function]
+                if ops[function]
                 else Aliases(function, self.is_pure)
             )
             self._kinds[function.function_name] = self._classify(function, aliases)
@@ -96,22 +104,24 @@ class Calls:
             is_written: dict[AliasClass, bool] = {}
             chosen: set[Operation] = set()
             for op, values in aliases.exposures:
-                if type(op) is not nn.CallOp or op.callee_name not in self._by_name:
+                if not (op.callee_name in self._by_name if type(op) is nn.CallOp else is_fork(op)):
                     continue
                 for found in map(aliases.class_of, values):
                     if found not in is_written:
                         is_written[found] = any(held.writes for held in reachable([found]))
                     if is_written[found] or self._writes(op) or everything:
                         chosen.add(op)
-            if not chosen:
+            if any(map(is_fork, chosen)) and inline_forks(function, save):
+                continue
+            if all(map(is_fork, chosen)):
                 return aliases
             save(function)
             inline_selected(
                 self._module, function, lambda op, c=chosen: op in c or self._writes(op)
             )
 
-    def _writes(self, call: nn.CallOp) -> bool:
-        return self._kinds.get(call.callee_name) is _Callee.WRITES
+    def _writes(self, call: Operation) -> bool:
+        return type(call) is nn.CallOp and self._kinds.get(call.callee_name) is _Callee.WRITES
 
     def _writes_shared_state(self, function: nn.FuncOp, aliases: Aliases) -> bool:
         """A callee may reach a tensor that is written here by another path."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import cast
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis._aliases import (
     CONSTRUCTS,
@@ -32,6 +32,13 @@ _IS = aten("__is__ __isnot__")
 _LOOK_AT_NO_ITEM = aten("len keys __contains__")
 _IGNORE_OLD_VALUES = aten("fill_ zero_ masked_fill_ index_fill_ index_put_")
 _SAFE_CHANGES = aten("append extend add_ insert _set_item clear reverse")
+
+
+def _is_only_choice(narrow: Attribute, union: Attribute) -> bool:
+    """Whether `narrow` is all that can be written of what a `Union` may hold."""
+    if not isinstance(union, types.OpaqueType) or union.labels != ("Union",):
+        return False
+    return [choice for choice in union.elements if types.is_mutable(choice)] == [narrow]
 
 
 class Classifier:
@@ -70,7 +77,9 @@ class Classifier:
             and self._time.places(sources)
         ):
             return self._maybe_view(op, sources)
-        if schema.sees_identity and kind not in _IS:
+        # Tensors that are still read share a storage just if they did before.
+        same_answer = kind in _IS or (kind == "aten::is_set_to" and plan.options.strides)
+        if schema.sees_identity and not same_answer:
             raise self._refusal(op, f"{kind} asks for the identity of something that is written")
         if kind in _IS:
             classes = [self._tracked.get(operand) for operand in operands]
@@ -109,9 +118,10 @@ class Classifier:
             if isinstance(source, Bundle) or type(source.value.type) is type(op.results[0].type):
                 plan.refs[op.results[0]] = source
                 return Action.DROP
-            if isinstance(source.value.type, types.OptionalType) and not plan.involves_general(
-                op.results[0]
-            ):
+            wider = source.value.type
+            if (
+                isinstance(wider, types.OptionalType) or _is_only_choice(op.results[0].type, wider)
+            ) and not plan.involves_general(op.results[0]):
                 return self._view(op, source)
         elif isinstance(source, Bundle):
             members = source.members
@@ -144,11 +154,11 @@ class Classifier:
         if storage.found in plan.general:
             self._time.define_results(op, op.operands[:1])
             return Action.HANDLE_VIEW
-        storage.has_views = True
         plan.may_refuse |= reinterprets(op)
         for index, result in enumerate(op.results):
             found = self._tracked[result]
             view = View(parent, op, result, index, op.kind in OVERLAPPING)
+            self._time.take_view(view)
             if (view.is_pieces and is_group(found)) or op.kind == "prim::ConstantChunk":
                 self._time.define_results(op, op.operands[:1])
                 return Action.READ
@@ -265,9 +275,7 @@ class Classifier:
                 return Action.RENAME
             if type(target) is View:
                 self._time.make_general(storage.found, op)
-        # A view taken later is harmless if the storage is replaced before it and never again.
-        if storage.has_views or len(self._time.loops) > storage.loops:
-            self._time.replaced.append((storage, op))
+        self._time.replaced.setdefault(storage, []).append((self._time.position, op))
         return Action.REPLACE
 
     def _refusal(self, op: Operation, message: str) -> PassDiagnostic:

@@ -6,6 +6,7 @@ from typing import cast
 
 from xdsl.ir import Operation
 
+from ...analysis._alias_classes import reachable
 from ...analysis._dominance import describe
 from ...dialects import nn
 from ...dialects.diagnostics import PassDiagnostic
@@ -24,12 +25,11 @@ def decide(function: Operation, groups: Groups, options: Options, slots: Sequenc
     plan = Plan(function, groups, options, slots)
     while True:
         timeline = trace(plan)
-        for storage, op in timeline.replaced:
-            if storage.has_views and nn.is_operator(op, *RESIZING):
+        for storage, op in timeline.replaced_under_views():
+            if nn.is_operator(op, *RESIZING):
                 message = f"{op.kind} changes a storage that has views"
                 raise PassDiagnostic(message, op, [("the tensor is defined here", storage.value)])
-            if storage.has_views:
-                timeline.make_general(storage.found, op)
+            timeline.make_general(storage.found, op)
         if timeline.is_stale:
             continue
         _find_reached(plan, timeline)
@@ -87,10 +87,15 @@ def _require_known_holders(plan: Plan, timeline: Timeline) -> None:
                     message = f"{describe(value)} is kept here, and may be written afterwards"
                     raise PassDiagnostic(message, op, conflict_notes(*plan.general[group]))
     state = {slot.read for slot in plan.slots}
+    aliases = plan.groups.aliases
+    given = set(reachable(map(aliases.class_of, plan.function.regions[0].block.args)))
     for storage in timeline.storages:
         owner, writes = storage.value.owner, plan.reached.get(storage, {})
         if type(owner) is nn.GetAttrOp and owner not in state:
-            if writes or not nn.is_operator(owner.object.owner, "prim::CreateObject"):
+            # What is stored in a new object has escaped, so no later write reaches it.
+            holder = aliases.class_of(owner.object)
+            is_new = holder not in given and holder.exposed_by not in plan.groups.exposing
+            if writes or not (is_new or nn.is_operator(owner.object.owner, "prim::CreateObject")):
                 write = next(iter(writes.values()), plan.groups.within(storage.found)[0].writes[0])
                 message = f"cannot tell whose attribute {owner.attribute_name!r} this write changes"
                 raise PassDiagnostic(message, write, [("the attribute is read here", owner)])

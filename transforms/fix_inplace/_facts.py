@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from enum import Enum, auto
+from typing import cast
 
 from xdsl.ir import OpResult, SSAValue
 
@@ -48,6 +49,16 @@ class Sharing(Enum):
 def producer(value: SSAValue) -> nn.OperatorOp | None:
     op = value.op if type(value) is OpResult else None
     return op if type(op) is nn.OperatorOp and op.schema is not None else None
+
+
+def constant_ints(value: SSAValue) -> list[int] | None:
+    """The items of a list of integers that is written out in the graph."""
+    owner = value.owner
+    found = nn.constant_of(value)
+    if nn.is_operator(owner, "prim::ListConstruct"):
+        found = [nn.constant_of(operand) for operand in owner.operands]
+    items = cast("list[object]", found) if type(found) is list else [None]
+    return cast("list[int]", items) if all(type(item) is int for item in items) else None
 
 
 def reinterprets(op: nn.OperatorOp) -> bool:
@@ -131,7 +142,7 @@ class Facts:
             if op is None or op.schema is None or not _is_default(op, "memory_format", 0):
                 return False
             if op.kind in _CONTIGUOUS and not op.schema.writes:
-                return True
+                return not _is_empty(op)  # As an `out`, it takes the strides of the operands.
             if op.kind not in _KEEP_CONTIGUITY and op.schema.writes != (0,):
                 return False
             value = op.operands[0]
@@ -146,6 +157,8 @@ class Facts:
             return Sharing.VIEW
         if kind in ("aten::positive", "prim::profile"):
             return Sharing.SAME
+        if kind == "aten::dequantize" and _is_quantized(source):
+            return Sharing.COPY
         if kind in ("aten::to", "aten::type_as"):
             before, after = self.dtype(source), self.dtype(op.results[0])
             if before != after and before in DTYPES and after in DTYPES:
@@ -160,6 +173,16 @@ class Facts:
             if kind == "aten::contiguous" and _is_default(op, "memory_format", 0):
                 return Sharing.SAME
         return Sharing.UNDECIDED
+
+
+def _is_empty(factory: nn.OperatorOp) -> bool:
+    size = factory.argument("size")
+    return size is not None and 0 in (constant_ints(size) or ())
+
+
+def _is_quantized(value: SSAValue) -> bool:
+    op = producer(value)
+    return op is not None and op.kind.startswith(("aten::quantize_per_", "quantized::conv"))
 
 
 def _has_contiguous_strides(info: types.TensorInfo) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from ...analysis._alias_classes import ITEM, KEY, AliasClass
 from ...dialects import _types as types
@@ -16,7 +16,7 @@ from ._containers import appended, entries, item_at, mapped, spliced
 from ._groups import Group, is_tensor, without_optional
 from ._layouts import Dense, Layouts, Strided, strided_like
 from ._plan import Plan, conflict_notes
-from ._twins import changes_layout, is_out_variant
+from ._twins import changes_shape
 from ._views import numbering, put
 
 
@@ -140,7 +140,7 @@ class Heaps:
             given = next((v.type for v in operands if plan.groups.tracked.get(v) is group), nn.REF)
             if is_tensor(without_optional(given)):
                 self._heaps[group] = TensorHeap(
-                    builder, layouts, any(map(_moves_handle, group.writes))
+                    builder, layouts, any(map(changes_shape, group.writes))
                 )
             else:
                 self._heaps[group] = ContainerHeap(builder, self.contents_type(given, group))
@@ -269,8 +269,3 @@ class Heaps:
 
 
 _Convert = Callable[[SSAValue, Attribute, AliasClass], SSAValue]
-
-
-def _moves_handle(write: Operation) -> bool:
-    schema = cast(nn.OperatorOp, write).schema
-    return changes_layout(write) or (schema is not None and is_out_variant(schema))

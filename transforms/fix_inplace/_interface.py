@@ -20,7 +20,7 @@ from ._groups import Group, is_tensor, without_optional
 from ._memory import Memory
 from ._plan import Plan
 from ._refs import Storage
-from ._twins import changes_layout, is_out_variant
+from ._twins import changes_shape, may_resize
 from ._views import DETACHING
 
 _SAVE_NO_OPERAND = aten("""
@@ -100,7 +100,7 @@ class Interface:
             if slot.read is None or type(storage) is not Storage or storage not in finals:
                 continue
             builder.origin = nn.origin_of(plan.write_to(storage)).named()
-            if is_tensor(storage.value.type) and not any(map(_changes_shape, storage.found.writes)):
+            if is_tensor(storage.value.type) and not any(map(changes_shape, storage.found.writes)):
                 self._copy_tensor(storage.value, finals[storage], storage.found)
             else:
                 builder.insert(
@@ -134,7 +134,7 @@ class Interface:
         if group in self._unseen_by_autograd:
             # A parameter can be written only behind autograd's back, as the original did.
             target, value = (builder.op("aten::detach", item) for item in (target, value))
-        if any(map(_may_resize, group.writes)):
+        if any(map(may_resize, group.writes)):
             builder.op("aten::resize_as_", target, value)
         builder.op("aten::copy_", target, value, False, type=target.type)
 
@@ -218,15 +218,6 @@ class Interface:
 
 def _elements(type: Attribute) -> Sequence[Attribute]:
     return cast(types.CompositeType, type).elements
-
-
-def _may_resize(write: Operation) -> bool:
-    schema = cast(nn.OperatorOp, write).schema
-    return schema is not None and is_out_variant(schema)
-
-
-def _changes_shape(write: Operation) -> bool:
-    return changes_layout(write) or _may_resize(write)
 
 
 def _may_be_saved(tensor: SSAValue) -> bool:

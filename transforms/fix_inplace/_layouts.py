@@ -197,10 +197,11 @@ def permuting_ops(plan: Plan) -> dict[Group, Operation]:
         new = [
             s.value for s in storages if group in plan.groups.within(s.found) and _is_new(s, plan)
         ]
+        upstream = {plan.groups.tracked.get(value) for value in computed_from(new)} - {group}
         elsewhere = (
             op
             for op in plan.groups.aliases.writers
-            if changes_layout(op) and op not in group.writes
+            if changes_layout(op) and plan.groups.tracked.get(op.operands[0]) in upstream
         )
         if op := _may_permute(new) or next(elsewhere, None):
             found[group] = op

@@ -93,7 +93,7 @@ class Memory:
     def _bundle(self, bundle: Bundle, members: list[SSAValue], type: Attribute) -> SSAValue:
         builder = self._builder
         built = builder.current.get(bundle)
-        if built is None or built[0] != members:
+        if built is None or built[0] != members or built[1].type != type:
             origin, builder.origin = builder.origin, nn.origin_of(bundle.op)
             builder.set(bundle, built := (members, builder.copy_of(bundle.op, members, [type])[0]))
             builder.origin = origin

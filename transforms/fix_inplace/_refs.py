@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis._alias_classes import AliasClass
 from ...dialects import nn
-from ...dialects._types import ListType, OptionalType
+from ...dialects._types import ListType, OpaqueType, OptionalType
 from ._builder import Variable
 
 
@@ -78,9 +78,8 @@ class View:
 
     @property
     def is_pieces(self) -> bool:
-        return isinstance(self.value.type, ListType) and not isinstance(
-            self.parent.value.type, OptionalType
-        )
+        is_cast = isinstance(self.parent.value.type, OptionalType | OpaqueType)
+        return isinstance(self.value.type, ListType) and not is_cast
 
     def chain(self) -> list[View]:
         """The steps from the storage down to this view."""

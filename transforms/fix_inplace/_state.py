@@ -85,6 +85,11 @@ def _find_slots(
     is_set: set[tuple[AliasClass, str]] = {
         (aliases.class_of(op.object), op.attribute_name) for op in stores
     }
+    changed_later = {
+        (aliases.class_of(op.object), op.attribute_name): op
+        for op in stores
+        if not initialises_object(op)
+    }
     arguments = function.regions[0].block.args
     paths = {value: Path(value, ()) for value in cast("Sequence[SSAValue]", arguments)}
     twins = {Path(arguments[0], p): Path(arguments[0], group[0]) for group in shared for p in group}
@@ -106,8 +111,8 @@ def _find_slots(
             if type(op) is nn.SetAttrOp:
                 message = f"the object whose attribute {name!r} is set here is chosen at run time"
                 raise PassDiagnostic(message, op, [("the object is defined here", op.object)])
-            if rebound:
-                store = next(s for s in stores if s.attribute_name == name)
+            key = aliases.class_of(op.object), name
+            if store := changed_later.get(key):
                 message = f"the object whose attribute {name!r} is read here is chosen at run time"
                 raise PassDiagnostic(message, op, [("the attribute is set here", store)])
             continue

@@ -5,70 +5,161 @@ Attributes that hold the very same tensor from the start are read as one, and ar
 """
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from ...analysis._alias_classes import ITEM, AliasClass
 from ...analysis._aliases import Aliases
-from ...analysis._observers import aliased_from
 from ...dialects import nn
-from ...dialects._state import AttributePath, overlapping_tensors
+from ...dialects._ir import functions
+from ...dialects._state import (
+    AttributePath,
+    Instance,
+    overlapping_tensors,
+    root_object,
+    shared_containers,
+    shared_tensors,
+    walk,
+)
 from ...dialects.diagnostics import PassDiagnostic
+from ._groups import Group, is_tensor
 from ._plan import Plan
 from ._refs import Storage
 from ._state import Slot, path_of
+from ._state_sources import Source, sources_of
+from ._twins import changes_shape
+
+
+class _Written(NamedTuple):
+    """An attribute that one function writes in place, itself or in an item."""
+
+    path: AttributePath
+    found: AliasClass
+    writes: dict[Group, Operation]
+    is_replaced: bool
+    """Whether it is written back by binding it to something new, which ends any sharing."""
+    reads: dict[AttributePath, Operation]
+    """All that the function reads."""
+
+    def write_to(self, items: Sequence[str]) -> Operation | None:
+        found = self.found
+        for step in items:
+            is_position = step.isdecimal() and int(step) in found.fields
+            found = found.field(int(step) if is_position else ITEM)
+        return self.writes.get(found)
+
+
+class _Place(NamedTuple):
+    """Where a path ends: in an attribute of an object, or in an item under that."""
+
+    holder: Instance
+    name: str
+    items: AttributePath
+
+
+def _places(module: ModuleOp) -> dict[AttributePath, _Place]:
+    values: dict[AttributePath, Any] = dict(walk(root_object(module)))
+    places: dict[AttributePath, _Place] = {}
+    for path in filter(None, values):
+        if isinstance(holder := values[path[:-1]], Instance):
+            places[path] = _Place(holder, path[-1], ())
+        else:
+            outer = places[path[:-1]]
+            places[path] = outer._replace(items=(*outer.items, path[-1]))
+    return places
+
+
+def _refusal(
+    path: AttributePath, write: Operation, other: AttributePath, at: Operation | None, how: str
+) -> PassDiagnostic:
+    name, other_name = ".".join(path), ".".join(other)
+    message = f"cannot remove this write to {name}, which shares its storage with {other_name}"
+    return PassDiagnostic(message, write, [(f"{other_name} {how}", at)] if at else [])
 
 
 class StateSharing:
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
-        self._written: dict[AttributePath, Operation] = {}
-        self._stores: list[list[nn.SetAttrOp]] = []
-        self._reads: list[dict[AttributePath, Operation]] = []
+        self._written: list[_Written] = []
+        self._left: list[dict[AttributePath, tuple[SSAValue, Operation]]] = []
+        """For each function, what it leaves in the attributes that it changes."""
 
     def note(self, aliases: Aliases, slots: Sequence[Slot], plan: Plan | None) -> None:
+        stores = (op for op in aliases.writers if type(op) is nn.SetAttrOp)
+        left: dict[AttributePath, tuple[SSAValue, Operation]] = {
+            path_of(op).names: (op.value, op)
+            for op in stores
+            if not isinstance(path_of(op).root.owner, Operation)
+        }
+        self._left.append(left)
+        if plan is None or not slots:
+            return
+        reads: dict[AttributePath, Operation] = {
+            path_of(op).names: op for op in aliases.ops if type(op) is nn.GetAttrOp
+        }
         for slot in slots:
-            storage = plan.refs.get(slot.read.result) if plan and slot.read else None
-            if plan and type(storage) is Storage and storage in plan.reached:
-                self._written[slot.path.names] = plan.write_to(storage)
-        self._stores.append([op for op in aliases.writers if type(op) is nn.SetAttrOp])
-        if plan is not None and slots:
-            reads = (op for op in aliases.ops if type(op) is nn.GetAttrOp)
-            self._reads.append({path_of(op).names: op for op in reads})
+            storage = plan.refs.get(slot.read.result) if slot.read else None
+            if type(storage) is not Storage or storage not in plan.reached:
+                continue
+            path, found, whole = slot.path.names, storage.found, is_tensor(storage.value.type)
+            is_replaced = bool(slot.store) or not whole or any(map(changes_shape, found.writes))
+            self._written.append(_Written(path, found, plan.reached[storage], is_replaced, reads))
+            if not whole:
+                left.setdefault(path, (storage.value, plan.write_to(storage)))
 
     def require_apart(self) -> None:
         if not self._written:
             return
-        for group in overlapping_tensors(self._module):
-            for reads in self._reads:
-                used = [path for path in group if path in reads]
-                for path in used if len(used) > 1 else ():
-                    other = next(item for item in used if item != path)
-                    self._refuse(path, other, reads[other], "is read here")
-        for stores in self._stores:
-            self._check_stores(stores)
+        self._check_stored_objects()
+        for left in self._left:
+            self._check_next_call(left)
 
-    def _check_stores(self, stores: Sequence[nn.SetAttrOp]) -> None:
-        """What a call leaves in two attributes is shared when the next call starts."""
-        rebound = {path_of(store).names for store in stores}
-        holders: dict[SSAValue, AttributePath] = {}
-        for store in stores:
-            path = path_of(store).names
-            for source in aliased_from([store.value]):
+    def _check_stored_objects(self) -> None:
+        module = self._module
+        equal = [*shared_tensors(module), *shared_containers(module)]
+        overlapping = overlapping_tensors(module)
+        if not (equal or overlapping):
+            return
+        places = _places(module)
+        has_one_method = sum(not function.is_private for function in functions(module)) == 1
+        for written in (w for w in self._written if w.path in places):
+            attribute = places[written.path][:2]
+            reads = {places[path][:2]: op for path, op in written.reads.items() if path in places}
+            for is_equal, groups in ((True, equal), (False, overlapping)):
+                mine = ((p, g) for g in groups for p in g if p and places[p][:2] == attribute)
+                for path, group in mine:
+                    here = places[path]
+                    if (write := written.write_to(here.items)) is None:
+                        continue
+                    for other in (p for p in group if p and places[p] != here):
+                        there = places[other]
+                        read = reads.get(there[:2])
+                        if is_equal and not (here.items or there.items):
+                            is_missed = written.is_replaced and not has_one_method
+                        else:
+                            is_missed = written.is_replaced or read is not None
+                        if is_missed:
+                            raise _refusal(path, write, other, read, "is read here")
+
+    def _check_next_call(self, left: dict[AttributePath, tuple[SSAValue, Operation]]) -> None:
+        """What a call leaves in two places is shared when the next call starts."""
+        by_name = {function.function_name: function for function in functions(self._module)}
+        written = {item.path: item for item in self._written}
+        holders: dict[Source, AttributePath] = {}
+        for path, (value, store) in left.items():
+            sources, repeats = sources_of(value, by_name)
+            if repeats and (item := written.get(path)):
+                for write in (op for group, op in item.writes.items() if group is not item.found):
+                    name = ".".join(path)
+                    message = f"cannot remove this write to {name}, whose items may share a storage"
+                    raise PassDiagnostic(message, write, [("an item is repeated here", repeats[0])])
+            for source in sources:
                 other = holders.setdefault(source, path)
-                if (
-                    type(source.owner) is nn.GetAttrOp
-                    and path_of(source.owner).names not in rebound
-                ):
-                    other = path_of(source.owner).names
-                if other != path:
-                    self._refuse(path, other, store, "may come to share it here")
-                    self._refuse(other, path, store, "may come to share it here")
-
-    def _refuse(self, path: AttributePath, other: AttributePath, at: Operation, how: str) -> None:
-        if path in self._written:
-            name, other_name = ".".join(path), ".".join(other)
-            message = (
-                f"cannot remove this write to {name}, which shares its storage with {other_name}"
-            )
-            raise PassDiagnostic(message, self._written[path], [(f"{other_name} {how}", at)])
+                if source.attribute is not None and source.attribute not in left:
+                    other = source.attribute
+                for first, second in ((path, other), (other, path)) if other != path else ():
+                    if item := written.get(first):
+                        write = next(iter(item.writes.values()))
+                        raise _refusal(first, write, second, store, "may come to share it here")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -13,7 +15,7 @@ from ...dialects import nn
 from ._facts import Facts
 from ._groups import Group, is_tensor
 from ._plan import Plan
-from ._refs import Bundle, LoopSpan, Place, Ref, Refs, Storage
+from ._refs import Bundle, LoopSpan, Place, Ref, Refs, Storage, View
 from ._sharing import Event, Simulation
 from ._twins import changes_layout
 
@@ -34,7 +36,11 @@ class Timeline:
         self.stored: list[Place] = []
         """What is put into a container after it was made."""
         self.escapes: list[tuple[Operation, SSAValue]] = []
-        self.replaced: list[tuple[Storage, Operation]] = []
+        self.replaced: dict[Storage, list[tuple[int, Operation]]] = {}
+        """The ops that give a storage a new shape, with their positions."""
+        self._taken: dict[View, tuple[int, int]] = {}
+        """Where each view is taken, and in how many loops. Kept only if layouts change."""
+        self._view_uses: dict[Storage, list[tuple[int, int, LoopSpan | None]]] = {}
         self.has_links = False
         self.is_stale = False
         """Whether the walk learned something that changes what it has already decided."""
@@ -63,6 +69,24 @@ class Timeline:
             storage.last = self.position
             if len(self.loops) > storage.loops:
                 storage.last_loop = self.loops[storage.loops]
+            if self._taken and type(ref) is View:
+                start, loops = self._taken.get(ref, (storage.start, storage.loops))
+                loop = self.loops[loops] if len(self.loops) > loops else None
+                self._view_uses.setdefault(storage, []).append((start, self.position, loop))
+
+    def take_view(self, view: View) -> None:
+        view.storage.has_views = True
+        if self.layouts_change:
+            self._taken[view] = self.position, len(self.loops)
+
+    def replaced_under_views(self) -> Iterator[tuple[Storage, Operation]]:
+        """The ops that change a storage's shape between the taking of a view and a use of it."""
+        for storage, uses in self._view_uses.items():
+            changes = self.replaced.get(storage, [])
+            for start, position, loop in uses:
+                index = bisect_right(changes, start, key=itemgetter(0))
+                if index < len(changes) and changes[index][0] <= (loop.end if loop else position):
+                    yield storage, changes[index][1]
 
     def new_storage(self, value: SSAValue, block: Block | None) -> Storage:
         storage = Storage(value, self._tracked[value], block, self.position, len(self.loops))

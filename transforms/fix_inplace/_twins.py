@@ -85,6 +85,15 @@ def is_out_variant(schema: Schema) -> bool:
     return bool(schema.writes) and schema.arguments[schema.writes[-1]].keyword_only
 
 
+def may_resize(write: Operation) -> bool:
+    schema = cast(nn.OperatorOp, write).schema
+    return schema is not None and is_out_variant(schema)
+
+
+def changes_shape(write: Operation) -> bool:
+    return changes_layout(write) or may_resize(write)
+
+
 def _outputs(schema: Schema) -> list[int | None]:
     """For each result of the twin, the operand that it is the new value of, if any."""
     returned = [returned_operand(schema, index) for index in range(len(schema.returns))]

@@ -27,8 +27,6 @@ _RESHAPE_OF = {
 def type_values(function: Operation) -> None:
     aliases = Aliases(function)
     ops = aliases.ops
-    if any(map(switches_mode, ops)):
-        return  # Equal ops on either side of `no_grad` or `autocast` must not be merged.
     laid_out = computed_from([*layout_queries(ops), *opaque_operands(ops)])
     pinned = set(reachable(map(aliases.class_of, (*identity_queries(ops), *laid_out))))
     # The item types of containers stay as they are, and so do the items.
@@ -43,6 +41,8 @@ def type_values(function: Operation) -> None:
         is_view = type(op) is nn.OperatorOp and op.kind in _RESHAPE_OF
         if is_view and op.results[0] not in laid_out and op.operands[1].type != nn.INT:
             op.properties["operator"] = _RESHAPE_OF[cast(nn.OperatorOp, op).kind]
+    if any(map(switches_mode, ops)):
+        return  # Equal ops on either side of `no_grad` or `autocast` must not be merged.
     as_value: dict[int, Attribute] = {}
     new_types: dict[SSAValue, Attribute] = {}
     for value in values:

@@ -11,7 +11,7 @@ from ...dialects import nn
 from ...dialects.schemas._schema import Schema
 from ._builder import REFS, Builder, Operand
 from ._containers import item_at, spliced
-from ._facts import RESHAPES, aten, reinterprets
+from ._facts import RESHAPES, aten, constant_ints, reinterprets
 from ._refs import Place, View
 from ._twins import RESHAPING, find_twin
 
@@ -55,16 +55,6 @@ def replay(builder: Builder, step: View, base: SSAValue, type: Attribute) -> SSA
     return builder.copy_of(op, [base, *step.operands], [type])[0]
 
 
-def constant_ints(value: SSAValue) -> list[int] | None:
-    """The items of a list of integers that is written out in the graph."""
-    owner = value.owner
-    found = nn.constant_of(value)
-    if nn.is_operator(owner, "prim::ListConstruct"):
-        found = [nn.constant_of(operand) for operand in owner.operands]
-    items = cast("list[object]", found) if type(found) is list else [None]
-    return cast("list[int]", items) if all(type(item) is int for item in items) else None
-
-
 def overlaps_for_sure(view: SSAValue) -> bool:
     """Whether `view` is a set of windows whose constant sizes and steps make them overlap."""
     op = view.owner
@@ -91,6 +81,10 @@ def has_inverse(step: View) -> bool:
     kind = kind_of(step)
     if kind == "aten::permute":
         return bool(step.operands) and constant_ints(step.operands[0]) is not None
+    if kind == "aten::tensor_split" and step.op.operands[1].type != nn.INT:
+        # Its pieces overlap where the indices step back.
+        cuts = constant_ints(step.operands[0]) if step.operands else None
+        return cuts is not None and [0, *cuts] == sorted([0, *cuts])
     return is_scatter(step) or reinterprets(step.op) or kind in _INVERTIBLE
 
 
