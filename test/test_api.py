@@ -142,6 +142,21 @@ def test_the_patterns_work_together_in_the_stock_walker(options):
     assert branch.else_region.block.last_op.operands[0].owner is clone
 
 
+def test_a_callee_is_inlined_once_it_is_repaired():
+    caller = """nn.func @entry(%x: !nn.ref, %c: !nn.bool) {
+      %y = nn.call @main(%x, %c) : (!nn.ref, !nn.bool) -> !nn.ref
+      nn.return %y : !nn.ref
+    }"""
+    module = load(caller + TANGLED)
+    entry = module.body.block.first_op
+    PatternRewriteWalker(InlineCall()).rewrite_module(module)
+    assert isinstance(entry.block.first_op, nn.CallOp)
+    patterns = GreedyRewritePatternApplier([InlineCall(), HoistClone()])
+    PatternRewriteWalker(patterns).rewrite_module(module)
+    run_passes(module, "verify-dominance")
+    assert not any(isinstance(op, nn.CallOp) for op in entry.walk())
+
+
 def test_a_refusal_keeps_its_class_and_place_in_the_stock_walker():
     module = load("nn.func @main() {\n  nn.call @main() : () -> ()\n  nn.return\n}")
     with pytest.raises(PassDiagnostic, match="recurs") as raised:

@@ -24,7 +24,7 @@ class DotTarget(Target):
 
     depth: int | None = None
     """How many levels of regions are opened. A deeper branch or loop is one node."""
-    around: str | None = None
+    around: str | int | None = None
     """The name of a value, of which only the neighbourhood is drawn."""
     radius: int = 2
     """How many edges that neighbourhood reaches."""
@@ -36,7 +36,7 @@ class DotTarget(Target):
             raise InputDiagnostic(f"the depth and the radius of {self.name} cannot be negative")
         picture = draw(module, self.depth, self.function)
         if self.around is not None:
-            picture.crop(self.around.removeprefix("%"), self.radius)
+            picture.crop(str(self.around).removeprefix("%"), self.radius)
         return picture
 
     @paused_gc()

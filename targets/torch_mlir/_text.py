@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ...dialects._weights import Weight, WeightAttr, pack
-from ._spelling import attribute_text, identifier, quoted, type_text
+from ._spelling import Unwritable, attribute_text, identifier, quoted, type_text
 
 Typed = tuple[str, str]
 """The name of a value in the text, and its type there."""
@@ -79,8 +79,10 @@ class Text:
 
     def cast(self, value: Typed, type: str) -> Typed:
         """In MLIR, the types that meet at a join must be equal."""
-        if value[1] == type or not (value[1].startswith(_TENSOR) and type.startswith(_TENSOR)):
+        if value[1] == type:
             return value
+        if not (value[1].startswith(_TENSOR) and type.startswith(_TENSOR)):
+            raise Unwritable(f"a value is {value[1]} on one path and {type} on another")
         cast = self.fresh(type)
         self.line(f"{cast[0]} = torch.tensor_static_info_cast {value[0]} : {value[1]} to {type}")
         return cast

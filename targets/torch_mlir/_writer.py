@@ -1,14 +1,14 @@
 """A module's entry function, in the form that torch-mlir's ONNX importer gives."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ...analysis._dominance import describe, require_dominance
 from ...analysis._facts import Facts
-from ...analysis._type_lattice import refine
+from ...analysis._type_lattice import join, refine
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._control_ops import terminator
@@ -109,8 +109,11 @@ class _Writer:
         head = f"  func.func @{identifier(main.function_name)}{signature}"
         return [f"{head} attributes {{{metadata}}} {{\n", *self._text.lines, "  }\n"]
 
+    def _type_of(self, value: SSAValue) -> Attribute:
+        return refine(value.type, self._facts.known_type(value) or value.type)
+
     def _define(self, value: SSAValue, type: Attribute | None = None) -> Typed:
-        type = type or refine(value.type, self._facts.known_type(value) or value.type)
+        type = type or self._type_of(value)
         try:
             typed = self._values[value] = self._text.fresh(type_text(type))
         except Unwritable as error:
@@ -147,20 +150,29 @@ class _Writer:
         operands = [self._values[value] for value in op.operands]
         if type(op) is nn.LoopOp:
             return self._loop(op, operands)
+        if type(op) is nn.IfOp:
+            return self._branch(op, operands)
+        self._operator(cast(nn.OperatorOp, op), operands)
+
+    def _operator(self, op: nn.OperatorOp, operands: list[Typed]) -> None:
         results = list(map(self._define, op.results))
-        if type(op) is nn.OperatorOp:
-            if op.kind == "onnx::Scan" and any("?" in type for _, type in results):
-                raise Unwritable("it compiles a Scan wrongly unless all its sizes are known")
-            attrs = {name: value for name, value in op.attrs.items() if not _is_region(value)}
-            named: list[int] = [
-                value.value for _, value in sorted(op.attrs.items()) if _is_region(value)
-            ]
-            regions = [op.regions[index] for index in named] or op.regions
-            self._text.operator(split_kind(op.kind)[1], operands, results, attrs, len(regions) > 0)
-            self._regions(regions, ())
-        else:  # Regions are in the order of their names: `else_branch`, `then_branch`.
-            self._text.operator("If", operands, results, {}, True)
-            self._regions(op.regions[::-1], [type for _, type in results])
+        if op.kind == "onnx::Scan" and any("?" in type for _, type in results):
+            raise Unwritable("it compiles a Scan wrongly unless all its sizes are known")
+        attrs = {name: value for name, value in op.attrs.items() if not _is_region(value)}
+        named: list[int] = [v.value for _, v in sorted(op.attrs.items()) if _is_region(v)]
+        regions = [op.regions[index] for index in named] or op.regions
+        self._text.operator(split_kind(op.kind)[1], operands, results, attrs, len(regions) > 0)
+        self._regions(regions, ())
+
+    def _branch(self, op: nn.IfOp, operands: list[Typed]) -> None:
+        """Inference may rule out one side, but the text needs a type that fits both."""
+        inferred = [self._define(result)[1] for result in op.results]
+        sides = [map(self._type_of, terminator(region).operands) for region in op.regions]
+        results = list(map(self._define, op.results, map(join, *sides)))
+        self._text.operator("If", operands, results, {}, True)
+        # Regions are in the order of their names: `else_branch`, `then_branch`.
+        self._regions(op.regions[::-1], [type for _, type in results])
+        self._values.update(zip(op.results, map(self._text.cast, results, inferred)))
 
     def _regions(self, regions: Sequence[Region], yielded_types: Sequence[str]) -> None:
         for region in regions:
@@ -198,7 +210,9 @@ class _Writer:
         for argument, given, dtype in zip(op.block.args, (turn, true), ("i64", "bool")):
             shape = (1,) if getattr(argument.type, "rank", None) == 1 else ()
             self._values[argument] = self._text.reshaped(given, type_text(nn.tensor(dtype, shape)))
-        again, *values = self._body(op.block, ["", *(self._values[a][1] for a in op.carried)])
+        again, *values = self._body(op.block)
+        carried = [self._values[argument][1] for argument in op.carried]
+        values[: len(carried)] = map(self._text.cast, values, carried)
         return [self._text.reshaped(again, _FLAG), *values]
 
     def _while(

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from ...analysis._dominance import require_dominance
+from ...analysis._dominance import require_dominance, undominated_uses
 from ...dialects._control_ops import CallOp, FuncOp
 from ...dialects._ir import paused_gc
 from ._call_graph import CallGraph, remove_uncalled
@@ -29,7 +29,10 @@ def _always(call: CallOp) -> bool:
 
 @dataclass
 class InlineCall(RewritePattern):
-    """Replaces a call that `should_inline` accepts with the body of its callee, which it keeps."""
+    """Replaces a call that `should_inline` accepts with the body of its callee, which it keeps.
+
+    A callee that breaks dominance waits until another pattern has repaired it.
+    """
 
     should_inline: Callable[[CallOp], bool] = _always
     _checked: dict[str, FuncOp] = field(default_factory=dict[str, FuncOp], init=False, repr=False)
@@ -38,7 +41,7 @@ class InlineCall(RewritePattern):
         if type(op) is not CallOp or not self.should_inline(op):
             return
         callee = self._callee(op)
-        if callee is not None and not needs_its_call(op, callee):
+        if callee is not None and not needs_its_call(op, callee) and not undominated_uses(callee):
             check_signature(op, callee)
             expansion = Expansion(op, callee, op.operands)
             rewriter.replace(op, expansion.ops, expansion.results)
@@ -56,7 +59,6 @@ class InlineCall(RewritePattern):
             graph = CallGraph(module)
             if graph.callee(call) is None:
                 return None
-            require_dominance(module)
             require_inlinable(graph, list(graph.functions.values()))
             self._checked = graph.functions
         return self._checked[call.callee_name]
