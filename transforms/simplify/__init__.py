@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from ...analysis._dominance import require_dominance
 from ...dialects._ir import functions, paused_gc
 from ...dialects._onnx.opsets import declared_opsets
-from ..inline_calls._call_graph import CallGraph, remove_uncalled
+from ..inline_calls._call_graph import remove_uncalled
 from ._driver import simplify_function
 from ._patterns import FOLD_LIMIT, PATTERN_NAMES, check_options
 
@@ -35,8 +35,6 @@ class SimplifyPass(ModulePass):
         check_options((*self.only, *self.skip), self.fold_limit)
         names = frozenset(self.only or PATTERN_NAMES).difference(self.skip)
         require_dominance(op)
-        if has_callees := any(function.is_private for function in functions(op)):
-            CallGraph(op)  # Refuses a call of a missing function while nothing has changed yet.
         if self.input_types:
             from ...analysis._input_types import apply_input_types, entry_function
 
@@ -44,5 +42,5 @@ class SimplifyPass(ModulePass):
         opset = declared_opsets(op).get("")
         for function in functions(op):
             simplify_function(function, (), names, self.fold_limit, opset)
-        if has_callees and "dce" in names:
+        if "dce" in names:
             remove_uncalled(op)
