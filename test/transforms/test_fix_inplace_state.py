@@ -178,6 +178,21 @@ class Recurrent(nn.Module):
         self.memory.zero_()
 
 
+class KeepsHistory(nn.Module):
+    history: list[Tensor]
+    earlier: list[Tensor]
+
+    def __init__(self):
+        super().__init__()
+        self.history, self.earlier, self.last = [], [], torch.zeros(3)
+
+    def forward(self, x: Tensor, c: bool):
+        self.earlier = self.history.copy()
+        self.last = x * 2
+        self.history.append(self.last)
+        return torch.stack(self.earlier + self.history)
+
+
 class Forks(nn.Module):
     def __init__(self):
         super().__init__()
@@ -195,6 +210,50 @@ class Forks(nn.Module):
 class Boxes:
     def __init__(self, corners: Tensor):
         self.corners = corners
+
+    def clip(self):
+        self.corners[1:].clamp_(0, 2)
+        self.corners = self.corners * 2
+
+
+def counted_boxes(x: Tensor):
+    return Boxes(x * 1), 3
+
+
+class ChangesObjectsBeforeListingThem(nn.Module):
+    def forward(self, x: Tensor, c: bool):
+        found: list[Boxes] = []
+        for i in range(2):
+            boxes, count = counted_boxes(x + i)
+            if c and count > 0:
+                boxes.clip()
+            found.append(boxes)
+        return [boxes.corners for boxes in found]
+
+
+def bumps_if_contiguous(x: Tensor):
+    y = x * 1
+    y.reshape(-1).add_(1)
+    return y
+
+
+class PassesLayoutToCall(nn.Module):
+    def forward(self, x: Tensor, c: bool):
+        y, columns = torch.zeros(3, 2), torch.stack([x, x * 2]).t()
+        torch.add(columns, columns, out=y)
+        return bumps_if_contiguous(y)
+
+
+def boxed(x: Tensor):
+    return Boxes(x)
+
+
+class WritesWhatAnObjectHolds(nn.Module):
+    def forward(self, x: Tensor, c: bool):
+        y = x * 2
+        boxes = boxed(y)
+        y.add_(1)
+        return boxes.corners
 
 
 class ChoosesObject(nn.Module):
@@ -278,8 +337,12 @@ def reloaded(model):
         UsesLocalObject,
         Trains,
         Recurrent,
+        KeepsHistory,
         Forks,
         ChoosesObject,
+        PassesLayoutToCall,
+        WritesWhatAnObjectHolds,
+        ChangesObjectsBeforeListingThem,
     ],
 )
 def test_same_results_over_a_stream(model, tmp_path):
@@ -307,7 +370,7 @@ def test_same_results_over_a_stream(model, tmp_path):
         (ListsOneTensorTwice, "items.0, which shares its storage with items.1"),
         (ListsItsBuffer, "total, which shares its storage with items.0"),
         (ResetsThroughList, "items.0, which shares its storage with total"),
-        (AppendsItsBuffer, "items, which shares its storage with total"),
+        (AppendsItsBuffer, "total, which shares its storage with items"),
         (AppendsTwice, "whose items may share"),
     ],
 )

@@ -157,7 +157,7 @@ class Calls:
             if isinstance(type, types.TupleType):
                 pending += [(part, found.field(index)) for index, part in enumerate(type.elements)]
             elif not is_tensor(type) and any(
-                map(types.is_mutable, getattr(type, "elements", [type]))
+                map(types.is_mutable, getattr(type, "elements", None) or [type])
             ):
                 return _Callee.OPAQUE
         for value in aliased_from(function.return_op.operands):

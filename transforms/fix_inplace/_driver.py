@@ -20,6 +20,7 @@ from ..hoist_clones import HoistClonesPass
 from ._calls import Calls
 from ._decide import decide, opaque_refusal
 from ._groups import Groups
+from ._objects import delay_objects
 from ._plan import Inputs, Options, Plan
 from ._rewrite import Rewrite
 from ._state import Slot, promote_state
@@ -95,6 +96,10 @@ class _Driver:
             aliases = Aliases(function, self._calls.is_pure)
             if not aliases.writers:
                 return None
+        if any(map(_sets_new_object, aliases.writers)):
+            self._backup.save(function)
+            delay_objects(self._module, aliases.ops)
+            aliases = Aliases(function, self._calls.is_pure)
         _require_no_opaque_access(aliases)
         if only_writes_back(function, aliases, self._options.inputs):
             self._state.note(aliases, [], None)
@@ -124,6 +129,10 @@ class _Driver:
         return [*shared_tensors(self._module), *shared_containers(self._module)]
 
 
+def _sets_new_object(write: Operation) -> bool:
+    return type(write) is nn.SetAttrOp and nn.is_operator(write.object.owner, "prim::CreateObject")
+
+
 def _subgraphs_with_writes(function: Operation, aliases: Aliases) -> Iterator[Operation]:
     """The outermost operators, such as `prim::fork`, whose attached graphs write."""
     found: dict[Operation, None] = {}
@@ -142,9 +151,9 @@ def _require_no_opaque_access(aliases: Aliases) -> None:
     """Lists and dicts may go to an unknown op once they are complete; the plan checks that."""
     opaque_ops = {op for op, _ in aliases.exposures}
     for write in aliases.writers if opaque_ops else ():
+        if _sets_new_object(write):
+            continue
         if type(write) is nn.SetAttrOp:
-            if nn.is_operator(write.object.owner, "prim::CreateObject"):
-                continue
             targets = [write.object]
         else:
             targets = [write.operands[index] for index in cast(nn.OperatorOp, write).written]

@@ -190,10 +190,11 @@ class Memory:
                     step, value = views.write_back(builder, step, value, self.at)
                 step = cast(View, step.parent)
         if not (invertible and steps and views.is_scatter(steps[0])):
-            loses = bool(steps) or not schema.is_pointwise or writes_part(op)
+            is_out = is_out_variant(schema)
+            loses = bool(steps) or is_out or not schema.is_pointwise or writes_part(op)
             if keeps or (loses and storage.value in self._layout_exposed):
                 keeps = True
-                value = self._in_layout(self.at(root), value, not steps and is_out_variant(schema))
+                value = self._in_layout(self.at(root), value, not steps and is_out)
         builder.set(storage, value)
         if (
             steps

@@ -48,7 +48,7 @@ class Slot(Variable):
         return any(type(op) is nn.SetAttrOp for op in self.accesses)
 
 
-def _is_access(op: Operation) -> bool:
+def is_access(op: Operation) -> bool:
     return type(op) is nn.GetAttrOp or type(op) is nn.SetAttrOp
 
 
@@ -57,10 +57,10 @@ def _is_created(value: SSAValue) -> bool:
 
 
 def _is_handed_on(created: SSAValue) -> bool:
-    return any(use.index or not _is_access(use.operation) for use in created.uses)
+    return any(use.index or not is_access(use.operation) for use in created.uses)
 
 
-def _attribute_type(accesses: Sequence[Access], module: ModuleOp) -> Attribute:
+def attribute_type(accesses: Sequence[Access], module: ModuleOp) -> Attribute:
     """Graph text declares no attributes: one that is never read shows only what is stored in it."""
     read = [op.result.type for op in accesses if type(op) is nn.GetAttrOp]
     stored = [op.value.type for op in accesses if type(op) is nn.SetAttrOp]
@@ -159,7 +159,7 @@ def _can_promote(slot: Slot) -> bool:
         return True
     for op in slot.accesses:
         if type(op) is nn.SetAttrOp and not initialises_object(op):
-            user = next(u.operation for u in root.uses if u.index or not _is_access(u.operation))
+            user = next(u.operation for u in root.uses if u.index or not is_access(u.operation))
             message = f"cannot remove this change to {describe(root)}, which is used as a whole"
             raise PassDiagnostic(message, op, [("it is used here", user)])
     return False
@@ -293,7 +293,7 @@ def promote_state(
     slots = _find_slots(function, aliases or Aliases(function), shared)
     if slots:
         for slot in slots:
-            slot.type = _attribute_type(slot.accesses, module)
+            slot.type = attribute_type(slot.accesses, module)
             if not slot.is_set:
                 slot.path = path_of(slot.accesses[0])
                 slot.name = slot.path.names[-1]

@@ -5,13 +5,13 @@ Attributes that hold the very same tensor from the start are read as one, and ar
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis._alias_classes import ITEM, AliasClass
-from ...analysis._aliases import Aliases
+from ...analysis._aliases import Aliases, holds_tensor, writes_items
 from ...dialects import nn
 from ...dialects._ir import functions
 from ...dialects._state import (
@@ -24,12 +24,16 @@ from ...dialects._state import (
     walk,
 )
 from ...dialects.diagnostics import PassDiagnostic
+from ...dialects.schemas._schema import Schema
 from ._groups import Group, is_tensor
 from ._plan import Plan
 from ._refs import Storage
 from ._state import Slot, path_of
-from ._state_sources import Source, sources_of
+from ._state_sources import Kind, Source, holds_container, sources_of
 from ._twins import changes_shape
+
+_Left = dict[AttributePath, tuple[SSAValue, Operation]]
+"""What a function leaves in each attribute that it changes, and an op that changes it."""
 
 
 class _Written(NamedTuple):
@@ -71,6 +75,14 @@ def _places(module: ModuleOp) -> dict[AttributePath, _Place]:
     return places
 
 
+def _writes_container(write: Operation) -> bool:
+    op = cast(nn.OperatorOp, write)
+    index = op.written[0]
+    return holds_container(op.operands[index].type) and not writes_items(
+        cast(Schema, op.schema), index
+    )
+
+
 def _refusal(
     path: AttributePath, write: Operation, other: AttributePath, at: Operation | None, how: str
 ) -> PassDiagnostic:
@@ -83,12 +95,11 @@ class StateSharing:
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
         self._written: list[_Written] = []
-        self._left: list[dict[AttributePath, tuple[SSAValue, Operation]]] = []
-        """For each function, what it leaves in the attributes that it changes."""
+        self._left: list[_Left] = []
 
     def note(self, aliases: Aliases, slots: Sequence[Slot], plan: Plan | None) -> None:
         stores = (op for op in aliases.writers if type(op) is nn.SetAttrOp)
-        left: dict[AttributePath, tuple[SSAValue, Operation]] = {
+        left: _Left = {
             path_of(op).names: (op.value, op)
             for op in stores
             if not isinstance(path_of(op).root.owner, Operation)
@@ -114,7 +125,8 @@ class StateSharing:
             return
         self._check_stored_objects()
         for left in self._left:
-            self._check_next_call(left)
+            self._check_next_call(left, holds_tensor)
+            self._check_next_call(left, holds_container)
 
     def _check_stored_objects(self) -> None:
         module = self._module
@@ -143,23 +155,28 @@ class StateSharing:
                         if is_missed:
                             raise _refusal(path, write, other, read, "is read here")
 
-    def _check_next_call(self, left: dict[AttributePath, tuple[SSAValue, Operation]]) -> None:
+    def _check_next_call(self, left: _Left, holds: Kind) -> None:
         """What a call leaves in two places is shared when the next call starts."""
         by_name = {function.function_name: function for function in functions(self._module)}
-        written = {item.path: item for item in self._written}
+        written: dict[AttributePath, Operation] = {}
+        in_items: dict[AttributePath, Operation] = {}
+        for item in self._written:
+            for group, write in item.writes.items():
+                if _writes_container(write) == (holds is holds_container):
+                    written[item.path] = write
+                    if group is not item.found:
+                        in_items[item.path] = write
         holders: dict[Source, AttributePath] = {}
         for path, (value, store) in left.items():
-            sources, repeats = sources_of(value, by_name)
-            if repeats and (item := written.get(path)):
-                for write in (op for group, op in item.writes.items() if group is not item.found):
-                    name = ".".join(path)
-                    message = f"cannot remove this write to {name}, whose items may share a storage"
-                    raise PassDiagnostic(message, write, [("an item is repeated here", repeats[0])])
+            sources, repeats = sources_of(value, by_name, holds)
+            if repeats and (write := in_items.get(path)):
+                name = ".".join(path)
+                message = f"cannot remove this write to {name}, whose items may share a storage"
+                raise PassDiagnostic(message, write, [("an item is repeated here", repeats[0])])
             for source in sources:
                 other = holders.setdefault(source, path)
                 if source.attribute is not None and source.attribute not in left:
                     other = source.attribute
                 for first, second in ((path, other), (other, path)) if other != path else ():
-                    if item := written.get(first):
-                        write = next(iter(item.writes.values()))
+                    if write := written.get(first):
                         raise _refusal(first, write, second, store, "may come to share it here")

@@ -1,11 +1,11 @@
 """Traces a value that is left in an attribute back to where its tensors and lists come from."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple, cast
 
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
-from ...analysis._aliases import holds_tensor, is_uninitialized, tuple_positions
+from ...analysis._aliases import is_uninitialized, tuple_positions
 from ...analysis._observers import aliased_by, joined_values
 from ...dialects import _types as types
 from ...dialects import nn
@@ -15,6 +15,15 @@ from ._state import path_of
 from ._views import CASTS
 
 _GIVE_AN_ITEM = aten("__getitem__ get pop prim::ListUnpack")
+
+
+Kind = Callable[[Attribute], bool]
+"""`holds_tensor` or `holds_container`: what is traced."""
+
+
+def holds_container(type: Attribute) -> bool:
+    is_container = isinstance(type, types.ListType | types.DictType)
+    return is_container or any(map(holds_container, getattr(type, "elements", ())))
 
 
 class Source(NamedTuple):
@@ -36,7 +45,9 @@ def _attribute(read: nn.GetAttrOp, calls: tuple[nn.CallOp, ...]) -> AttributePat
     return names
 
 
-def _earlier(value: SSAValue, at: Source, functions: Mapping[str, nn.FuncOp]) -> Iterator[Source]:
+def _earlier(
+    value: SSAValue, at: Source, functions: Mapping[str, nn.FuncOp], holds: Kind
+) -> Iterator[Source]:
     _, picks, calls, _ = at
     op = value.owner
     if (joined := joined_values(value)) is not None:
@@ -58,14 +69,16 @@ def _earlier(value: SSAValue, at: Source, functions: Mapping[str, nn.FuncOp]) ->
         yield from (Source(member, picks[1:], calls) for member in members)
     elif nn.is_operator(op, *CASTS):
         yield Source(op.operands[0], picks, calls)
-    elif holds_tensor(value.type) or (
-        nn.is_operator(op, *_GIVE_AN_ITEM) or (type(op) is nn.OperatorOp and op.written)
+    elif (
+        any(map(holds, getattr(value.type, "elements", None) or [value.type]))
+        or nn.is_operator(op, *_GIVE_AN_ITEM)
+        or (type(op) is nn.OperatorOp and op.written)
     ):
         yield from (Source(operand, (), calls) for operand in aliased_by(value.op))
 
 
 def sources_of(
-    start: SSAValue, functions: Mapping[str, nn.FuncOp]
+    start: SSAValue, functions: Mapping[str, nn.FuncOp], holds: Kind
 ) -> tuple[list[Source], list[Operation]]:
     """All that `start` may be, view or hold, and the ops that plainly put an item in it twice."""
     found: dict[Source, None] = {}
@@ -74,28 +87,23 @@ def sources_of(
     while pending:
         source = pending.pop()
         value = source.value
-        if source in found or (value is not None and not _can_be_shared(value)):
+        if source in found or (value and (is_uninitialized(value) or not holds(value.type))):
             continue
         found[source] = None
         if value is None:
             continue
-        pending += _earlier(value, source, functions)
+        pending += _earlier(value, source, functions, holds)
         if type(value.type) in (types.ListType, types.DictType):
             changes = [
                 use.operation
                 for use in value.uses
                 if type(use.operation) is nn.OperatorOp and use.index in use.operation.written
             ]
-            if types.is_mutable(value.type.element):  # pyright: ignore
+            if holds(cast(types.CompositeType, value.type).element):
                 items = (item for change in changes for item in change.operands[1:])
                 pending += [Source(item, (), source.calls) for item in items]
                 repeats += _repeats(value, changes)
     return list(found), repeats
-
-
-def _can_be_shared(value: SSAValue) -> bool:
-    is_object = type(value.type) is types.ObjectType
-    return types.is_mutable(value.type) and not is_object and not is_uninitialized(value)
 
 
 def _repeats(container: SSAValue, changes: Sequence[Operation]) -> Iterator[Operation]:
