@@ -78,8 +78,9 @@ def _scanned_type(own: Attribute, stacked: Attribute) -> Attribute:
 def needed_copies(op: Operation, end: Operation, inputs: Sequence[Attribute]) -> list[bool]:
     """Which outputs need an Identity. Without, onnxruntime rejects some and gets others wrong.
 
-    Only a loop may return a typed input, though not the iteration number. No value may be returned
-    twice, except by a loop as one carried value and one scan output.
+    Only a loop may return an input that is typed as a tensor, though not the iteration number: a
+    sequence would be emptied for its other users. No value may be returned twice, except by a loop
+    as one carried value and one scan output.
     """
     block, outputs, is_loop = end.parent, end.operands, type(op) is LoopOp
     first_scanned = len(op.operands) - 1 if is_loop else len(outputs)
@@ -90,6 +91,7 @@ def needed_copies(op: Operation, end: Operation, inputs: Sequence[Attribute]) ->
             is_own = is_loop and value.block is block
             is_typed = has_rank if index >= first_scanned else type_bytes
             bare = is_own and value.index > 0 and bool(is_typed(inputs[value.index]))
+            bare = bare and isinstance(inputs[value.index], types.TensorType)
         else:
             bare = cast(Operation, value.owner).parent is block
         role = value, index >= first_scanned

@@ -177,3 +177,13 @@ def test_text_keeps_floats_to_the_bit(format, tmp_path):
     path = tmp_path / f"m.{format}"
     path.write_text(model_text(read(model), format))
     assert rewrite(path).graph.initializer == model.graph.initializer
+
+
+def test_a_sequence_that_a_loop_passes_on_stays_whole():
+    text = """<ir_version: 10, opset_import: ["": 18]>
+    g (float[1] x, int64 n) => (seq(float[1]) s, seq(float[1]) t) {
+      s = SequenceConstruct(x)
+      t = Loop(n, "", s) <body = b (int64 i, bool c, seq(float[1]) a)
+        => (bool c, seq(float[1]) a) {}>
+    }"""
+    assert results(rewrite(text), x=X, n=2) == [[[2]], [[2]]]
