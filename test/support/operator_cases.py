@@ -107,7 +107,8 @@ _ACTIVATIONS = (
 )
 _BINARY = """
     x + y; x - y; x * y; x / y; x % y; torch.floor_divide(x, y); torch.fmod(x, y); x ** y.abs()
-    torch.div(x, y, rounding_mode="trunc"); torch.add(x, y, alpha=2); torch.ops.aten.rsub(x, y, alpha=3)
+    torch.div(x, y, rounding_mode="trunc"); torch.add(x, y, alpha=2)
+    torch.rsub(x, y, alpha=3)
     x == y; x != y; x < y; x <= y; x > y; x >= y; x & y; x | y; x ^ y; x << y; x >> y
     torch.where(x > y, x, y); x.clamp(min=y); x.type_as(y)
 """ + _each(
@@ -197,7 +198,7 @@ GROUPS = {
         x.view(4, -1); x.reshape(x.size(1), 8); x.reshape_as(x.transpose(0, 1)); x.flatten()
         x.flatten(1); x.flatten(0, -2); x.unflatten(-1, [2, -1]); x.unsqueeze(-1); x[:1].squeeze(0)
         x[:, :1].squeeze(); x.squeeze(1); x.permute(2, 0, -2); x.transpose(-1, 0); x.mT; x[0].t()
-        torch.ops.aten.swapaxes(x, 0, 1); x.movedim(0, -1); x[:1].expand(3, 5, -1, 4)
+        x.swapaxes(0, 1); x.movedim(0, -1); x[:1].expand(3, 5, -1, 4)
         x[:1].expand_as(x)
         x.repeat(2, 1, 1, 2); x.tile([2]); x[-1]; x[:, 1:]; x[..., -100:100:3]; x[:, 2:1]
         x.narrow(-1, -3, 2); x.diagonal(-1, 2, 0); x.diagonal(1); x.diag_embed(1); x[0].diag()
@@ -338,7 +339,7 @@ GROUPS = {
         F.avg_pool2d(x, 3, 2, 1, True); F.avg_pool2d(x, 3, 2, 1, True, False); F.avg_pool3d(x, 2)
         F.avg_pool2d(x, 2, divisor_override=3); F.adaptive_avg_pool2d(x, 1)
         F.adaptive_avg_pool2d(x, [3, 8])
-        F.adaptive_avg_pool2d(x, [7, 2]); F.adaptive_max_pool2d(x, [1, 4]); F.pixel_shuffle(x, 2)
+        F.adaptive_avg_pool2d(x, [7, 2]); torch._C._nn.adaptive_max_pool2d(x, [1, 4])[0]; F.pixel_shuffle(x, 2)
         F.pixel_unshuffle(x[..., :6, :], 2); F.channel_shuffle(x, 2); F.unfold(x, [2, 3], 1, 1, 2)
         F.fold(F.unfold(x, 2), [7, 6], 2); F.avg_pool2d(x, 2, 2, 1, True)
         F.max_pool2d(x, 1, 3, 0, 1, True)

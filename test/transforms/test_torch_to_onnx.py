@@ -86,6 +86,13 @@ PROGRAMS = {
         parts.append(x[:1])
     return rows[-1], rows[-1].dim(), parts[-1].size()
     """,
+    "a_nested_branch_that_onnxruntime_decides": """
+    z = x[0].long()
+    if n > 1:
+        if bool(torch.ones(4).cos().sum() > 0):
+            z = torch.arange(4)
+    return z
+    """,
     "lists_of_lists": """
     buckets = [[x], [x + 1]]
     for i in range(n):
@@ -320,6 +327,11 @@ def test_a_traced_model():
     layers = nn.Sequential(nn.Conv1d(5, 4, 2), nn.BatchNorm1d(4), nn.Flatten(), nn.Softmax(1))
     traced = torch.jit.trace(layers.eval(), torch.randn(2, 5, 4))
     check(traced, [(torch.randn(3, 5, 6),)])
+
+
+def test_operators_that_only_tracing_keeps():
+    traced = torch.jit.trace(lambda x: (1 - x, x.swapaxes(0, 1).reshape(x.size(0) * 3)), X)
+    check(traced, [(X,), (X.repeat(2, 1),)])
 
 
 def test_training_statistics_are_state():

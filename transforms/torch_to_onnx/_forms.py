@@ -202,10 +202,10 @@ def _placeholder(g: Builder, found: Attribute) -> SSAValue:
 def _sequence(g: Builder, items: Sequence[SSAValue], found: Attribute) -> SSAValue:
     if items:
         return g.emit("onnx::SequenceConstruct", items, [found])[0]
-    element = cast(types.AnyTensorType, cast(types.SequenceType, found).element)
-    return g.emit("onnx::SequenceEmpty", [], [found], {"dtype": DTYPES[element.dtype or ""].onnx})[
-        0
-    ]
+    # It states no shape, since lists of any shapes may share it.
+    dtype = cast(types.AnyTensorType, cast(types.SequenceType, found).element).dtype or ""
+    empty = types.sequence_of(types.tensor(dtype))
+    return g.emit("onnx::SequenceEmpty", [], [empty], {"dtype": DTYPES[dtype].onnx})[0]
 
 
 def _flatten_list(g: Builder, value: Any, form: ListSlot) -> list[SSAValue]:

@@ -32,6 +32,7 @@ from ..hoist_clones import HoistClonesPass
 from ..inline_calls import InlineCallsPass
 from ..lift_constants import LiftConstantsPass
 from ..simplify._driver import simplify_function
+from ._fixed_branches import protect_fixed_branches
 from ._function import convert
 from ._grad_modes import remove_grad_modes
 from ._kernels import OPSET
@@ -108,6 +109,7 @@ def convert_module(ctx: Context, module: ModuleOp, method: str, input_types: Seq
     function, cautions = convert(_without_mutation(ctx, module, method, input_types))
     result = ModuleOp([function], {MODEL_FACTS: literal({"opsets": {"": OPSET}})})
     _simplify_around_weights(function)
+    protect_fixed_branches(function)
     LiftConstantsPass().apply(ctx, result)
     cautions += _settle_outputs(function)
     for message, origin in cautions:

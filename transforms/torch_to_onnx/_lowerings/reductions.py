@@ -366,10 +366,9 @@ def median(g: Builder, x: Tensor) -> Tensor:
         return median_along(g, flat(x), 0, False)[0]
 
     def of_nothing() -> Tensor:
-        return g.tensor(math.nan if x.is_float else np.iinfo(numpy_dtype(x.dtype)).min, x.dtype)
-
-    if x.dtype == "bool":
-        return middle()
+        if x.is_float or x.dtype == "bool":
+            return g.tensor(math.nan, x.dtype)
+        return g.tensor(np.iinfo(numpy_dtype(x.dtype)).min, x.dtype)
 
     return branch(g, numel(x) > 0, middle, of_nothing)
 
