@@ -19,6 +19,7 @@ test-models: $(VENV)/.installed-test $(VENV)/.installed-torch
 	$(BIN)/pytest -m models
 
 fuzz: $(VENV)/.installed-test $(VENV)/.installed-torch
+	PYTHONPATH=test $(BIN)/python -m generated.fuzz $(FUZZ)
 	$(BIN)/pytest -m fuzz --numprocesses=auto
 
 lint: $(VENV)/.installed-lint $(VENV)/.installed-torch

@@ -6,7 +6,19 @@ items should make simpler cases.
 
 import random
 
+from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
+
+
+def quick(count):
+    """Settings under which a test tries the same cases on every run."""
+    return settings(
+        max_examples=count,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
 
 
 @st.composite
@@ -32,17 +44,16 @@ def from_recording(generate, recording):
 
 def shrink(generate, recording, fails):
     """A small case that still `fails`. Hypothesis can only shrink what it has found itself."""
-    tried = {from_recording(generate, recording)}
-    for size in (16, 8, 4, 3, 2, 1, 4, 2, 1):
-        for start in reversed(range(len(recording))):
+    best = from_recording(generate, recording)
+    tried = {best}
+    for size in (64, 16, 8, 4, 2, 1, 3, 2, 1):
+        for start in reversed(range(0, len(recording), max(size // 4, 1))):
             for patch in ([], [0] * size):
                 shorter = recording[:start] + patch + recording[start + size :]
                 case = from_recording(generate, shorter)
-                if case not in tried and len(str(case)) <= len(
-                    str(from_recording(generate, recording))
-                ):
+                if case not in tried and len(str(case)) <= len(str(best)):
                     tried.add(case)
                     if fails(case):
-                        recording = shorter
+                        best, recording = case, shorter
                         break
-    return from_recording(generate, recording)
+    return best

@@ -186,7 +186,7 @@ class _Graph:
     def kinds(self, least, most, options=_KINDS):
         return [self.pick(options) for _ in range(self.pick(range(least, most + 1)))]
 
-    def fill(self, most):
+    def fill(self, most, wanted=()):
         for _ in range(self.pick(range(most // 4, most + 1))):
             form = self.pick(_FORMS[self.depth])
             if form == "r" and self.lines and "{\n" not in (line := self.pick(self.lines)):
@@ -199,7 +199,10 @@ class _Graph:
             elif self.in_function and self.pick([0, 1]):
                 self.steps("v", self.pick(IN_FUNCTIONS))
             else:
-                kind = self.pick(_KINDS)
+                kind = self.pick(self.pick([wanted or _KINDS, _KINDS]))
+                self.steps(kind, self.pick(NODES[kind]))
+        for kind in wanted:
+            if self.pick([0, 1]):
                 self.steps(kind, self.pick(NODES[kind]))
         return self
 
@@ -230,7 +233,7 @@ class _Graph:
 
     def branch(self):
         condition, kinds = self.value("b"), self.kinds(1, 3)
-        graphs = [self.inner().fill(3) for _ in range(2)]
+        graphs = [self.inner().fill(2, kinds) for _ in range(2)]
         then, other = (graph.text([], graph.results(kinds)) for graph in graphs)
         self.count = max(graph.count for graph in graphs)
         self.node(kinds, f"If({condition}) <then_branch = {then}, else_branch = {other}>")
@@ -245,7 +248,7 @@ class _Graph:
         operands = ['""' if form == "while" else limit, start, *map(self.value, carried)]
         body = self.inner()
         inputs = [(kind, body.argument(kind)) for kind in ("i", "b", *carried)]
-        body.fill(4)
+        body.fill(3, carried + scanned)
         if form == "while":
             going = body.node("b", f"Less({inputs[0][1]}, {limit})")
         else:
@@ -260,7 +263,7 @@ class _Graph:
         operands = ", ".join(map(self.value, [*state, "m"]))
         body = self.inner()
         inputs = [(kind, body.argument(kind)) for kind in (*state, "v")]
-        text = body.text(inputs, body.fill(3).results(state + scanned))
+        text = body.text(inputs, body.fill(2, state + scanned).results(state + scanned))
         self.count = body.count
         options = f"num_scan_inputs = 1, scan_input_directions = [{self.pick('01')}]"
         self.node(state + ["m"] * len(scanned), f"Scan({operands}) <{options}, body = {text}>")
@@ -270,7 +273,7 @@ def _function(pick, functions, opsets):
     graph = _Graph(pick, list(functions), {}, depth=1, in_function=True)
     takes, gives = graph.kinds(1, 3, "vvmib"), graph.kinds(1, 2, "vvmib")
     inputs = ", ".join(map(graph.argument, takes))
-    outputs = ", ".join(name for _, name in graph.fill(4).results(gives))
+    outputs = ", ".join(name for _, name in graph.fill(3, gives).results(gives))
     functions.append((name := f"F{len(functions)}", takes, gives))
     head = f'<domain: "local", {opsets}>\n{name} <gain: float = {pick(["0.5", "4.0"])}>'
     return f"{head} ({inputs}) => ({outputs}) {graph.body()}\n"

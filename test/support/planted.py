@@ -8,6 +8,9 @@ from xdsl.rewriter import Rewriter
 
 from xdsl_nn.dialects import nn
 from xdsl_nn.dialects._ir import ops_under
+from xdsl_nn.dialects._onnx.opsets import declared_opsets
+
+from .choices import from_seed
 
 
 @dataclass(frozen=True)
@@ -53,3 +56,30 @@ def forgetting_state(module):
     for op in ops_under(module):
         if isinstance(op, nn.SetAttrOp):
             Rewriter.erase_op(op)
+
+
+def widening(module):
+    """The first result of an ONNX model becomes a tensor of doubles."""
+    main = module.body.block.first_op
+    end = main.return_op
+    if isinstance(declared := main.info["output_types"][0], nn.TensorType):
+        wide = nn.tensor("f64", declared.shape)
+        opset = declared_opsets(module)[""]
+        cast = nn.OperatorOp("onnx::Cast", end.operands[:1], [wide], {"to": 11}, opset=opset)
+        main.block.insert_op_before(cast, end)
+        end.operands[0] = cast.results[0]
+        main.info = {**main.info, "output_types": [wide, *main.info["output_types"][1:]]}
+
+
+def first_noticed(generate, trial, fault, seeds=range(300)):
+    """The first seed whose case is right as it is, and wrong with the fault."""
+    for seed in seeds:
+        case = from_seed(generate, seed)[0]
+        try:
+            trial(case, fault)
+        except AssertionError:
+            assert trial(case) == "right"
+            return seed
+        except Exception:  # A fault that makes the runtime raise is too easy to notice.
+            continue
+    return None

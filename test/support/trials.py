@@ -91,7 +91,8 @@ def trial(judge):
         except Invalid as error:
             return f"invalid: {_cause(str(error))}"
         except Diagnostic as error:
-            return f"refused: {_cause(error.message)}"
+            is_list = error.message[:1].isdigit() and error.notes
+            return f"refused: {_cause(error.notes[0][0] if is_list else error.message)}"
 
     return outcome
 
