@@ -339,7 +339,8 @@ GROUPS = {
         F.avg_pool2d(x, 3, 2, 1, True); F.avg_pool2d(x, 3, 2, 1, True, False); F.avg_pool3d(x, 2)
         F.avg_pool2d(x, 2, divisor_override=3); F.adaptive_avg_pool2d(x, 1)
         F.adaptive_avg_pool2d(x, [3, 8])
-        F.adaptive_avg_pool2d(x, [7, 2]); torch._C._nn.adaptive_max_pool2d(x, [1, 4])[0]; F.pixel_shuffle(x, 2)
+        F.adaptive_avg_pool2d(x, [7, 2]); torch._C._nn.adaptive_max_pool2d(x, [1, 4])[0]
+        F.pixel_shuffle(x, 2)
         F.pixel_unshuffle(x[..., :6, :], 2); F.channel_shuffle(x, 2); F.unfold(x, [2, 3], 1, 1, 2)
         F.fold(F.unfold(x, 2), [7, 6], 2); F.avg_pool2d(x, 2, 2, 1, True)
         F.max_pool2d(x, 1, 3, 0, 1, True)

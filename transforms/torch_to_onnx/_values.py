@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 
 DTYPE_OF_KIND: dict[type, str] = {bool: "bool", int: "i64", float: "f64", str: "string"}
 INT_MAX = 2**63 - 1
-DIVIDE: Any = operator.truediv  # pyright: ignore[reportUnknownMemberType]
-FLOOR_DIVIDE: Any = operator.floordiv  # pyright: ignore[reportUnknownMemberType]
+DIVIDE: Any = vars(operator)["truediv"]  # The stubs leave these two partly untyped.
+FLOOR_DIVIDE: Any = vars(operator)["floordiv"]
 
 
 class Refusal(Exception):
