@@ -133,6 +133,23 @@ nn.func @attribute_reads(%self: !nn.object<"Net">) {
   nn.return %a, %b, %c, %d : !nn.int, !nn.int, !nn.int, !nn.int
 }
 
+// CHECK-LABEL: nn.func @only_unwritten_constants_leave_a_branch(
+// CHECK-NEXT:    nn.constant [1, 2]
+// CHECK-NEXT:    nn.if
+// CHECK-NEXT:      nn.constant [3]
+nn.func @only_unwritten_constants_leave_a_branch(%c: !nn.bool) {
+  nn.if(%c) : (!nn.bool) -> () {
+    %read = nn.constant [1, 2] : !nn.list<!nn.int>
+    %written = nn.constant [3] : !nn.list<!nn.int>
+    nn.op "aten::reverse"(%written) : (!nn.list<!nn.int>) -> ()
+    nn.op "prim::Print"(%read) : (!nn.list<!nn.int>) -> ()
+    nn.yield
+  } else {
+    nn.yield
+  }
+  nn.return
+}
+
 // CHECK-NOT: @never_called
 nn.func private @never_called() {
   nn.return

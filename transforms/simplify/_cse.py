@@ -195,10 +195,12 @@ class Expressions:
         return earlier if earlier is not op and self._move_out(earlier) else None
 
     def _pool(self, op: Operation) -> bool:
-        """Move a scalar constant out of all regions, where sibling regions can share it."""
-        if type(op) is not ConstantOp or type(op.value) not in (bool, int, float, str, type(None)):
+        """Move a constant out of all regions, where sibling regions can share it."""
+        if type(op) is not ConstantOp or type(op.results[0].type) is types.TensorType:
             return False
-        return op.effect is Effect.PURE and self._move_out(op)
+        sharing = self._graph.sharing
+        is_shared = is_position_independent(op, sharing) and can_be_shared(op, sharing)
+        return is_shared and self._move_out(op)
 
     def _move_out(self, op: Operation) -> bool:
         outermost: Operation = op
