@@ -55,12 +55,20 @@ class _Liveness:
     def __init__(self, by_result: bool) -> None:
         self.live: set[int] = set()
         """The ids of ops, and of the results of ops with regions."""
+        self._anchored: set[int] = set()
         self._by_result = by_result
         self._pending: list[SSAValue] = []
 
     def mark(self, op: Operation) -> None:
         self._mark_op(op)
         self._drain()
+
+    def anchor(self, op: Operation) -> None:
+        """Mark `op` and the ops around it. One that is live already may still be in a dead one."""
+        while id(op) not in self._anchored and type(op) is not FuncOp:
+            self._anchored.add(id(op))
+            self.mark(op)
+            op = cast(Operation, op.parent_op())
 
     def mark_value(self, value: SSAValue) -> None:
         self._pending.append(value)
@@ -122,11 +130,11 @@ def remove_dead_code(
     if not all_ops:
         for op in ops:
             if type(op) is not YieldOp and all(r.first_use is None for r in op.results):
-                _mark_with_parents(op, liveness)
+                liveness.anchor(op)
     liveness.mark(func.return_op)
     for op in reversed(ops):
-        if id(op) not in live and _is_needed_for_itself(op):
-            _mark_with_parents(op, liveness)
+        if _is_needed_for_itself(op):
+            liveness.anchor(op)
     joins = [op for op in ops if type(op) in (IfOp, LoopOp)] if results else []
 
     def kept_by(op: Operation) -> list[int]:
@@ -143,10 +151,3 @@ def remove_dead_code(
     for op in shrunk:
         keep_results(op, kept_by(op))
     return bool(dead or shrunk)
-
-
-def _mark_with_parents(op: Operation, liveness: _Liveness) -> None:
-    while id(op) not in liveness.live and type(op) is not FuncOp:
-        outer = cast(Operation, op.parent_op())
-        liveness.mark(op)
-        op = outer
