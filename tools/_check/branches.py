@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.context import Context
@@ -171,7 +171,7 @@ class OnnxProbe:
     def taken(self, example: Example, cautious: bool) -> set[int]:
         self._runner.patience = _PATIENCE if cautious else None
         *_, flags = self._runner.run(example).results.values()
-        return set(cast("list[int]", np.flatnonzero(flags).tolist()))
+        return set(np.flatnonzero(flags).tolist())
 
 
 def _constant(array: Any) -> ConstantOp:

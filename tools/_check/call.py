@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -20,14 +20,14 @@ from .report import CheckReport
 
 
 def _original(source: Any) -> Original | None:
-    if isinstance(source, str | os.PathLike) and os.path.isfile(source):  # pyright: ignore
-        content = Path(source)  # pyright: ignore
+    if type(source).__name__ == "ModelProto":
+        return Original("onnx", source.SerializeToString())
+    if isinstance(source, str | os.PathLike) and os.path.isfile(name := cast(str, source)):
+        content = Path(name)
     elif isinstance(source, str):
         content = source.encode("utf-8", "surrogateescape")
     elif isinstance(source, bytes):
         content = source
-    elif source.__class__.__name__ == "ModelProto":
-        return Original("onnx", source.SerializeToString())  # pyright: ignore
     else:
         return None
     format = choose_format(content, str(content) if isinstance(content, Path) else "")

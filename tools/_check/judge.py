@@ -16,7 +16,7 @@ def _as_onnx(value: Any) -> Any:
     items = cast("list[Any]", value) if type(value) is list else [value]
     if items and all(type(item) in (bool, int, float, str) for item in items):
         return np.array(value, object if type(items[0]) is str else None)
-    return value
+    return cast(Any, value)
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import ml_dtypes
 import numpy as np
@@ -84,7 +84,7 @@ class Sampler:
             if self._chance.random() < 0.3:
                 return value
             if isinstance(value, np.ndarray):
-                array: Any = value
+                array = cast(Any, value)
                 if array.dtype.kind in "iuO" and array.size > 1:  # Only these may be in range.
                     return self._numbers.permuted(array)
                 return self._array(array.dtype, array.shape)

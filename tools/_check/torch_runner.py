@@ -43,7 +43,7 @@ def to_torch(value: Any) -> Any:
             return leaf.detach().clone()
         if not isinstance(leaf, np.ndarray):
             return leaf
-        array: Any = leaf
+        array = cast(Any, leaf)
         if array.dtype.kind == "V":  # One of ml_dtypes.
             return torch.from_numpy(array.astype(np.float32)).to(getattr(torch, array.dtype.name))
         return torch.from_numpy(array.copy())

@@ -33,7 +33,7 @@ def flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def _describe(value: Any) -> str:
     if isinstance(value, np.ndarray):
-        array: Any = value
+        array = cast(Any, value)
         return f"{array.dtype}{list(array.shape)}"
     return "None" if value is None else f"of type {type(value).__name__}"
 
@@ -47,7 +47,7 @@ class Comparison:
 
     def difference(self, name: str, expected: Any, actual: Any) -> str | None:
         """Describe the first place where `actual` departs from `expected`."""
-        kind = cast(type, type(expected))
+        kind = expected.__class__
         if kind is not type(actual):
             return f"{name} is {_describe(actual)}, not {_describe(expected)}"
         if kind is np.ndarray:
@@ -93,7 +93,8 @@ class Comparison:
         if expected.dtype.kind in "iu":
             return unequal, distance
         defaults = _ACROSS_RUNTIMES if self.across_runtimes else _TOLERANCES
-        default = defaults.get(_PARTS.get(expected.dtype.name, expected.dtype.name), 0.0)
+        dtype: str = expected.dtype.name
+        default = defaults.get(_PARTS.get(dtype, dtype), 0.0)
         tolerance = default if self.tolerance is None else self.tolerance
         # A sum that nearly cancels keeps the rounding error of its terms.
         sizes = np.abs(want[np.isfinite(want)])
