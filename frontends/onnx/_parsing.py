@@ -32,7 +32,7 @@ def decode_text(data: bytes, name: str) -> SourceFile:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputDiagnostic("this is not UTF-8 text", Origin((), name, line, 1)) from None
-    file = SourceFile(name, content)
+    file = SourceFile(name, content if "\n" in content else content.replace("\r", "\n"))
     depth = 0
     for match in _BRACKETS.finditer(content):  # Both parsers recurse, one of them in C++.
         depth += bool(match[1]) - bool(match[2])

@@ -104,3 +104,9 @@ def test_damage_gives_an_error_or_a_valid_module(format, rounds=10):
             except Diagnostic as error:
                 assert "malformed" not in str(error)
     assert 0 < accepted < rounds * len(TEXT_CASES)
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_other_line_ends(end):
+    text = '# A remark.\n<ir_version: 10, opset_import: ["": 18]>\ng (bool x) => (bool x) {}\n'
+    assert to_model_proto(read(text.replace("\n", end))) == to_model_proto(read(text))
