@@ -29,8 +29,19 @@ def comparable(schema, arguments):
     """`arguments`, less what the docs list as giving other results, by rounding or by chance."""
     if schema.kind == "aten::bernoulli_":
         return [arguments[0].contiguous(), *arguments[1:]]
+    if schema.kind == "aten::linalg_lstsq":  # The default driver differs from run to run.
+        arguments = [*arguments[:3], "gelsd", *arguments[4:]]
+    if schema.kind == "aten::binary_cross_entropy":
+        # PyTorch reduces just as many losses as `out` has room for.
+        pair = [tensor.contiguous() for tensor in torch.broadcast_tensors(*arguments[:2])]
+        return [*pair, *arguments[2:-1], torch.zeros_like(pair[0])]
     if schema.arguments[-1].keyword_only and any(part in schema.kind for part in OUT_OF_OWN_DTYPE):
         pure = find_twin(schema).schema
+        if schema.kind == "aten::normal":  # It cannot compute in the dtype of integer operands.
+            arguments = [
+                a.float() if torch.is_tensor(a) and not a.is_floating_point() else a
+                for a in arguments
+            ]
         if len(pure.arguments) + len(schema.writes) == len(schema.arguments):
             results = tensors_in(overloads.call(pure, arguments[: len(pure.arguments)]))
             return [*arguments[: len(pure.arguments)], *map(torch.zeros_like, results)]
