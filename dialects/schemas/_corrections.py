@@ -42,6 +42,7 @@ UNDECLARED_ALIASES = _aten("""
     atleast_3d sum_to_size cartesian_prod conj_physical to_dense dequantize lift broadcast_tensors
     meshgrid einsum _cast_Byte _cast_Char _cast_Double _cast_Float _cast_Half _cast_Int _cast_Long
     _cast_Short to_sparse to_sparse_csr to_sparse_csc to_sparse_bsr to_sparse_bsc diff
+    flatten_dense_tensors unflatten_dense_tensors _reshape_from_tensor
     prim::TypeCheck prim::RequiresGradCheck prim::profile prim::profile_ivalue prim::AutogradAdd
 """)
 """May return an operand, or a view of one."""

@@ -299,6 +299,7 @@ def test_copy_back_keeps_the_backward_pass_working():
     ("body", "cause"),
     [
         ("y = x * 1; y.unfold(0, 2, 1).add_(1); return y", "overlap"),
+        ("y = x * 1; y.resize_(2); y.resize_(9); return y", "bring back"),
         ("y = x * 1; y.requires_grad_(); return y", "no pure form"),
         ("y = x * 1; r = y[0]; y.resize_(2); return r", "has views"),
         ("a = x * 1; b = a if c else x * 2; b.mH.zero_(); return a", "run time"),

@@ -380,3 +380,10 @@ def test_attributes_that_overlap_are_refused(model, cause):
     with pytest.raises(PassDiagnostic, match=cause):
         run_passes(module, "fix-inplace")
     assert str(module) == before
+
+
+def test_an_expanded_attribute_is_refused():
+    model = Accumulates()
+    model.total = torch.zeros(1).expand(3)
+    with pytest.raises(PassDiagnostic, match="total, which is expanded"):
+        run_passes(load(reloaded(model)), "fix-inplace")

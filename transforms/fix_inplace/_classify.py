@@ -26,7 +26,7 @@ from ._refs import Bundle, Place, Ref, Storage, View
 from ._sharing import Simulation
 from ._timeline import Timeline
 from ._twins import RESIZING, changes_layout, has_pure_form, needs_cast
-from ._views import CASTS, OVERLAPPING, overlaps_for_sure
+from ._views import CASTS, OVERLAPPING, constant_ints, overlaps_for_sure
 
 _IS = aten("__is__ __isnot__")
 _LOOK_AT_NO_ITEM = aten("len keys __contains__")
@@ -39,6 +39,14 @@ def _is_only_choice(narrow: Attribute, union: Attribute) -> bool:
     if not isinstance(union, types.OpaqueType) or union.labels != ("Union",):
         return False
     return [choice for choice in union.elements if types.is_mutable(choice)] == [narrow]
+
+
+def _is_overwritten(resize: Operation) -> bool:
+    """As in `x.resize_(n).zero_()`, or in `x.resize_(0)`, after which there is nothing to see."""
+    user = resize.results[0].get_unique_use()
+    if user is not None and user.index == 0:
+        return nn.is_operator(user.operation, "aten::zero_", "aten::fill_", "aten::copy_")
+    return 0 in (constant_ints(resize.operands[1]) or ())
 
 
 class Classifier:
@@ -186,7 +194,12 @@ class Classifier:
             self._time.define(result, op.parent, places, op.kind == "aten::contiguous")
         if not any(map(plan.involves_general, op.results)):
             return Action.READ
-        if not single or isinstance(sources[0].type, types.OptionalType | types.OpaqueType):
+        splits = is_tensor(sources[0].type) and not is_tensor(op.results[0].type)
+        if (
+            splits
+            or not single
+            or isinstance(sources[0].type, types.OptionalType | types.OpaqueType)
+        ):
             raise self._refusal(op, f"cannot tell whether {op.kind} copies here")
         return Action.HANDLE_MAYBE
 
@@ -257,6 +270,12 @@ class Classifier:
                 or storage.found in self._plan.general
             ):
                 raise self._refusal(op, f"{op.kind} changes a storage that other tensors may share")
+            earlier = [
+                o for _, o in self._time.replaced.get(storage, ()) if nn.is_operator(o, *RESIZING)
+            ]
+            if (earlier or len(self._time.loops) > storage.loops) and not _is_overwritten(op):
+                message = f"{op.kind} may bring back elements that an earlier one dropped"
+                raise PassDiagnostic(message, op, [("it is here", o) for o in earlier[-1:]])
         else:
             through_cast = type(target) is View and target.op.kind in (
                 *CASTS,

@@ -17,6 +17,7 @@ from ...dialects._ir import functions
 from ...dialects._state import (
     AttributePath,
     Instance,
+    StoredTensor,
     overlapping_tensors,
     root_object,
     shared_containers,
@@ -123,10 +124,21 @@ class StateSharing:
     def require_apart(self) -> None:
         if not self._written:
             return
+        self._check_expanded_tensors()
         self._check_stored_objects()
         for left in self._left:
             self._check_next_call(left, holds_tensor)
             self._check_next_call(left, holds_container)
+
+    def _check_expanded_tensors(self) -> None:
+        stored: dict[AttributePath, Any] = dict(walk(root_object(self._module)))
+        for written in self._written:
+            tensor = stored.get(written.path)
+            if not isinstance(tensor, StoredTensor):
+                continue
+            if any(size > 1 and not step for size, step in zip(tensor.shape, tensor.strides)):
+                message = f"cannot remove this write to {'.'.join(written.path)}, which is expanded"
+                raise PassDiagnostic(message, next(iter(written.writes.values())))
 
     def _check_stored_objects(self) -> None:
         module = self._module
