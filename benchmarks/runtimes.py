@@ -53,8 +53,10 @@ def verdict(expected: Sequence[np.ndarray], path: Path, feeds: Sequence[dict]) -
 
 
 def milliseconds(*calls: Callable[[], object], seconds: float = 0.4) -> list[float]:
-    """The median time of each call, taken in turn."""
+    """The median time of each call, taken in turn after a first one."""
     times: list[list[float]] = [[] for _ in calls]
+    for call in calls:
+        call()
     end = time.perf_counter() + seconds
     while len(times[0]) < 3 or time.perf_counter() < end:
         for call, found in zip(calls, times):
@@ -106,7 +108,7 @@ def _torch_times(saved: Path, example: tuple) -> list[float]:
     run_passes(module, "fix-inplace")
     save(module, pure := saved.with_suffix(".pure.pt"))
     modules, given = [torch.jit.load(path) for path in (saved, pure)], copy.deepcopy(example)
-    with torch.no_grad():
+    with torch.no_grad(), torch.jit.optimized_execution(False):
         return milliseconds(*(lambda m=m: m(*given) for m in modules))
 
 
