@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -29,7 +30,7 @@ def texts(path):
 
 
 def chain(names):
-    nodes = [helper.make_node("Relu", [a], [b]) for a, b in zip(names, names[1:])]
+    nodes = [helper.make_node("Relu", [a], [b]) for a, b in pairwise(names)]
     ends = [helper.make_tensor_value_info(names[i], TensorProto.FLOAT, None) for i in (0, -1)]
     return load(helper.make_model(helper.make_graph(nodes, "g", ends[:1], ends[1:])))
 
