@@ -43,9 +43,11 @@ def _is_only_choice(narrow: Attribute, union: Attribute) -> bool:
 
 def _is_overwritten(resize: Operation) -> bool:
     """As in `x.resize_(n).zero_()`, or in `x.resize_(0)`, after which there is nothing to see."""
-    user = resize.results[0].get_unique_use()
-    if user is not None and user.index == 0:
-        return nn.is_operator(user.operation, "aten::zero_", "aten::fill_", "aten::copy_")
+    following = resize.next_op
+    while type(following) is nn.ConstantOp:
+        following = following.next_op
+    if nn.is_operator(following, "aten::zero_", "aten::fill_", "aten::copy_"):
+        return following.operands[0] in (resize.operands[0], resize.results[0])
     return 0 in (constant_ints(resize.operands[1]) or ())
 
 
