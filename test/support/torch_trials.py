@@ -113,8 +113,10 @@ def export_trial(case, plant):
     function = _reference(case.source)[0]
     model = to_model_proto(transformed(_through_text(function), case.steps, plant))
     checked = copy.deepcopy(model)
-    for output in checked.graph.output:  # One whose rank varies may go without a shape.
+    for output in checked.graph.output:  # The checker wants a shape, but the rank may be unknown.
         if output.type.HasField("tensor_type"):
             output.type.tensor_type.shape.SetInParent()
-    onnx.checker.check_model(checked, full_check=True)
+    onnx.checker.check_model(checked)
+    onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     exports.judge(model, function, RUNS)
+    return None if checked == model else "right, but an output has no shape"
