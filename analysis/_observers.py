@@ -129,9 +129,3 @@ def layout_observed(function: Operation) -> set[SSAValue]:
             aliases = aliases or Aliases(function)
             seeds += [v for v in aliased_operands(op, schema) if aliases.is_written(v)]
     return computed_from(seeds)
-
-
-def identity_observed(function: Operation) -> set[SSAValue]:
-    """The tensors that may reach an `is` test against another tensor, or an unknown op."""
-    ops = ops_under(function)
-    return aliased_from([*identity_queries(ops), *opaque_operands(ops)])

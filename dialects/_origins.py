@@ -171,14 +171,3 @@ def name_of(value: SSAValue) -> str:
     names = origin_of(value).names
     index = value.index if type(value) is OpResult else 0
     return names[index] if index < len(names) else value.name_hint or ""
-
-
-def set_name(value: SSAValue, name: str) -> None:
-    """Rename one value. To rename many results of one op, assign `op.location` once."""
-    origin = origin_of(value)
-    value.name_hint = None
-    if isinstance(value, OpResult):
-        names = [name if result is value else name_of(result) for result in value.op.results]
-        value.op.location = origin.named(*names).location
-    elif isinstance(value, BlockArgument):
-        value.location = origin.named(name).location

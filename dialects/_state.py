@@ -174,12 +174,6 @@ def root_object(module: ModuleOp) -> Instance | None:
     return root if isinstance(root, Instance) else None
 
 
-def root_class(module: ModuleOp) -> str | None:
-    """The qualified name of the root object's class."""
-    root = root_object(module)
-    return None if root is None else root.class_name
-
-
 def parts_of(value: Any) -> Iterator[tuple[str, Any]]:
     """The attributes or items of a stored value, each with its step in a path."""
     if isinstance(value, Instance):
