@@ -7,6 +7,7 @@ from xdsl.ir import Attribute
 
 from . import _types as types
 from ._dtypes import BY_TORCH_TEXT, DTYPES
+from ._scanner import Scanner
 
 MAX_TYPE_DEPTH = 32
 
@@ -53,25 +54,10 @@ def _dim(text: str) -> types.Dim:
     return None if text == "*" else int(text)
 
 
-class _TypeReader:
-    def __init__(self, text: str) -> None:
-        self.text, self.position = text, 0
-
+class _TypeReader(Scanner):
     def fail(self, expected: str) -> TypeSyntaxError:
         rest = self.text[self.position :].strip()
         return TypeSyntaxError(f"expected {expected} " + (f"at {rest[:20]!r}" if rest else "next"))
-
-    def take(self, token: str) -> bool:
-        while self.text.startswith(" ", self.position):
-            self.position += 1
-        found = self.text.startswith(token, self.position)
-        self.position += len(token) * found
-        return found
-
-    def match(self, regex: re.Pattern[str]) -> re.Match[str] | None:
-        if found := regex.match(self.text, self.position):
-            self.position = found.end()
-        return found
 
     def type(self, depth: int) -> Attribute:
         if depth > MAX_TYPE_DEPTH:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from .._scanner import Scanner
 from . import _corrections as corrections
 
 Pattern = tuple[Any, ...]
@@ -35,22 +36,7 @@ class Argument(NamedTuple):
     """N in `int[N]`, to which a single integer is repeated."""
 
 
-class _Reader:
-    def __init__(self, text: str, position: int) -> None:
-        self.text, self.position = text, position
-
-    def take(self, token: str) -> bool:
-        while self.text.startswith(" ", self.position):
-            self.position += 1
-        found = self.text.startswith(token, self.position)
-        self.position += len(token) * found
-        return found
-
-    def match(self, regex: re.Pattern[str]) -> re.Match[str] | None:
-        if found := regex.match(self.text, self.position):
-            self.position = found.end()
-        return found
-
+class _Reader(Scanner):
     def arguments(self) -> tuple[list[Argument], bool]:
         """Read through the closing parenthesis; also say whether the list ends in `...`."""
         found: list[Argument] = []

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute
 from ...dialects import _types as types
 from ...dialects._dtypes import BY_TORCH_TEXT, DTYPES
 from ...dialects._literals import Tagged
+from ...dialects._scanner import Scanner
 from ...dialects._torch_types import MAX_TYPE_DEPTH
 from ...dialects._weights import Weight, WeightAttr
 from ._lines import STRING
@@ -61,23 +62,8 @@ def _number(found: re.Match[str], expected: Attribute | None) -> Any:
     return real == "1" if is_bool else int(real)
 
 
-class _LiteralReader:
+class _LiteralReader(Scanner):
     """Reads Python-like literals. The expected type, if any, tells `1` from `1.` and `True`."""
-
-    def __init__(self, text: str) -> None:
-        self.text, self.position = text, 0
-
-    def take(self, token: str) -> bool:
-        while self.text.startswith(" ", self.position):
-            self.position += 1
-        found = self.text.startswith(token, self.position)
-        self.position += len(token) * found
-        return found
-
-    def match(self, regex: re.Pattern[str]) -> re.Match[str] | None:
-        if found := regex.match(self.text, self.position):
-            self.position = found.end()
-        return found
 
     def expect(self, token: str) -> None:
         if not self.take(token):
