@@ -83,9 +83,7 @@ def aliased_from(values: Iterable[SSAValue]) -> set[SSAValue]:
 def layout_queries(ops: Iterable[Operation]) -> Iterator[SSAValue]:
     for op in ops:
         schema = op.schema if type(op) is OperatorOp else None
-        if schema and (
-            schema.sees_layout or (schema.overload == "dtype" and schema.kind == "aten::view")
-        ):
+        if schema and schema.sees_layout:
             yield from op.operands
 
 

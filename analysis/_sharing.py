@@ -14,7 +14,7 @@ from ..dialects._operator_op import OperatorOp, is_operator
 from ..dialects._types import is_mutable
 from ._alias_classes import AliasClass, reachable
 from ._aliases import Aliases
-from ._observers import identity_queries, layout_observed
+from ._observers import identity_queries, layout_observed, switches_mode
 from ._type_lattice import without_shapes
 
 _RESHAPE_IN_PLACE = frozenset(
@@ -25,7 +25,6 @@ _RESHAPE_IN_PLACE = frozenset(
         *("sparse_resize_and_clear", "addmm", "addmv", "addr", "addbmm", "baddbmm"),
     )
 )
-_SWITCH_MODES = ("aten::set_grad_enabled", "prim::Enter")
 
 
 def reshapes(op: Operation) -> bool:
@@ -84,7 +83,7 @@ class Sharing:
             self._layouts = layout_observed(function)
         if not aliases.exposures:
             self._assigned = {op.attribute_name for op in aliases.writers if type(op) is SetAttrOp}
-        self.switches_modes = any(is_operator(op, *_SWITCH_MODES) for op in ops)
+        self.switches_modes = any(map(switches_mode, ops))
         self._compared = set(reachable(map(aliases.class_of, identity_queries(ops))))
         arguments = [value for value in function.block.args if is_mutable(value.type)]
         self._outside = set(reachable(map(aliases.class_of, arguments)))

@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis._aliases import CONSTRUCTS
 from ...analysis._torch_rules import facts, infer_call
 from ...analysis._torch_rules.promotion import REAL
 from ...dialects import _types as types
@@ -31,7 +32,6 @@ from ._values import UNDEFINED, Failed, Raises, Refusal, Scalar, Tensor, failure
 
 DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
 """Their only effect is on the Python process."""
-_PACK = ("prim::ListConstruct", "prim::TupleConstruct", "prim::DictConstruct")
 _UNPACK = ("prim::TupleUnpack", "prim::TupleIndex", "prim::ListUnpack", "prim::unchecked_cast")
 _MOST_UNROLLED = 1024
 """The most turns that one nest of unrolled loops may have."""
@@ -190,7 +190,7 @@ class Converter:
             parts = [self._values[value] for value in assignment]
             if not failures_in(parts) and not any(part is UNDEFINED for part in parts):
                 return _located([with_item(self.g, *parts)], op)
-        if op.kind not in _PACK:
+        if op.kind not in CONSTRUCTS:
             inspected = [x for x in operands if parts_of(x) is None or op.kind not in _UNPACK]
             if failures := failures_in(inspected):
                 return [Failed(failures)] * len(op.results)
