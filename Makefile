@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --editable
 EXAMPLE := examples/fold-batchnorm
 
-.PHONY: demo test test-models lint fuzz bench schemas docs clean
+.PHONY: demo test test-models lint fuzz bench schemas docs operators clean
 
 demo: $(VENV)/.installed
 	cat examples/accumulate.torchscript
