@@ -11,7 +11,7 @@ from ..dialects import _types as types
 from ..dialects._control_ops import FuncOp
 from ..dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp
 from ..dialects._dtypes import DTYPES
-from ..dialects._ir import functions, ops_under, retype
+from ..dialects._ir import first_public, ops_under, retype
 from ..dialects._origins import name_of
 from ..dialects._types import AnyTensorType, CompositeType, Dim
 from ..dialects._weights import WeightAttr
@@ -160,10 +160,9 @@ def _stated(declared: Attribute, stated: Attribute, is_onnx: bool) -> Attribute 
 
 def entry_function(module: ModuleOp) -> FuncOp:
     """The function whose inputs are the model's."""
-    for func in functions(module):
-        if not func.is_private:
-            return func
-    raise InputDiagnostic("input types are given, but there is no public function", module)
+    if (func := first_public(module)) is None:
+        raise InputDiagnostic("input types are given, but there is no public function", module)
+    return func
 
 
 def _named_inputs(func: FuncOp) -> list[tuple[str, BlockArgument]]:

@@ -36,6 +36,25 @@ def functions(module: ModuleOp) -> list[FuncOp]:
     return [op for op in ops_of(module.body.block) if type(op) is FuncOp]
 
 
+def first_public(module: ModuleOp) -> FuncOp | None:
+    """The entry function, whose inputs are the model's."""
+    return next((function for function in functions(module) if not function.is_private), None)
+
+
+def function_around(op: Operation) -> Operation:
+    """The function that holds `op`, or the outermost op if none does."""
+    while type(op) is not FuncOp and (outer := op.parent_op()) is not None:
+        op = outer
+    return op
+
+
+def ancestor_in(block: Block, op: Operation) -> Operation:
+    """The op of `block` that is `op`, or holds it."""
+    while op.parent is not block:
+        op = cast(Operation, op.parent_op())
+    return op
+
+
 def ops_of(block: Block) -> list[Operation]:
     """The ops of a block, as a list that stays valid while the block is edited."""
     ops: list[Operation] = []

@@ -13,7 +13,7 @@ from ..analysis._input_types import format_type
 from ..dialects import _types as types
 from ..dialects._control_ops import FuncOp
 from ..dialects._dtypes import DTYPES
-from ..dialects._ir import functions, ops_under
+from ..dialects._ir import first_public, ops_under
 from ..dialects._onnx.opsets import MODEL_FACTS
 from ..dialects._origins import name_of
 from ..dialects._weights import WeightAttr
@@ -32,10 +32,9 @@ _BY_NUMPY_NAME = {dtype.numpy: name for name, dtype in DTYPES.items()}
 
 
 def entry_of(module: ModuleOp) -> FuncOp:
-    for function in functions(module):
-        if not function.is_private:
-            return function
-    raise InputDiagnostic("the model has no function to give inputs to")
+    if (function := first_public(module)) is None:
+        raise InputDiagnostic("the model has no function to give inputs to")
+    return function
 
 
 def is_onnx(module: ModuleOp) -> bool:

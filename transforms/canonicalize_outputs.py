@@ -18,8 +18,8 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from ..analysis._dominance import Dominance, require_dominance
-from ..dialects._control_ops import FuncOp, IfOp, LoopOp, terminator
-from ..dialects._ir import ops_of, paused_gc, set_arguments, set_results
+from ..dialects._control_ops import IfOp, LoopOp, terminator
+from ..dialects._ir import function_around, ops_of, paused_gc, set_arguments, set_results
 
 __all__ = ["CanonicalizeOutputsPass", "OrderResultsByFirstUse"]
 
@@ -78,9 +78,7 @@ class OrderResultsByFirstUse(RewritePattern):
                     rewriter.notify_op_modified(value.owner)
 
     def _dominance_for(self, op: Operation) -> Dominance:
-        root = op
-        while not isinstance(root, FuncOp) and (outer := root.parent_op()) is not None:
-            root = outer
+        root = function_around(op)
         if self._numbered and self._numbered[0] is root and _is_current(self._numbered[1], op):
             return self._numbered[1]
         self._numbered = root, Dominance(root)

@@ -16,7 +16,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from ..analysis._aliases import Aliases
 from ..analysis._dominance import Dominance, describe, undominated_uses
 from ..dialects import nn
-from ..dialects._ir import functions, paused_gc
+from ..dialects._ir import function_around, functions, paused_gc
 from ..dialects.diagnostics import PassDiagnostic
 
 __all__ = ["HoistClone", "HoistClonesPass"]
@@ -165,9 +165,7 @@ class HoistClone(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if not nn.is_operator(op, "aten::clone") or self._seemed_in_place(op):
             return
-        function: Operation = op
-        while type(function) is not nn.FuncOp and (outer := function.parent_op()):
-            function = outer
+        function = function_around(op)
         self._order = Dominance(function)
         if not self._seemed_in_place(op):
             for moved in _Moves(function, [op]).apply():

@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ...dialects._control_ops import FuncOp
-from ...dialects._ir import ops_of
+from ...dialects._ir import first_public, ops_of
 from ...dialects._onnx import notes, tensors, wire
 from ...dialects._onnx.attributes import encode_attribute
 from ...dialects._onnx.notes import about, encode_notes
@@ -48,7 +48,7 @@ class ModelEncoder:
             if type(op) is not FuncOp:
                 raise OutputDiagnostic(f"cannot write ONNX: {op.name} is not an nn.func", op)
             functions.append(op)
-        main = next((func for func in functions if not func.is_private), None)
+        main = first_public(module)
         if main is None:
             raise OutputDiagnostic("cannot write ONNX: the module has no public function")
         self.main = main

@@ -12,7 +12,7 @@ from ...analysis._type_lattice import join, refine
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._control_ops import terminator
-from ...dialects._ir import functions, ops_of, ops_under
+from ...dialects._ir import first_public, ops_of, ops_under
 from ...dialects._literals import Tagged
 from ...dialects._onnx.attributes import constant_value
 from ...dialects._onnx.opsets import declared_opsets, model_facts, split_kind
@@ -31,7 +31,7 @@ def _refusal(cause: object, at: Operation | SSAValue | None) -> OutputDiagnostic
 
 
 def module_parts(module: ModuleOp) -> list[str]:
-    main = next((func for func in functions(module) if not func.is_private), None)
+    main = first_public(module)
     if main is None:
         raise _refusal("the module has no public function", None)
     require_dominance(main, OutputDiagnostic)

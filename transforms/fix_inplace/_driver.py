@@ -13,7 +13,7 @@ from ...analysis._aliases import Aliases
 from ...analysis._dominance import describe, require_dominance, undominated_uses
 from ...dialects import _types as types
 from ...dialects import nn
-from ...dialects._ir import functions, ops_of, paused_gc
+from ...dialects._ir import ancestor_in, functions, ops_of, paused_gc
 from ...dialects._state import AttributePath, shared_containers, shared_tensors
 from ...dialects.diagnostics import Diagnostic, PassDiagnostic, warn
 from ..hoist_clones import HoistClonesPass
@@ -38,8 +38,7 @@ class _Backup:
         self._copies: dict[Operation, Operation] = {}
 
     def save(self, function: Operation) -> None:
-        while function.parent is not self._block:
-            function = cast(Operation, function.parent_op())
+        function = ancestor_in(self._block, function)
         if function not in self._copies:
             self._copies[function] = function.clone()
 

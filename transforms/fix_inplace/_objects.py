@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis._aliases import tuple_positions
 from ...dialects import nn
-from ...dialects._ir import erase, remap_operands, replace_uses
+from ...dialects._ir import ancestor_in, erase, remap_operands, replace_uses
 from ._state import Access, attribute_type, initialises_object, is_access
 
 
@@ -38,19 +38,13 @@ def _dissolve(construct: Operation) -> None:
     erase(construct)
 
 
-def _in_block(op: Operation, block: Block) -> Operation:
-    while op.parent is not block:
-        op = cast(Operation, op.parent_op())
-    return op
-
-
 def _hand_on_a_copy(module: ModuleOp, create: nn.OperatorOp, order: dict[Operation, int]) -> None:
     """Build a second object just before the first use of the whole one, and use that from there."""
     created, block = create.results[0], cast(Block, create.parent)
     whole = [use.operation for use in created.uses if use.index or not is_access(use.operation)]
     if not whole:
         return
-    point = _in_block(min(whole, key=order.__getitem__), block)
+    point = ancestor_in(block, min(whole, key=order.__getitem__))
     users = sorted({use.operation for use in created.uses}, key=order.__getitem__)
     early = [cast(Access, op) for op in users if order[op] < order[point]]
     if all(map(initialises_object, early)):

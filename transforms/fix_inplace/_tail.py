@@ -1,12 +1,10 @@
 """Recognises a function whose only writes are the write-backs that the pass itself leaves."""
 
-from typing import cast
-
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis._aliases import Aliases
 from ...dialects import nn
-from ...dialects._ir import ops_of, ops_under
+from ...dialects._ir import ancestor_in, ops_of, ops_under
 from ._facts import aten, producer
 from ._groups import is_tensor
 from ._plan import Inputs
@@ -51,8 +49,7 @@ def only_writes_back(function: Operation, aliases: Aliases, inputs: Inputs) -> b
     first = writers[0]
     if type(first) is not nn.SetAttrOp and not nn.is_operator(first, *_WRITE_BACKS):
         return False
-    while first.parent is not block:
-        first = cast(Operation, first.parent_op())
+    first = ancestor_in(block, first)
     ops = ops_of(block)
     seen: set[tuple[object, str]] = set()
     for op in (inner for outer in ops[ops.index(first) :] for inner in (outer, *ops_under(outer))):

@@ -9,6 +9,7 @@ from ...dialects import _types as types
 from ...dialects._base import NNOperation
 from ...dialects._control_ops import CallOp, FuncOp, entries_of
 from ...dialects._data_ops import ConstantOp
+from ...dialects._ir import function_around
 from ...dialects._literals import Tagged, literal
 from ...dialects._operator_op import is_operator
 from ...dialects._origins import origin_of
@@ -30,10 +31,8 @@ def needs_its_call(call: CallOp, callee: FuncOp) -> bool:
     """Whether a default of `callee` applies only if the caller's own attribute is absent."""
     for name, value in call.attrs.items():
         if _is_reference(value) and _default(callee, name) is not None:
-            caller = call.parent_op()
-            while caller is not None and not isinstance(caller, FuncOp):
-                caller = caller.parent_op()
-            if caller is not None and _default(caller, value.value[0]) is None:
+            caller = function_around(call)
+            if type(caller) is FuncOp and _default(caller, value.value[0]) is None:
                 return True
     return False
 
