@@ -1,7 +1,8 @@
 """What PyTorch's schemas leave out or get wrong. Tests compare these claims with PyTorch."""
 
 
-def _aten(names: str) -> frozenset[str]:
+def aten(names: str) -> frozenset[str]:
+    """The kinds in a text of names. A name without a namespace is in `aten`."""
     return frozenset(name if "::" in name else f"aten::{name}" for name in names.split())
 
 
@@ -19,7 +20,7 @@ MISSING_SCHEMAS = (
 )
 """Instructions of the interpreter, which have no schema of their own."""
 
-OPAQUE = _aten("""
+OPAQUE = aten("""
     prim::BailOut prim::BroadcastMKLDNNTensors prim::DifferentiableGraph prim::FallbackGraph
     prim::FusionGroup prim::IgnoredPythonOp prim::PythonOp prim::StaticRuntimeCopyOuts
     prim::StaticSubgraph prim::TensorExprDynamicGroup prim::TensorExprGroup prim::oneDNNFusionGroup
@@ -28,7 +29,7 @@ OPAQUE = _aten("""
 """)
 """Their schemas say nothing of what they do, so they count as having none."""
 
-VIEWS = _aten("""
+VIEWS = aten("""
     adjoint alias as_strided broadcast_to chunk detach diagonal dsplit expand expand_as hsplit
     linalg_diagonal mH mT matrix_H moveaxis movedim narrow numpy_T permute select slice split
     split_with_sizes squeeze swapaxes swapdims t tensor_split transpose unbind unflatten unfold
@@ -37,7 +38,7 @@ VIEWS = _aten("""
 """)
 """Always return new tensors on the storage of their first operand."""
 
-UNDECLARED_ALIASES = _aten("""
+UNDECLARED_ALIASES = aten("""
     type_as dropout feature_dropout alpha_dropout feature_alpha_dropout atleast_1d atleast_2d
     atleast_3d sum_to_size cartesian_prod conj_physical to_dense dequantize lift broadcast_tensors
     meshgrid einsum _cast_Byte _cast_Char _cast_Double _cast_Float _cast_Half _cast_Int _cast_Long
@@ -68,20 +69,20 @@ NOT_WRITTEN = {("aten::update", "to_add")}
 RANDOM_SWITCHES = ("train", "training", "dropout_p", "dropout")
 """A random operator draws nothing when one of these arguments is false or zero."""
 
-RANDOM = _aten("_no_grad_normal_ _no_grad_uniform_")
-NOT_RANDOM = _aten("fractional_max_pool2d fractional_max_pool3d")
+RANDOM = aten("_no_grad_normal_ _no_grad_uniform_")
+NOT_RANDOM = aten("fractional_max_pool2d fractional_max_pool3d")
 
-SIDE_EFFECTS = _aten("prim::Enter prim::Exit prim::TimePoint seed wait prim::awaitable_wait")
+SIDE_EFFECTS = aten("prim::Enter prim::Exit prim::TimePoint seed wait prim::awaitable_wait")
 """Besides these, every operator that neither returns nor writes anything has one."""
 
 PURE_NAMESPACES = ("aten", "prim", "quantized", "_quantized", "mkldnn", "mkl", "onednn", "sparse")
 """Built-in operators of other namespaces, such as collectives, have side effects."""
 
-READ_GLOBAL_STATE = _aten("is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled")
+READ_GLOBAL_STATE = aten("is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled")
 
-SEE_IDENTITY = _aten("__is__ __isnot__ prim::id hash is_set_to _version is_leaf _is_alias_of")
+SEE_IDENTITY = aten("__is__ __isnot__ prim::id hash is_set_to _version is_leaf _is_alias_of")
 
-SEE_LAYOUT = _aten("""
+SEE_LAYOUT = aten("""
     stride sym_stride storage_offset sym_storage_offset is_contiguous sym_is_contiguous is_set_to
     is_non_overlapping_and_dense is_strides_like_format _debug_has_internal_overlap
     as_strided as_strided_ as_strided_copy as_strided_scatter _reshape_alias _reshape_alias_copy

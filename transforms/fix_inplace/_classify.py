@@ -18,8 +18,9 @@ from ...analysis._observers import has_tensor_keys
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects.diagnostics import PassDiagnostic
+from ...dialects.schemas._corrections import aten
 from ...dialects.schemas._schema import TYPE_VARIABLES, Schema, mentions
-from ._facts import Sharing, aten, reinterprets
+from ._facts import Sharing, reinterprets
 from ._groups import is_group, is_tensor
 from ._plan import Action, Plan, conflict_notes
 from ._refs import Bundle, Place, Ref, Storage, View

@@ -10,11 +10,7 @@ from ...analysis._aliases import returned_operand
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._dtypes import BY_TORCH_CODE, DTYPES
-
-
-def aten(names: str) -> frozenset[str]:
-    return frozenset(name if "::" in name else f"aten::{name}" for name in names.split())
-
+from ...dialects.schemas._corrections import aten
 
 REINTERPRETING = aten("view_as_real view_as_complex real imag")
 RESHAPES = aten("reshape reshape_as flatten ravel")

@@ -13,9 +13,9 @@ from ...analysis._observers import switches_mode
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._ir import erase, replace_uses
+from ...dialects.schemas._corrections import aten
 from ._builder import Builder, Operand
 from ._containers import item_at
-from ._facts import aten
 from ._groups import Group, is_tensor, without_optional
 from ._memory import Memory
 from ._plan import Plan

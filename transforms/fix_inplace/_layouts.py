@@ -9,8 +9,9 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...analysis._observers import computed_from, joined_values
 from ...dialects import nn
+from ...dialects.schemas._corrections import aten
 from ._builder import INTS, Builder, Operand
-from ._facts import DROPOUTS, FACTORIES, RESHAPES, aten, producer
+from ._facts import DROPOUTS, FACTORIES, RESHAPES, producer
 from ._groups import Group
 from ._plan import Action, Plan
 from ._refs import Storage

@@ -10,7 +10,7 @@ from ...analysis._observers import aliased_by, joined_values
 from ...dialects import _types as types
 from ...dialects import nn
 from ...dialects._state import AttributePath
-from ._facts import aten
+from ...dialects.schemas._corrections import aten
 from ._state import path_of
 from ._views import CASTS
 

@@ -5,7 +5,8 @@ from xdsl.ir import Operation, SSAValue
 from ...analysis._aliases import Aliases
 from ...dialects import nn
 from ...dialects._ir import ancestor_in, ops_of, ops_under
-from ._facts import aten, producer
+from ...dialects.schemas._corrections import aten
+from ._facts import producer
 from ._groups import is_tensor
 from ._plan import Inputs
 from ._state import initialises_object

@@ -11,10 +11,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from ...analysis._aliases import returned_operand
 from ...dialects import nn
 from ...dialects._types import DEVICE
+from ...dialects.schemas._corrections import aten
 from ...dialects.schemas._schema import Argument, Schema
 from ...dialects.schemas._table import overloads
 from ._builder import Builder, Operand
-from ._facts import Facts, aten
+from ._facts import Facts
 from ._statistics import with_statistics
 
 RESHAPING = aten("t_ transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_ as_strided_ detach_")

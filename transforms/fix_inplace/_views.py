@@ -8,10 +8,11 @@ from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import _types as types
 from ...dialects import nn
+from ...dialects.schemas._corrections import aten
 from ...dialects.schemas._schema import Schema
 from ._builder import REFS, Builder, Operand
 from ._containers import item_at, spliced
-from ._facts import RESHAPES, aten, constant_ints, reinterprets
+from ._facts import RESHAPES, constant_ints, reinterprets
 from ._refs import Place, View
 from ._twins import RESHAPING, find_twin
 
