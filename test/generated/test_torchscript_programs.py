@@ -46,7 +46,11 @@ def test_planted_faults_are_caught(fault):
 
 @pytest.mark.parametrize(
     "fault",
-    [skipping("onnx::ScatterND"), widening, swapping("onnx::Add", "onnx::Sub", only_in_else=True)],
+    [
+        skipping("onnx::ScatterND"),
+        widening,
+        swapping("onnx::Identity", "onnx::Neg", only_in_else=True),
+    ],
     ids=["write-back", "dtype", "one branch"],
 )
 def test_planted_faults_in_the_export_are_caught(fault):

@@ -127,11 +127,9 @@ def test_endless_loops(monkeypatch):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
-def test_no_false_alarm(case):
-    try:
-        report = check(case, "nn-optimize", runs=8)
-    except InputDiagnostic as error:
-        pytest.skip(error.message)
+def test_no_false_alarm(case, monkeypatch):
+    monkeypatch.setattr(branches, "_PATIENCE", 2.0)
+    report = check(case, "nn-optimize", runs=8)
     assert not [note for note in report.notes if "watched" in note]
 
 

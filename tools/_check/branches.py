@@ -1,6 +1,7 @@
 """Which branches an input takes, found by running a copy of the model that records them."""
 
 import threading
+import time
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -142,6 +143,7 @@ class OnnxProbe:
         info = main.info
         main.info = {**info, **{key: [*info[key], x] for key, x in added.items() if key in info}}
         self._runner = OnnxRunner(module)
+        self._patience, self._slowest = _PATIENCE, 0.0
 
     def _through(self, block: Block, flags: SSAValue) -> SSAValue:
         ops = ops_of(block)
@@ -169,8 +171,11 @@ class OnnxProbe:
         return OperatorOp(kind, operands, [self._type], opset=self._opset)
 
     def taken(self, example: Example, cautious: bool) -> set[int]:
-        self._runner.patience = _PATIENCE if cautious else None
+        self._runner.patience = self._patience if cautious else None
+        started = time.monotonic()
         *_, flags = self._runner.run(example).results.values()
+        self._slowest = max(self._slowest, time.monotonic() - started)
+        self._patience = max(_PATIENCE / 10, 10 * self._slowest)
         return set(np.flatnonzero(flags).tolist())
 
 
