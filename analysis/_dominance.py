@@ -98,23 +98,27 @@ def _is_function(op: Operation) -> bool:
 def undominated_uses(root: Operation) -> list[tuple[SSAValue, Operation]]:
     """Each value and user under `root` where the value does not dominate the user."""
     found: list[tuple[SSAValue, Operation]] = []
-    visible: set[int] = set()
+    visible: dict[int, None] = {}
 
     def visit(block: Block) -> None:
-        defined = [id(argument) for argument in block.args]
-        visible.update(defined)
+        outer_count = len(visible)
+        for argument in block.args:
+            visible[id(argument)] = None
         op = block.first_op
         while op is not None:
-            if not visible.issuperset(map(id, op.operands)):
-                found.extend((value, op) for value in op.operands if id(value) not in visible)
+            for value in op.operands:
+                if id(value) not in visible:
+                    found.append((value, op))
             for region in op.regions:
-                for inner in region.blocks:
+                inner = region.first_block
+                while inner is not None:
                     visit(inner)
+                    inner = inner.next_block
             for result in op.results:
-                visible.add(key := id(result))
-                defined.append(key)
+                visible[id(result)] = None
             op = op.next_op
-        visible.difference_update(defined)
+        for _ in range(len(visible) - outer_count):
+            visible.popitem()
 
     for region in root.regions:
         for block in region.blocks:

@@ -75,7 +75,11 @@ def ops_under(root: Operation) -> list[Operation]:
             ops.append(op)
             if op.regions:
                 pending.append(op.next_op)
-                pending += [b.first_op for r in reversed(op.regions) for b in reversed(r.blocks)]
+                for region in reversed(op.regions):
+                    block = region.last_block
+                    while block is not None:
+                        pending.append(block.first_op)
+                        block = block.prev_block
                 break
             op = op.next_op
     return ops

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
@@ -155,8 +156,8 @@ def _decode(location: Attribute | Origin, found: Origin) -> Origin:
 
 def origin_of(item: Operation | SSAValue) -> Origin:
     """The origin of an op, of the op that defines a result, or of a block argument."""
-    holder = cast("Operation | BlockArgument", item.op if type(item) is OpResult else item)
-    location = cast("Attribute | Origin", holder.location)
+    holder: Any = item.op if type(item) is OpResult else item
+    location = holder.location
     if type(location) is Origin:
         return location
     if location is UNKNOWN_LOC:
@@ -171,3 +172,8 @@ def name_of(value: SSAValue) -> str:
     names = origin_of(value).names
     index = value.index if type(value) is OpResult else 0
     return names[index] if index < len(names) else value.name_hint or ""
+
+
+def source_name(name: str) -> str:
+    """`x` for `x.1`: TorchScript numbers the values that one variable takes."""
+    return re.sub(r"\.\d+$", "", name)
