@@ -12,7 +12,7 @@ from ..dialects._control_ops import FuncOp
 from ..dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp
 from ..dialects._dtypes import DTYPES
 from ..dialects._ir import first_public, ops_under, retype
-from ..dialects._origins import name_of
+from ..dialects._origins import name_of, source_name
 from ..dialects._types import AnyTensorType, CompositeType, Dim
 from ..dialects._weights import WeightAttr
 from ..dialects.diagnostics import InputDiagnostic
@@ -175,7 +175,7 @@ def _named_inputs(func: FuncOp) -> list[tuple[str, BlockArgument]]:
 def _find(func: FuncOp, key: str | None, place: int) -> tuple[str, BlockArgument]:
     inputs = _named_inputs(func)
     matches = [entry for entry in inputs if entry[0] == key]
-    matches = matches or [entry for entry in inputs if re.sub(r"\.\d+$", "", entry[0]) == key]
+    matches = matches or [entry for entry in inputs if source_name(entry[0]) == key]
     if len(matches) == 1:
         return matches[0]
     position = place if key is None else int(key) if key.isdecimal() else len(inputs)

@@ -1,7 +1,6 @@
 """Example inputs for a model: reading them from a file, and the input types that they show."""
 
 import os
-import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -15,7 +14,7 @@ from ..dialects._control_ops import FuncOp
 from ..dialects._dtypes import DTYPES
 from ..dialects._ir import first_public, ops_under
 from ..dialects._onnx.opsets import MODEL_FACTS
-from ..dialects._origins import name_of
+from ..dialects._origins import name_of, source_name
 from ..dialects._weights import WeightAttr
 from ..dialects.diagnostics import InputDiagnostic
 
@@ -46,7 +45,7 @@ def is_onnx(module: ModuleOp) -> bool:
 def inputs_of(function: FuncOp) -> list[tuple[str, Attribute]]:
     """The names and types of the inputs, without a module's `self`."""
     arguments = function.block.args
-    names = function.info.get("inputs") or [re.sub(r"\.\d+$", "", name_of(a)) for a in arguments]
+    names = function.info.get("inputs") or [source_name(name_of(a)) for a in arguments]
     inputs = [(name, argument.type) for name, argument in zip(names, arguments)]
     return inputs[1:] if inputs and isinstance(inputs[0][1], types.ObjectType) else inputs
 
@@ -135,7 +134,7 @@ def _by_name(given: Any, names: Sequence[str], path: str | None) -> dict[str, An
         return dict(zip(names, given))
     found: dict[str, Any] = {}
     for key, value in cast("Mapping[Any, Any]", given).items():
-        name = key if key in names else re.sub(r"\.\d+$", "", str(key))
+        name = key if key in names else source_name(str(key))
         if name not in names:
             raise InputDiagnostic(f"there is no input {key!r}; the inputs are: {known}", path)
         found[name] = value

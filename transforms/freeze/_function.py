@@ -12,7 +12,7 @@ from ...dialects._control_ops import FuncOp
 from ...dialects._data_ops import ConstantOp, GetAttrOp
 from ...dialects._ir import copy_op, erase, ops_under, replace_uses, set_arguments
 from ...dialects._operator_op import is_operator
-from ...dialects._origins import name_of, origin_of
+from ...dialects._origins import name_of, origin_of, source_name
 from ...dialects._state import Instance, root_object, walk
 from ...dialects.diagnostics import PassDiagnostic
 from ..fix_inplace._state import promote_state
@@ -160,7 +160,8 @@ def _is_idle_cast(op: Operation) -> bool:
 def _interface(function: FuncOp, own: int, count: int, state: Sequence[Slot]) -> Mapping[str, Any]:
     """State is named by its path, so an argument or result of the same name gives way."""
     info = dict(function.info)
-    given = info.get("inputs") or [_source_name(arg) for arg in function.block.args[:own]]
+    written = map(name_of, function.block.args[:own])
+    given = info.get("inputs") or [source_name(name) or "input" for name in written]
     paths = [slot.place.name for slot in state]
     taken = set(paths)
 
@@ -186,8 +187,3 @@ def _interface(function: FuncOp, own: int, count: int, state: Sequence[Slot]) ->
     }
     kept = {key: info[key] for key in info.keys() - {"class", "method", "returns", *entries}}
     return {key: value for key, value in entries.items() if value or key == "inputs"} | kept
-
-
-def _source_name(argument: SSAValue) -> str:
-    stem, dot, suffix = (name := name_of(argument)).rpartition(".")
-    return (stem if dot and suffix.isdigit() else name) or "input"

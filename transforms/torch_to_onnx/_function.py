@@ -1,13 +1,12 @@
 """Converts the entry function, with the module's state as further inputs and outputs."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
 from ...dialects._control_ops import FuncOp, ReturnOp
-from ...dialects._origins import Origin, name_of, origin_of
+from ...dialects._origins import Origin, name_of, origin_of, source_name
 from ...dialects.diagnostics import PassDiagnostic
 from ._builder import Builder
 from ._converter import Converter
@@ -24,7 +23,7 @@ class Converted(NamedTuple):
 
 def _input_names(function: FuncOp) -> Sequence[str]:
     written = [name_of(argument) or "input" for argument in function.block.args]
-    return function.info.get("inputs") or _unique([re.sub(r"\.\d+$", "", n) for n in written])
+    return function.info.get("inputs") or _unique([source_name(n) for n in written])
 
 
 def _unique(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
