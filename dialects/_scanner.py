@@ -5,7 +5,8 @@ import re
 
 class Scanner:
     def __init__(self, text: str, position: int = 0) -> None:
-        self.text, self.position = text, position
+        self.text = text
+        self.position: int = position
 
     def take(self, token: str) -> bool:
         """Skip spaces, and then `token` if it is next."""
