@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
     NameLoc,
     NoneAttr,
 )
-from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.printer import Printer
 
 from ._text import text_attr, text_of
