@@ -5,10 +5,8 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
-FOLDERS = ("dialects", "analysis", "transforms", "frontends", "targets", "tools")
+from support.sources import FOLDERS, ROOT
 
 
 def test_wheel(tmp_path):

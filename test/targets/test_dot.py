@@ -1,12 +1,12 @@
 import shutil
 import subprocess
 from itertools import pairwise
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from onnx import TensorProto, helper
 
+from support.sources import ROOT
 from xdsl_nn.dialects.diagnostics import OutputDiagnostic
 from xdsl_nn.frontends import load
 from xdsl_nn.targets import save
@@ -14,7 +14,6 @@ from xdsl_nn.targets.dot._graphviz import MOST_RENDERED_NODES
 from xdsl_nn.tools import run_passes
 from xdsl_nn.tools._nn_opt import run
 
-ROOT = Path(__file__).parents[2]
 DEMO = ROOT / "examples" / "accumulate.torchscript"
 CASES = sorted(
     path

@@ -1,6 +1,5 @@
 """Modules with state and calls, run over a stream of inputs before and after the pass."""
 
-import io
 from typing import Optional
 
 import pytest
@@ -10,6 +9,7 @@ pytest.importorskip("torch")
 import torch
 from torch import Tensor, nn
 
+from support.saved_models import reloaded
 from support.torchscript import difference, walk, writes
 from xdsl_nn.dialects.diagnostics import PassDiagnostic
 from xdsl_nn.frontends import load
@@ -317,12 +317,6 @@ class AppendsTwice(AppendsItsBuffer):
         return torch.stack(self.items)
 
 
-def reloaded(model):
-    stream = io.BytesIO()
-    torch.jit.save(torch.jit.script(model), stream)
-    return torch.jit.load(io.BytesIO(stream.getvalue()))
-
-
 @pytest.mark.parametrize(
     "model",
     [
@@ -346,7 +340,7 @@ def reloaded(model):
     ],
 )
 def test_same_results_over_a_stream(model, tmp_path):
-    before = reloaded(model())
+    before = reloaded(torch.jit.script(model()))
     module = load(before)
     run_passes(module, "fix-inplace")
     module.verify()
@@ -375,7 +369,7 @@ def test_same_results_over_a_stream(model, tmp_path):
     ],
 )
 def test_attributes_that_overlap_are_refused(model, cause):
-    module = load(reloaded(model()))
+    module = load(reloaded(torch.jit.script(model())))
     before = str(module)
     with pytest.raises(PassDiagnostic, match=cause):
         run_passes(module, "fix-inplace")
@@ -386,4 +380,4 @@ def test_an_expanded_attribute_is_refused():
     model = Accumulates()
     model.total = torch.zeros(1).expand(3)
     with pytest.raises(PassDiagnostic, match="total, which is expanded"):
-        run_passes(load(reloaded(model)), "fix-inplace")
+        run_passes(load(reloaded(torch.jit.script(model))), "fix-inplace")

@@ -1,6 +1,5 @@
 """Whole models through `convert-torch-to-onnx`: control flow, the interface, state and layers."""
 
-import io
 from typing import Optional
 
 import pytest
@@ -12,6 +11,7 @@ from torch import Tensor, nn  # noqa: E402
 from xdsl.context import Context  # noqa: E402
 
 from support import exports, models, zoo  # noqa: E402
+from support.saved_models import reloaded  # noqa: E402
 from xdsl_nn.dialects.diagnostics import DiagnosticWarning, PassDiagnostic  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
 from xdsl_nn.transforms.torch_to_onnx import ConvertTorchToOnnxPass, _table, lowering  # noqa: E402
@@ -21,12 +21,6 @@ X = torch.tensor([[1.0, -2.0, 3.0], [0.5, 4.0, -1.0]])
 
 def script(source):
     return torch.jit.CompilationUnit(source.lstrip("\n") + "\n").f
-
-
-def reloaded(module):
-    buffer = io.BytesIO()
-    torch.jit.save(module, buffer)
-    return torch.jit.load(io.BytesIO(buffer.getvalue()))
 
 
 def check(source, examples):
