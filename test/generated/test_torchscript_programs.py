@@ -49,7 +49,7 @@ def test_planted_faults_are_caught(fault):
     [
         skipping("onnx::ScatterND"),
         widening,
-        swapping("onnx::Identity", "onnx::Neg", only_in_else=True),
+        swapping("onnx::Add", "onnx::Sub", only_in_else=True),
     ],
     ids=["write-back", "dtype", "one branch"],
 )
