@@ -33,27 +33,33 @@ class Measurement:
     stages: dict[str, float]
     """CPU seconds without imports, where the command reports them."""
 
+    failed: bool = False
+
     @property
     def work(self) -> float:
         return sum(self.stages.values())
 
 
-def _run(command: Sequence[object]) -> Measurement:
+def _run(command: Sequence[object], may_fail: bool) -> Measurement:
     launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     done = subprocess.run(launcher, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
     wall, cpu, peak, output = json.loads(done.stdout)
+    if done.returncode and not may_fail:
+        raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
+    if done.returncode:
+        return Measurement(wall, cpu, peak, {}, failed=True)
     reports = Path(str(command[1])).name == "jobs.py"
     return Measurement(wall, cpu, peak, json.loads(output.splitlines()[-1]) if reports else {})
 
 
-def interleaved(commands: dict[str, Sequence[object]], rounds: int) -> dict[str, Measurement]:
+def interleaved(
+    commands: dict[str, Sequence[object]], rounds: int, may_fail: Sequence[str] = ()
+) -> dict[str, Measurement]:
     runs: dict[str, list[Measurement]] = {name: [] for name in commands}
     for _ in range(rounds):
         for name, command in commands.items():
             if not runs[name] or runs[name][0].wall < SLOW_SECONDS:
-                runs[name].append(_run(command))
+                runs[name].append(_run(command, name in may_fail))
     return {name: _median(found) for name, found in runs.items()}
 
 
@@ -62,7 +68,8 @@ def _median(runs: list[Measurement]) -> Measurement:
         return statistics.median(map(field, runs))
 
     stages = {name: of(lambda run, name=name: run.stages[name]) for name in runs[0].stages}
-    return Measurement(of(lambda r: r.wall), of(lambda r: r.cpu), of(lambda r: r.peak), stages)
+    totals = of(lambda run: run.wall), of(lambda run: run.cpu), of(lambda run: run.peak)
+    return Measurement(*totals, stages, any(run.failed for run in runs))
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

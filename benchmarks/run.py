@@ -74,7 +74,7 @@ class Bench:
 
     def versus(self, peer: str, source: Path, pipeline: str) -> tuple[Measurement, Measurement]:
         jobs = {tool: self.job(tool, source, pipeline) for tool in ("xdsl-nn", peer)}
-        ours, theirs = interleaved(jobs, self.rounds).values()
+        ours, theirs = interleaved(jobs, self.rounds + 2).values()
         return ours, theirs
 
     def require_right(self, name: str, source: Path, width: int = 4) -> None:
@@ -132,7 +132,10 @@ class Bench:
                 commands |= {peer: self.job(peer, source) for peer in OPTIMIZERS}
                 expected = runtimes.outputs_of(source, feeds)
                 label = f"{name} ({runtimes.nodes_in(source):,} nodes)"
-                for tool, found in interleaved(commands, self.rounds).items():
+                for tool, found in interleaved(commands, self.rounds, OPTIMIZERS).items():
+                    if found.failed:
+                        yield [label, tool, found.wall, found.cpu, "", "", "", "crashes", "", ""]
+                        continue
                     output = self.output(tool, source)
                     verdict = runtimes.verdict(expected, output, feeds)
                     if tool == "xdsl-nn" and verdict not in ("equal", "close"):
