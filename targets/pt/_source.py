@@ -13,6 +13,7 @@ from ...dialects._ir import ops_of
 from ...dialects._operator_op import OperatorOp, is_operator
 from ...dialects._origins import name_of, origin_of
 from ...dialects.diagnostics import OutputDiagnostic
+from ._barriers import BARRIER, needs_barrier
 from ._operators import expression_of
 from ._spelling import Names, Speller, Unwritable, is_identifier, member_name, quoted
 
@@ -250,6 +251,8 @@ class FunctionPrinter:
         for (target, _), (copy, _) in zip(updates, copies):
             self._line(f"{target} = {copy}")
         self._end_suite()
+        if needs_barrier(op):
+            self._line(BARRIER)
 
     def _operator(self, op: OperatorOp) -> None:
         kind, uses = op.kind, self._uses(op.operands)

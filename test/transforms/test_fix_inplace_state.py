@@ -381,3 +381,23 @@ def test_an_expanded_attribute_is_refused():
     model.total = torch.zeros(1).expand(3)
     with pytest.raises(PassDiagnostic, match="total, which is expanded"):
         run_passes(load(reloaded(torch.jit.script(model))), "fix-inplace")
+
+
+class PacksInALoop(nn.Module):
+    def forward(self, x: Tensor, c: bool, n: int):
+        pair = (x, x * 2)
+        if c:
+            x.neg_()
+            for _ in range(n):
+                pair = (x, x * 3)
+        return pair
+
+
+def test_a_saved_loop_keeps_a_value_that_its_branch_also_yields(tmp_path):
+    module = load(torch.jit.script(PacksInALoop()))
+    run_passes(module, "fix-inplace{inputs=copy-back}")
+    save(module, tmp_path / "after.pt")
+    with torch.jit.optimized_execution(False):
+        actual = torch.jit.load(tmp_path / "after.pt")(torch.ones(2), True, 3)
+    assert difference(PacksInALoop()(torch.ones(2), True, 3), actual) is None
+    run_passes(load(tmp_path / "after.pt"), 'convert-torch-to-onnx{input-types="f32[2]"}')

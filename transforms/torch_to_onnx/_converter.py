@@ -39,6 +39,11 @@ _MOST_BOOKKEEPING_TURNS = 16
 _MOST_BOOKKEEPING_OPS = 256
 
 
+def _is_barrier(op: OperatorOp) -> bool:
+    """A reading of the clock that nothing uses, as the `.pt` target leaves after some loops."""
+    return op.kind == "prim::TimePoint" and op.results[0].first_use is None
+
+
 def _has_lowering(op: OperatorOp) -> bool:
     schema = op.schema
     built_in = schema is not None and not schema.writes and bool(candidates(schema))
@@ -179,7 +184,7 @@ class Converter:
             return [self._stored[op]]
         if isinstance(op, OperatorOp) and op.kind == "prim::RaiseException":
             raise Raises(operands[0] if operands and isinstance(operands[0], str) else "")
-        if isinstance(op, OperatorOp) and op.kind in DROPPED:
+        if isinstance(op, OperatorOp) and (op.kind in DROPPED or _is_barrier(op)):
             return [None] * len(op.results)
         if not (isinstance(op, OperatorOp) and _has_lowering(op)):
             failure = Failed(failures_in(operands), NoLowering(), op)
