@@ -6,7 +6,16 @@ from contextlib import contextmanager
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.ir import (
+    Attribute,
+    Block,
+    BlockArgument,
+    Operation,
+    OpResult,
+    Region,
+    SSAValue,
+    SSAValues,
+)
 from xdsl.rewriter import Rewriter
 
 from ._base import NNOperation
@@ -109,18 +118,23 @@ def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> None:
 def retype(new_types: Mapping[SSAValue, Attribute]) -> dict[SSAValue, SSAValue]:
     """Give values new types. xDSL needs a new value for that: the result maps old ones to new."""
     results: dict[SSAValue, SSAValue] = {}
-    arguments: dict[SSAValue, SSAValue] = {}
+    stand_ins: dict[SSAValue, SSAValue] = {}
     for old, new_type in new_types.items():
         if type(old) is OpResult:
             new = results[old] = OpResult(new_type, old.op, old.index)
             if old.name_hint is not None:
                 new.name_hint = old.name_hint
-        else:
-            arguments[old] = new = Rewriter.replace_value_with_new_type(old, new_type)
-            new.location = old.location  # pyright: ignore
+        elif isinstance(old, BlockArgument):
+            stand_ins[old] = BlockArgument(new_type, old.block, old.index)
     for op in {cast(OpResult, old).op: None for old in results}:
         op.results = SSAValues([cast(OpResult, results.get(old, old)) for old in op.results])
-    replace_uses(results)
+    # xDSL would move an argument's uses one by one, copying the user's operands for each.
+    replace_uses(results | stand_ins)
+    arguments: dict[SSAValue, SSAValue] = {}
+    for old in stand_ins:
+        arguments[old] = new = Rewriter.replace_value_with_new_type(old, new_types[old])
+        new.location = old.location  # pyright: ignore
+    replace_uses({stand_ins[old]: new for old, new in arguments.items()})
     return results | arguments
 
 
