@@ -40,7 +40,7 @@ docs: $(VENV)/.installed
 	$(BIN)/nn-opt examples/accumulate.torchscript -p fix-inplace -o docs/images/after.svg
 
 operators: $(VENV)/.installed
-	$(BIN)/python -m xdsl_nn.tools._generate_operators docs/operators.md
+	$(BIN)/python -m xdsl_nn.transforms.torch_to_onnx._generate_page docs/operators.md
 
 clean:
 	rm -rf .venv build dist *.egg-info .hypothesis .pytest_cache .ruff_cache

@@ -1,6 +1,6 @@
 """Read-only facts about a graph."""
 
-from ._aliases import Aliases
-from ._dominance import Dominance
+from .aliases.graph import Aliases
+from .dominance import Dominance
 
 __all__ = ["Aliases", "Dominance"]

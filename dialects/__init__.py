@@ -1,1 +1,6 @@
-"""The `nn` dialect, its operator schemas and its diagnostics."""
+"""The `nn` dialect, and what every layer above needs of it.
+
+`nn` has the ops and types, which `core` defines, and `diagnostics` the errors. `schemas` describes
+operators. `editing` walks and changes IR, and `names` keeps names unique. `formats` holds what the
+frontend and the target of one file format share.
+"""

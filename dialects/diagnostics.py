@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import DiagnosticException, PassFailedException
 
-from ._origins import NO_ORIGIN, Origin, SourceFile, origin_of
+from .core.origins import NO_ORIGIN, Origin, SourceFile, origin_of
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass

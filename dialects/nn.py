@@ -2,8 +2,8 @@
 
 from xdsl.ir import Dialect
 
-from ._control_ops import CallOp, FuncOp, IfOp, LoopOp, ReturnOp, YieldOp
-from ._data_ops import (
+from .core.control_ops import CallOp, FuncOp, IfOp, LoopOp, ReturnOp, YieldOp
+from .core.data_ops import (
     NOT_CONSTANT,
     ConstantOp,
     GetAttrOp,
@@ -12,10 +12,10 @@ from ._data_ops import (
     array_of,
     constant_of,
 )
-from ._literals import LiteralAttr
-from ._operator_op import OperatorAttr, OperatorOp, is_operator
-from ._origins import Origin, name_of, origin_of
-from ._types import (
+from .core.literals import LiteralAttr
+from .core.operator_op import OperatorAttr, OperatorOp, is_operator
+from .core.origins import Origin, name_of, origin_of
+from .core.types import (
     BOOL,
     FLOAT,
     INT,
@@ -36,7 +36,7 @@ from ._types import (
     tensor,
     tuple_of,
 )
-from ._weights import WeightAttr
+from .core.weights import WeightAttr
 
 __all__ = [
     "BOOL",

@@ -12,6 +12,6 @@ def load(source: object) -> ModuleOp:
     module, function or graph. The format is chosen by content, and then by extension. What cannot
     be read raises `InputDiagnostic`.
     """
-    from ._loading import load_source
+    from .loading import load_source
 
     return load_source(source)

@@ -14,6 +14,6 @@ def save(module: ModuleOp, path: str | os.PathLike[str]) -> None:
     `.svg`. An existing file is replaced only by a complete result. A failure raises
     `OutputDiagnostic`.
     """
-    from ._saving import format_for, write_as
+    from .saving import format_for, write_as
 
     write_as(format_for(path), module, path)

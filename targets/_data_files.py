@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
-from ..dialects._weights import FileRange, WeightAttr, WeightFile
-from ._files import replacing
+from ..dialects.core.weight_files import FileRange, WeightFile
+from ..dialects.nn import WeightAttr
+from .files import replacing
 
 _PAGE = 4096
 _ALIGNMENT = 64

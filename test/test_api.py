@@ -87,13 +87,13 @@ nn.func private @minus(%p: !nn.ref, %q: !nn.ref) {
 
 
 def test_public_names():
+    """A module has an `__all__` if, and only if, it promises something."""
     found = {}
     for name in modules():
-        if "._" not in name:
-            module = importlib.import_module(name)
-            exported = getattr(module, "__all__", ())
-            assert exported or len(modules()[name].read_text().splitlines()) == 1, name
-            assert all(hasattr(module, item) for item in exported), name
+        module = importlib.import_module(name)
+        exported = getattr(module, "__all__", ())
+        assert all(hasattr(module, item) for item in exported), name
+        if exported or name.removeprefix("xdsl_nn.") in PUBLIC:
             found[name.removeprefix("xdsl_nn.")] = set(exported)
     assert found == {name: set(names.split()) for name, names in PUBLIC.items()}
 

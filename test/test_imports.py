@@ -1,8 +1,11 @@
-"""Imports point one way, and heavy packages load only where they are needed."""
+"""Imports point one way, an underscore hides a name from other packages,
+and heavy packages load only where they are needed."""
 
 import ast
 import subprocess
 import sys
+from collections import Counter
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
@@ -18,9 +21,17 @@ BELOW = {
 HEAVY = {"torch", "onnx", "onnxruntime", "numpy", "google"}
 
 
-def imports(source, package):
+def nodes_that_run(node):
+    """Like `ast.walk`, without what only a type checker reads."""
+    yield node
+    if not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from nodes_that_run(child)
+
+
+def imports(source, package, walk=ast.walk):
     """The line, full name and relativeness of each import, those in functions included."""
-    for node in ast.walk(ast.parse(source)):
+    for node in walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             written = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -34,20 +45,63 @@ def imports(source, package):
             yield node.lineno, resolve_name(name, package), name.startswith(".")
 
 
+def is_hidden_from(package, name):
+    """Whether `name` has a part with an underscore whose own package does not hold `package`."""
+    parts, own = name.split("."), package.split(".")
+    return any(part[0] == "_" and own[:depth] != parts[:depth] for depth, part in enumerate(parts))
+
+
 def violations(source, package):
     folder = package.split(".")[1]
     for line, name, is_relative in imports(source, package):
         root, other, *_ = *name.split("."), ""
-        if root == "xdsl_nn" and not (is_relative and other in (folder, *BELOW[folder])):
+        points_down = is_relative and other in (folder, *BELOW[folder])
+        if root == "xdsl_nn" and (not points_down or is_hidden_from(package, name)):
             yield line, name
 
 
-def test_imports_point_down_and_are_relative():
-    found = []
+def sources():
+    """The name, text and package of each module."""
     for name, path in modules().items():
         package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-        found += [(name, *fault) for fault in violations(path.read_text(), package)]
+        yield name, path.read_text(), package
+
+
+def require_no_circle(sources):
+    graph = {}
+    for name, source, package in sources:
+        imported = [found for _, found, _ in imports(source, package, nodes_that_run)]
+        graph[name] = {n if n in modules() else n.rpartition(".")[0] for n in imported}
+    TopologicalSorter(graph).prepare()
+
+
+def test_imports_point_down_are_relative_and_respect_underscores():
+    found = [(name, *fault) for name, *source in sources() for fault in violations(*source)]
     assert found == []
+
+
+def test_imports_run_in_no_circle():
+    require_no_circle(sources())
+
+
+def test_a_circle_through_a_function_is_found():
+    back = (
+        "xdsl_nn.dialects.core.types",
+        "def f():\n    from ..nn import NN",
+        "xdsl_nn.dialects.core",
+    )
+    with pytest.raises(CycleError):
+        require_no_circle([*sources(), back])
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name.lstrip("_")
+        for _, source, _ in sources()
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 @pytest.mark.parametrize(
@@ -57,6 +111,9 @@ def test_imports_point_down_and_are_relative():
         "def f():\n    from .. import tools",
         "import_module('..frontends.onnx', __package__)",
         "from xdsl_nn.dialects import nn",
+        "from ..dialects.core._syntax import print_types",
+        "from .simplify import _cse",
+        "from ..dialects.editing import _LARGE_GRAPH_OBJECTS",
     ],
 )
 def test_the_rule_finds_a_violation(source):

@@ -8,15 +8,14 @@ from typing import Any, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from ..analysis._input_types import format_type
-from ..dialects import _types as types
-from ..dialects._control_ops import FuncOp
-from ..dialects._dtypes import DTYPES
-from ..dialects._ir import first_public, ops_under
-from ..dialects._onnx.opsets import MODEL_FACTS
-from ..dialects._origins import name_of, source_name
-from ..dialects._weights import WeightAttr
+from ..dialects.core import types
+from ..dialects.core.dtypes import DTYPES
+from ..dialects.core.origins import source_name
 from ..dialects.diagnostics import InputDiagnostic
+from ..dialects.editing import first_public, ops_under
+from ..dialects.formats.onnx.opsets import MODEL_FACTS
+from ..dialects.nn import FuncOp, WeightAttr, name_of
+from ..transforms.input_types import format_type
 
 Example = tuple[Any, ...]
 

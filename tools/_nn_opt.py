@@ -29,10 +29,10 @@ from ..dialects.diagnostics import (
     OutputDiagnostic,
     PassDiagnostic,
 )
-from ..frontends import _loading as loading
-from ..frontends._formats import is_binary
-from ..targets import _saving as saving
-from ..targets._files import is_stream, write_text_file
+from ..frontends import loading
+from ..frontends.detection import is_binary
+from ..targets import saving
+from ..targets.files import is_stream, write_text_file
 from ._pipeline import configure, parse_passes, reading_spec, wants_input_types, with_input_types
 from ._progress import Progress
 
@@ -154,7 +154,7 @@ class NNOpt(xDSLOptMain):
         if spec.name != "mlir":
             data = source if isinstance(source, bytes) else loading.read_bytes(source)
             return frontend.parse(self.ctx, BytesIO(data), name)
-        from ..frontends._mlir import read_mlir
+        from ..frontends.mlir import read_mlir
 
         explicit = self.args.no_implicit_module or getattr(frontend, "no_implicit_module", False)
         text = loading.read_source_text(source, name)
@@ -162,7 +162,7 @@ class NNOpt(xDSLOptMain):
         return read_mlir(text, name, self.ctx, not explicit)
 
     def verify(self, module: ModuleOp, error: type[Diagnostic], context: str = "") -> None:
-        from ..analysis._verify import verify
+        from ..analysis.verification import verify
 
         verify(module, error, self.input_name, context)
 
@@ -170,7 +170,7 @@ class NNOpt(xDSLOptMain):
         """The pipeline, with the input types that the flags state or imply."""
         wanted = any(map(wants_input_types, self.passes))
         if self.args.input_types:
-            from ..analysis._input_types import apply_input_types, entry_function, split_items
+            from ..transforms.input_types import apply_input_types, entry_function, split_items
 
             items = split_items(self.args.input_types)
             if not any(hasattr(step, "input_types") for step in self.passes):
@@ -200,9 +200,9 @@ class NNOpt(xDSLOptMain):
                 self.report(f"IR after {step.name}:\n{self.mlir(module, elide=True)}\n\n\n")
 
     def transform_and_check(self, module: ModuleOp, source: Path | bytes, format: str) -> None:
-        from ..analysis._input_types import split_items
+        from ..transforms.input_types import split_items
         from ._check.checker import Checker, Settings, method_of
-        from ._check.model import Original, copy_module
+        from ._check.runs import Original, copy_module
         from ._examples import load_examples
 
         args, output = self.args, self.output
@@ -235,7 +235,7 @@ class NNOpt(xDSLOptMain):
             _write(text, None)
 
     def mlir(self, module: ModuleOp, elide: bool = False, locations: bool = False) -> str:
-        from ..targets._mlir import mlir_text
+        from ..targets.mlir import mlir_text
 
         locations = locations or self.args.print_debuginfo
         return mlir_text(
@@ -249,7 +249,7 @@ class NNOpt(xDSLOptMain):
         plain = not self.target_spec.parameters and not (format == "mlir" and styled)
         if format == "mlir" and plain:
             if path:
-                from ..targets._mlir import write_mlir
+                from ..targets.mlir import write_mlir
 
                 write_mlir(module, path, generic=self.args.print_op_generic)
             else:

@@ -11,8 +11,8 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from ..dialects._ir import paused_gc
 from ..dialects.diagnostics import InputDiagnostic
+from ..dialects.editing import paused_gc
 
 Configurable = TypeVar("Configurable", bound=ArgSpecConvertible)
 
@@ -79,7 +79,7 @@ def with_input_types(passes: Sequence[ModulePass], items: tuple[str, ...]) -> li
 
 @paused_gc()
 def apply_passes(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
-    from ..frontends._mlir import full_context
+    from ..frontends.mlir import full_context
 
     ctx = full_context()
     ctx.load_registered_dialect("nn")

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ..dialects._ir import ops_under
-from ..dialects._literals import LiteralAttr, Tagged
-from ..dialects._operator_op import OperatorOp
-from ..dialects._weights import FileRange, WeightAttr
+from ..dialects.core.literals import LiteralAttr, Tagged
+from ..dialects.core.weight_files import FileRange
+from ..dialects.editing import ops_under
+from ..dialects.nn import OperatorOp, WeightAttr
 
 _NOT_NODES = ("nn.func", "nn.return", "nn.yield")
 _MOST_KINDS = 20

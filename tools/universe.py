@@ -14,11 +14,11 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
 
 
 def _patterns() -> Any:
-    return _lazy("transforms.simplify._canonical", "canonicalization_patterns")()()
+    return _lazy("transforms.simplify.canonical", "canonicalization_patterns")()()
 
 
 def _dialect() -> Any:
-    providers = _lazy("dialects._base", "PATTERN_PROVIDERS")()
+    providers = _lazy("dialects.core.operation", "PATTERN_PROVIDERS")()
     if _patterns not in providers:
         providers.append(_patterns)
     return _lazy("dialects.nn", "NN")()

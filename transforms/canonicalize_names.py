@@ -9,13 +9,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from ..dialects._control_ops import FuncOp, LoopOp
-from ..dialects._data_ops import InitializerOp
-from ..dialects._ir import functions, ops_of, paused_gc
-from ..dialects._literals import literal
-from ..dialects._operator_op import OperatorOp
-from ..dialects._origins import name_of, origin_of
-from ..dialects._types import BoolType
+from ..dialects.core.literals import literal
+from ..dialects.core.types import BoolType
+from ..dialects.editing import functions, ops_of, paused_gc
+from ..dialects.nn import FuncOp, InitializerOp, LoopOp, OperatorOp, name_of, origin_of
 
 __all__ = ["CanonicalizeNamesPass"]
 

@@ -17,9 +17,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from ..analysis._dominance import Dominance, require_dominance
-from ..dialects._control_ops import IfOp, LoopOp, terminator
-from ..dialects._ir import function_around, ops_of, paused_gc, set_arguments, set_results
+from ..analysis.dominance import Dominance, require_dominance
+from ..dialects.core.control_ops import terminator
+from ..dialects.editing import function_around, ops_of, paused_gc, set_arguments, set_results
+from ..dialects.nn import IfOp, LoopOp
 
 __all__ = ["CanonicalizeOutputsPass", "OrderResultsByFirstUse"]
 

@@ -13,11 +13,11 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from ..analysis._aliases import Aliases
-from ..analysis._dominance import Dominance, describe, undominated_uses
+from ..analysis.aliases.graph import Aliases
+from ..analysis.dominance import Dominance, describe, undominated_uses
 from ..dialects import nn
-from ..dialects._ir import function_around, functions, paused_gc
 from ..dialects.diagnostics import PassDiagnostic
+from ..dialects.editing import function_around, functions, paused_gc
 
 __all__ = ["HoistClone", "HoistClonesPass"]
 

@@ -14,13 +14,13 @@ from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from ..analysis._aliases import Aliases
-from ..analysis._observers import identity_queries
-from ..dialects import _types as types
+from ..analysis.aliases.graph import Aliases
+from ..analysis.aliases.observers import identity_queries
 from ..dialects import nn
-from ..dialects._data_ops import is_elided
-from ..dialects._ir import erase, functions, ops_of, ops_under, paused_gc, replace_uses
-from ..dialects._weights import LARGE
+from ..dialects.core import types
+from ..dialects.core.data_ops import is_elided
+from ..dialects.core.weights import LARGE
+from ..dialects.editing import erase, functions, ops_of, ops_under, paused_gc, replace_uses
 
 __all__ = ["LiftConstants", "LiftConstantsPass"]
 
@@ -63,7 +63,7 @@ def _weight_of(op: Operation) -> nn.WeightAttr | None:
     if type(op) is nn.ConstantOp:
         value = op.value
     elif type(op) is nn.OperatorOp and op.kind == "onnx::Constant" and len(op.results) == 1:
-        from ..dialects._onnx.attributes import constant_value
+        from ..dialects.formats.onnx.attributes import constant_value
 
         value = constant_value(op.attrs)
     return value if type(value) is nn.WeightAttr else None

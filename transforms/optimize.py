@@ -8,18 +8,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from ..analysis._dominance import require_dominance
-from ..analysis._input_types import entry_function, stated_types
-from ..dialects._data_ops import SetAttrOp
-from ..dialects._ir import ops_under, paused_gc
-from ..dialects._operator_op import OperatorOp
+from ..analysis.dominance import require_dominance
 from ..dialects.diagnostics import PassDiagnostic, warn
+from ..dialects.editing import ops_under, paused_gc
+from ..dialects.nn import OperatorOp, SetAttrOp
 from .canonicalize_outputs import CanonicalizeOutputsPass
 from .inline_calls import InlineCallsPass
+from .input_types import entry_function, stated_types
 from .lift_constants import LiftConstantsPass
 from .simplify import SimplifyPass
-from .simplify._finish import copy_repeated_outputs
-from .simplify._patterns import FOLD_LIMIT, check_options
+from .simplify.finish import copy_repeated_outputs
+from .simplify.patterns import FOLD_LIMIT, check_options
 
 __all__ = ["OptimizePass"]
 

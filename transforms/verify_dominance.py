@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ..analysis._dominance import require_dominance
+from ..analysis.dominance import require_dominance
 
 __all__ = ["VerifyDominancePass"]
 

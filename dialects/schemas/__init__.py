@@ -1,6 +1,6 @@
 """PyTorch's operator schemas, as data: what each overload takes, returns, writes and aliases."""
 
-from ._schema import Schema
-from ._table import register_schema
+from .catalog import register_schema
+from .schema import Schema
 
 __all__ = ["Schema", "register_schema"]

@@ -9,7 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.frontend import Frontend
 
-from ._reader import read_model
+from .reader import read_model
 
 __all__ = ["OnnxFrontend", "OnnxTextFrontend", "TextProtoFrontend"]
 

@@ -8,44 +8,51 @@ from typing import Any, NamedTuple, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ...dialects import _types as types
-from ...dialects._control_ops import CallOp, IfOp, LoopOp, YieldOp
-from ...dialects._data_ops import ConstantOp, InitializerOp
-from ...dialects._limits import MAX_DEPTH
-from ...dialects._literals import LiteralAttr, Tagged
-from ...dialects._onnx import notes as notes_of
-from ...dialects._onnx import tensors
-from ...dialects._onnx.attributes import OVERLOAD, attribute_from_proto, constant_value
-from ...dialects._onnx.notes import Notes, about, other_fields, read_notes
-from ...dialects._onnx.opsets import OUTPUT_NAMES, OUTPUT_TYPES, is_standard, kind_of
-from ...dialects._onnx.protos import Malformed, Proto, text, texts
-from ...dialects._onnx.types import type_from_proto
-from ...dialects._operator_op import OperatorAttr, OperatorOp, operator
-from ...dialects._origins import Origin
+from ...dialects.core import types
+from ...dialects.core.limits import MAX_DEPTH
+from ...dialects.core.literals import LiteralAttr, Tagged
+from ...dialects.core.operator_op import OperatorAttr, operator
+from ...dialects.formats.onnx import notes as notes_of
+from ...dialects.formats.onnx import tensors
+from ...dialects.formats.onnx.attributes import OVERLOAD, attribute_from_proto, constant_value
+from ...dialects.formats.onnx.notes import Notes, about, other_fields, read_notes
+from ...dialects.formats.onnx.opsets import OUTPUT_NAMES, OUTPUT_TYPES, is_standard, kind_of
+from ...dialects.formats.onnx.protos import Malformed, Proto, text, texts
+from ...dialects.formats.onnx.types import type_from_proto
+from ...dialects.nn import (
+    CallOp,
+    ConstantOp,
+    IfOp,
+    InitializerOp,
+    LoopOp,
+    OperatorOp,
+    Origin,
+    YieldOp,
+)
 from ._sorting import BadName
-from ._storage import Storage
+from ._tensor_locator import TensorLocator
 
 _GRAPH_TYPES = (0, 5, 10)  # Attributes of no stated type, GRAPH and GRAPHS.
 
 
-class Undefined(BadName):
+class UndefinedName(BadName):
     """A name is used before any definition: the nodes may only be out of order."""
 
 
-class Callee(NamedTuple):
+class FunctionHead(NamedTuple):
     symbol: str
     inputs: int
     outputs: int
 
 
 @dataclass
-class Model:
+class ModelContext:
     """What the graphs of one model share."""
 
     file: str
     ir_version: int
-    storage: Storage
-    callees: dict[tuple[str, str, str], Callee]
+    storage: TensorLocator
+    callees: dict[tuple[str, str, str], FunctionHead]
     given_graphs: set[str] = field(default_factory=set[str])
     """The functions that some node passes a subgraph to."""
     attributes: dict[tuple[bytes, ...], tuple[LiteralAttr, Notes]] = field(
@@ -60,7 +67,7 @@ def domain_of(proto: Proto) -> str:
     return "" if domain == "ai.onnx" else domain
 
 
-class Scope:
+class GraphScope:
     """One graph: its block, and what it declares of its values."""
 
     def __init__(self, declarations: Iterable[Proto]) -> None:
@@ -86,23 +93,23 @@ def graph_notes(graph: Proto) -> Notes:
 class BodyReader:
     """Reads the main graph or one function, with its subgraphs."""
 
-    def __init__(self, model: Model, opsets: Mapping[str, int]) -> None:
+    def __init__(self, model: ModelContext, opsets: Mapping[str, int]) -> None:
         self._model = model
         self._opsets = opsets
         self._values: dict[str, SSAValue] = {}
-        self._operators: dict[tuple[str, str, str], OperatorAttr | Callee] = {}
+        self._operators: dict[tuple[str, str, str], OperatorAttr | FunctionHead] = {}
         self._depth = 0
         self.node: Proto = None
         """The node being read, for errors."""
 
     def read_graph(
         self, graph: Proto, all_fed: bool
-    ) -> tuple[Scope, list[SSAValue], dict[str, Any]]:
+    ) -> tuple[GraphScope, list[SSAValue], dict[str, Any]]:
         """The graph's scope, its outputs, and the initializers of its inputs.
 
         Unless `all_fed`, an input that has an initializer is only that initializer.
         """
-        scope = Scope((*graph.value_info, *graph.output, *graph.input))
+        scope = GraphScope((*graph.value_info, *graph.output, *graph.input))
         stored = self._stored_tensors(graph, scope)
         inputs = [text(value.name) for value in graph.input]
         if not all_fed:
@@ -119,7 +126,7 @@ class BodyReader:
         outputs = [text(value.name) for value in graph.output]
         return scope, self.add_nodes(scope, graph.node, outputs), defaults
 
-    def _stored_tensors(self, graph: Proto, scope: Scope) -> dict[str, Any]:
+    def _stored_tensors(self, graph: Proto, scope: GraphScope) -> dict[str, Any]:
         locate = self._model.storage.locate
         found: list[tuple[Proto, Any]] = [
             (tensor, tensors.weight_from_proto(tensor, locate)) for tensor in graph.initializer
@@ -137,14 +144,14 @@ class BodyReader:
                 scope.notes[name] = scope.notes.get(name, ()) + notes
         return stored
 
-    def add_arguments(self, scope: Scope, names: Sequence[str]) -> None:
+    def add_arguments(self, scope: GraphScope, names: Sequence[str]) -> None:
         scope.block = Block(arg_types=[scope.types.get(name, types.UNKNOWN) for name in names])
         for name, argument in zip(names, scope.block.args):
             notes = scope.notes.get(name, ())
             argument.location = Origin((name,), self._model.file, notes=notes).location
             self._define(scope, name, argument)
 
-    def add_nodes(self, scope: Scope, nodes: Proto, outputs: Sequence[str]) -> list[SSAValue]:
+    def add_nodes(self, scope: GraphScope, nodes: Proto, outputs: Sequence[str]) -> list[SSAValue]:
         """Read the nodes and leave the scope. Return the values that `outputs` name."""
         outer_node = self.node
         for node in nodes:
@@ -159,7 +166,7 @@ class BodyReader:
                 self._values[name] = outer
         return results
 
-    def _define(self, scope: Scope, name: str, value: SSAValue) -> None:
+    def _define(self, scope: GraphScope, name: str, value: SSAValue) -> None:
         if name in scope.hidden:
             raise BadName(f"{name!r} is defined twice", name)
         if name:
@@ -168,16 +175,16 @@ class BodyReader:
 
     def _lookup(self, name: str) -> SSAValue:
         if name not in self._values:
-            raise Undefined(f"{name!r} is used, but nothing defines it", name)
+            raise UndefinedName(f"{name!r} is used, but nothing defines it", name)
         return self._values[name]
 
-    def _none(self, scope: Scope) -> SSAValue:
+    def _none(self, scope: GraphScope) -> SSAValue:
         if scope.none is None:
             scope.block.add_op(op := ConstantOp(None, types.NONE))
             scope.none = op.results[0]
         return scope.none
 
-    def _add_node(self, scope: Scope, node: Proto) -> None:
+    def _add_node(self, scope: GraphScope, node: Proto) -> None:
         values, inputs, names = self._values, node.input[:], texts(node.output)
         try:
             operands = [values[name] for name in inputs]
@@ -200,10 +207,10 @@ class BodyReader:
             op = op or OperatorOp(
                 target, operands, result_types, _with_overload(attrs, key[2]), origin
             )
-        elif isinstance(target, Callee) and not regions:
+        elif isinstance(target, FunctionHead) and not regions:
             op = self._call(scope, target, operands, result_types, attrs, origin)
         else:
-            if isinstance(target, Callee):
+            if isinstance(target, FunctionHead):
                 self._model.given_graphs.add(target.symbol)
                 target = self._operator(node, 1)
             attrs, blocks = _with_overload(attrs, key[2]), [region.block for region in regions]
@@ -216,7 +223,7 @@ class BodyReader:
         for name, result in zip(names, op.results):
             self._define(scope, name, result)
 
-    def _resolve(self, node: Proto) -> OperatorAttr | Callee:
+    def _resolve(self, node: Proto) -> OperatorAttr | FunctionHead:
         key = domain_of(node), text(node.op_type), text(node.overload)
         return self._model.callees.get(key) or self._operator(node, None)
 
@@ -281,8 +288,8 @@ class BodyReader:
 
     def _call(
         self,
-        scope: Scope,
-        callee: Callee,
+        scope: GraphScope,
+        callee: FunctionHead,
         operands: list[SSAValue],
         result_types: list[Attribute],
         attrs: LiteralAttr | None,
@@ -299,7 +306,7 @@ class BodyReader:
 
     def _control(
         self,
-        scope: Scope,
+        scope: GraphScope,
         target: OperatorAttr,
         operands: list[SSAValue],
         result_types: list[Attribute],

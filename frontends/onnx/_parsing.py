@@ -4,10 +4,11 @@ import re
 
 from google.protobuf.message import DecodeError
 
-from ...dialects._onnx.protos import MOST_NESTED_GRAPHS, Proto, pb
-from ...dialects._origins import Origin, SourceFile
-from ...dialects._weight_files import refuse_lfs_pointer
+from ...dialects.core.origins import SourceFile
+from ...dialects.core.weight_files import refuse_lfs_pointer
 from ...dialects.diagnostics import InputDiagnostic
+from ...dialects.formats.onnx.protos import MOST_NESTED_GRAPHS, Proto, pb
+from ...dialects.nn import Origin
 
 _TOO_DEEP = f"graphs nest more than {MOST_NESTED_GRAPHS} deep, which protobuf cannot read"
 _MOST_OPEN_BRACKETS = 200

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable
 
-from ...dialects._onnx.protos import Malformed, Proto, text, texts
+from ...dialects.formats.onnx.protos import Malformed, Proto, text, texts
 
 
 class BadName(Malformed):

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.frontend import Frontend
 
-from ._reader import read_saved
+from .reader import read_saved
 
 __all__ = ["SavedModelFrontend"]
 

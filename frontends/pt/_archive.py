@@ -10,10 +10,10 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from ...dialects._saved_code import SavedCode
-from ...dialects._weight_files import FileRange, WeightFile, refuse_lfs_pointer
-from ...dialects._weights import LARGE
+from ...dialects.core.weight_files import FileRange, WeightFile, refuse_lfs_pointer
+from ...dialects.core.weights import LARGE
 from ...dialects.diagnostics import InputDiagnostic
+from ...dialects.formats.torchscript.saved_code import SavedCode
 from ._unpickle import Content, unpickle
 
 _LOCAL_HEADER = struct.Struct("<26xHH")

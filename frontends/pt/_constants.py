@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any, cast
 
-from ...dialects._dtypes import DTYPES
-from ...dialects._literals import Tagged
-from ...dialects._state import Container, Rebuilt, encode
-from ...dialects._weights import Weight, WeightAttr
+from ...dialects.core.dtypes import DTYPES
+from ...dialects.core.literals import Tagged
+from ...dialects.core.weights import Weight
+from ...dialects.formats.torchscript.stored_objects import Container, Rebuilt, encode
+from ...dialects.nn import WeightAttr
 from ._archive import Archive
 
 _BY_TORCH_NAME = {f"torch.{dtype.torch}": dtype.name for dtype in DTYPES.values()}

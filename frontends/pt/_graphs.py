@@ -6,17 +6,16 @@ from typing import Any, cast
 
 from xdsl.ir import Block, Operation
 
-from ...dialects import _types as types
-from ...dialects._control_ops import CallOp, FuncOp
-from ...dialects._data_ops import ConstantOp, is_elided
-from ...dialects._ir import erase, functions, ops_under, replace_uses, retype
-from ...dialects._literals import Tagged, literal
-from ...dialects._operator_op import OperatorOp, operator
-from ...dialects._origins import Origin, origin_of
-from ...dialects._torch_types import parse_torch_type
+from ...dialects.core import types
+from ...dialects.core.data_ops import is_elided
+from ...dialects.core.literals import Tagged, literal
+from ...dialects.core.operator_op import operator
 from ...dialects.diagnostics import InputDiagnostic
-from ...dialects.schemas._table import parse_schema
-from ..torchscript._reader import read_text
+from ...dialects.editing import erase, functions, ops_under, replace_uses, retype
+from ...dialects.formats.torchscript.type_text import parse_torch_type
+from ...dialects.nn import CallOp, ConstantOp, FuncOp, OperatorOp, Origin, origin_of
+from ...dialects.schemas.catalog import parse_schema
+from ..torchscript.reader import read_text
 from ._constants import Constants
 
 _CALLS = ("prim::CallFunction", "prim::CallMethod")

@@ -4,10 +4,18 @@ import pickletools
 from collections.abc import Callable, Collection
 from typing import Any, cast
 
-from ...dialects._dtypes import BY_TORCH_TEXT
-from ...dialects._literals import Tagged
-from ...dialects._state import Container, Instance, Rebuilt, Storage, StoredTensor
-from ...dialects._weights import FileRange, Weight, WeightAttr
+from ...dialects.core.dtypes import BY_TORCH_TEXT
+from ...dialects.core.literals import Tagged
+from ...dialects.core.weight_files import FileRange
+from ...dialects.core.weights import Weight
+from ...dialects.formats.torchscript.stored_objects import (
+    Container,
+    Instance,
+    Rebuilt,
+    SavedStorage,
+    StoredTensor,
+)
+from ...dialects.nn import WeightAttr
 
 Content = bytes | memoryview | FileRange
 
@@ -35,12 +43,12 @@ def _reduce(maker: str, arguments: Any) -> Any:
     return Rebuilt(maker, arguments)
 
 
-def _storage(kind: str, device: str, content: Content) -> Storage:
+def _storage(kind: str, device: str, content: Content) -> SavedStorage:
     dtype = BY_TORCH_TEXT.get(kind.removeprefix("torch.").removesuffix("Storage"))
     if dtype is None:
         raise ValueError(f"{kind} is not supported")
     size = (content.length if isinstance(content, FileRange) else len(content)) * 8 // dtype.bits
-    return Storage(WeightAttr(Weight(dtype.name, (size,), content)), device)
+    return SavedStorage(WeightAttr(Weight(dtype.name, (size,), content)), device)
 
 
 def unpickle(
@@ -50,7 +58,7 @@ def unpickle(
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[Any, Any] = {}
-    storages: dict[str, Storage] = {}
+    storages: dict[str, SavedStorage] = {}
 
     def pop_from(start: int) -> list[Any]:
         items = stack[start:]

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.frontend import Frontend
 
-from .._formats import decode, detect
+from ..detection import decode, detect
 
 __all__ = ["TorchScriptFrontend"]
 
@@ -19,11 +19,11 @@ class TorchScriptFrontend(Frontend):
     name = "torchscript"
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
-        from ._reader import read_text
+        from .reader import read_text
 
         data = input.read()
         if detect(data) == "pt":  # Some exporters give saved models this extension.
-            from .._loading import read_as
+            from ..loading import read_as
 
             return read_as("pt", data, input_name, ctx)
         return read_text(decode(data), input_name)

@@ -2,9 +2,10 @@
 
 import re
 
-from ...dialects._origins import Origin, SourceFile
+from ...dialects.core.origins import SourceFile
 from ...dialects.diagnostics import InputDiagnostic
-from .._formats import GRAPH_HEADER, NODE_MARK
+from ...dialects.nn import Origin
+from ..detection import GRAPH_HEADER, NODE_MARK
 
 STRING = r'"(?:[^"\\]|\\.)*+"'
 

@@ -6,13 +6,12 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from ...dialects import _types as types
-from ...dialects._data_ops import ConstantOp
-from ...dialects._literals import Tagged
-from ...dialects._origins import Origin
-from ...dialects.schemas._matching import accepts
-from ...dialects.schemas._schema import Schema
-from ...dialects.schemas._table import overloads, resolve
+from ...dialects.core import types
+from ...dialects.core.literals import Tagged
+from ...dialects.nn import ConstantOp, Origin
+from ...dialects.schemas.catalog import overloads, resolve
+from ...dialects.schemas.matching import accepts
+from ...dialects.schemas.schema import Schema
 
 _BOXED_NUMBER = re.compile(r"\{(-?\d{1,18})\}|\{(-?(?=[\d.]*\d)\d*\.?\d*(?:e[-+]\d+)?)\}")
 _PRINTED_DIGITS = 6

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...dialects._limits import MAX_DEPTH
-from ...dialects._origins import Origin
+from ...dialects.core.limits import MAX_DEPTH
 from ...dialects.diagnostics import InputDiagnostic
-from .._formats import GRAPH_HEADER, NODE_MARK
+from ...dialects.nn import Origin
+from ..detection import GRAPH_HEADER, NODE_MARK
 from ._lines import STRING, Lines
 
 PYTHON_OP = "prim::PythonOp"

@@ -7,11 +7,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
-from ...dialects._ir import paused_gc
 from ...dialects.diagnostics import InputDiagnostic
-from ._drawing import draw
-from ._graphviz import dot_text, svg_text
+from ...dialects.editing import paused_gc
 from ._picture import Picture
+from .drawing import draw
+from .graphviz import dot_text, svg_text
 
 __all__ = ["DotTarget", "SvgTarget"]
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...dialects import _types as types
 from ...dialects import nn
-from ...dialects._literals import Tagged
-from ...dialects._weights import WeightAttr, unpack
+from ...dialects.core import types
+from ...dialects.core.literals import Tagged
+from ...dialects.core.weights import unpack
+from ...dialects.nn import WeightAttr
 
 _WIDTH = 44
 _MOST_LINES = 6

@@ -10,7 +10,7 @@ from ...dialects.diagnostics import OutputDiagnostic
 
 
 @dataclass(eq=False)
-class Node:
+class Vertex:
     lines: list[str]
     marks: list[str]
     """Names of styles. A later one overrides an earlier one."""
@@ -20,12 +20,12 @@ class Node:
 class Box:
     title: str
     mark: str
-    items: list[Node | Box] = field(default_factory=list["Node | Box"])
+    items: list[Vertex | Box] = field(default_factory=list["Vertex | Box"])
 
 
 class Edge(NamedTuple):
-    source: Node
-    target: Node
+    source: Vertex
+    target: Vertex
     marks: tuple[str, ...] = ()
     label: str = ""
 
@@ -34,13 +34,13 @@ class Picture:
     def __init__(self) -> None:
         self.root = Box("", "")
         self.edges: list[Edge] = []
-        self.named: dict[str, list[Node]] = {}
+        self.named: dict[str, list[Vertex]] = {}
         """The nodes that show each value, by the value's name."""
 
     def crop(self, name: str, radius: int) -> None:
         """Keep the nodes that are at most `radius` edges from the value called `name`."""
         centres = self._find(name)
-        neighbours: dict[Node, list[Node]] = {}
+        neighbours: dict[Vertex, list[Vertex]] = {}
         for source, target, marks, _ in self.edges:
             if "order" not in marks:
                 neighbours.setdefault(source, []).append(target)
@@ -58,7 +58,7 @@ class Picture:
         self.edges = [edge for edge in self.edges if edge.source in kept and edge.target in kept]
         _prune(self.root, kept)
 
-    def _find(self, name: str) -> list[Node]:
+    def _find(self, name: str) -> list[Vertex]:
         """TorchScript's numeric suffixes may be left out."""
         if name in self.named:
             return self.named[name]
@@ -73,6 +73,6 @@ class Picture:
         return found
 
 
-def _prune(box: Box, kept: set[Node]) -> bool:
+def _prune(box: Box, kept: set[Vertex]) -> bool:
     box.items = [i for i in box.items if (_prune(i, kept) if isinstance(i, Box) else i in kept)]
     return bool(box.items)

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
 from ...dialects.diagnostics import OutputDiagnostic
-from ._writer import model_text, to_model_proto, write_model
+from .writer import model_text, to_model_proto, write_model
 
 __all__ = ["OnnxTarget", "OnnxTextTarget", "TextProtoTarget", "to_model_proto"]
 

@@ -8,26 +8,35 @@ from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis._dominance import require_dominance
-from ...dialects import _types as types
-from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp
-from ...dialects._data_ops import ConstantOp, InitializerOp
-from ...dialects._ir import ops_of, ops_under
-from ...dialects._literals import LiteralAttr, Tagged
-from ...dialects._onnx import notes, tensors, wire
-from ...dialects._onnx.attributes import OVERLOAD, encode_attribute
-from ...dialects._onnx.notes import Notes, about, encode_notes
-from ...dialects._onnx.opsets import OUTPUT_NAMES, split_kind
-from ...dialects._onnx.protos import MOST_NESTED_GRAPHS, Malformed
-from ...dialects._onnx.types import NotAnOnnxType, type_bytes
-from ...dialects._operator_op import OperatorAttr, OperatorOp
-from ...dialects._origins import name_of, origin_of
-from ...dialects._weights import Weight, WeightAttr, byte_count
+from ...analysis.dominance import require_dominance
+from ...dialects.core import types
+from ...dialects.core.literals import LiteralAttr, Tagged
+from ...dialects.core.operator_op import OperatorAttr
+from ...dialects.core.weights import Weight, byte_count
 from ...dialects.diagnostics import OutputDiagnostic
+from ...dialects.editing import ops_of, ops_under
+from ...dialects.formats.onnx import notes, tensors, wire
+from ...dialects.formats.onnx.attributes import OVERLOAD, encode_attribute
+from ...dialects.formats.onnx.notes import Notes, about, encode_notes
+from ...dialects.formats.onnx.opsets import OUTPUT_NAMES, split_kind
+from ...dialects.formats.onnx.protos import MOST_NESTED_GRAPHS, Malformed
+from ...dialects.formats.onnx.types import NotAnOnnxType, type_bytes
+from ...dialects.nn import (
+    CallOp,
+    ConstantOp,
+    FuncOp,
+    IfOp,
+    InitializerOp,
+    LoopOp,
+    OperatorOp,
+    WeightAttr,
+    name_of,
+    origin_of,
+)
 from . import _subgraphs as subgraphs
 from ._names import Namespace
-from ._opsets import DEFAULT_OPSET
-from ._parts import MALFORMED, FunctionId, Graph, Model, refusal, value_info, value_notes
+from ._parts import MALFORMED, FunctionId, Graph, ModelParts, refusal, value_info, value_notes
+from .versions import DEFAULT_OPSET
 
 _OMITTED_INPUT = wire.string(1, "")
 _OMITTED_OUTPUT = wire.string(2, "")
@@ -38,7 +47,7 @@ _DEFAULT_SUBGRAPH = {"body": Tagged("region", 0)}
 class BodyWriter:
     """Writes one `nn.func`, with its regions."""
 
-    def __init__(self, model: Model, func: FuncOp) -> None:
+    def __init__(self, model: ModelParts, func: FuncOp) -> None:
         self._model = model
         self._func = func
         self._namespace = Namespace(self._source_names)

@@ -8,29 +8,19 @@ from google.protobuf.message import DecodeError
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, SSAValue
 
-from ...dialects._control_ops import FuncOp
-from ...dialects._ir import first_public, ops_of
-from ...dialects._onnx import notes, tensors, wire
-from ...dialects._onnx.attributes import encode_attribute
-from ...dialects._onnx.notes import about, encode_notes
-from ...dialects._onnx.opsets import declared_opsets, model_facts
-from ...dialects._onnx.protos import Malformed, pb
-from ...dialects._onnx.types import type_bytes, type_from_proto
-from ...dialects._origins import name_of
-from ...dialects._weights import WeightAttr
 from ...dialects.diagnostics import OutputDiagnostic, warn
+from ...dialects.editing import first_public, ops_of
+from ...dialects.formats.onnx import notes, tensors, wire
+from ...dialects.formats.onnx.attributes import encode_attribute
+from ...dialects.formats.onnx.notes import about, encode_notes
+from ...dialects.formats.onnx.opsets import declared_opsets, model_facts
+from ...dialects.formats.onnx.protos import Malformed, pb
+from ...dialects.formats.onnx.types import type_bytes, type_from_proto
+from ...dialects.nn import FuncOp, WeightAttr, name_of
 from ._graphs import BodyWriter
-from ._opsets import choose_opsets, encode_opsets, ir_version_for
-from ._parts import (
-    MALFORMED,
-    FunctionId,
-    Graph,
-    Model,
-    refusal,
-    value_info,
-    value_notes,
-)
+from ._parts import MALFORMED, FunctionId, Graph, ModelParts, refusal, value_info, value_notes
 from ._subgraphs import has_rank
+from .versions import choose_opsets, encode_opsets, ir_version_for
 
 _LOCAL_DOMAIN = "local"
 _SURELY_READABLE_DEPTH = 24
@@ -100,7 +90,7 @@ class ModelEncoder:
     def _encode(self, store: tensors.Store) -> tuple[wire.Encoded, int]:
         facts, declared = model_facts(self._module), declared_opsets(self._module)
         ids = {func.function_name: _function_id(func) for func in self._functions}
-        model = Model(store, ids, declared.get(""))
+        model = ModelParts(store, ids, declared.get(""))
         writer = BodyWriter(model, self.main)
         graph, encoded_graph = self._main_graph(writer)
         opsets = _imports(writer, declared, declared, ids)

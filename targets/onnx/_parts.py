@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...dialects._onnx import notes, tensors, wire
-from ...dialects._onnx.notes import about, encode_notes
-from ...dialects._onnx.protos import Malformed
-from ...dialects._onnx.types import NotAnOnnxType, type_bytes
-from ...dialects._origins import name_of, origin_of
 from ...dialects.diagnostics import OutputDiagnostic, Place
+from ...dialects.formats.onnx import notes, tensors, wire
+from ...dialects.formats.onnx.notes import about, encode_notes
+from ...dialects.formats.onnx.protos import Malformed
+from ...dialects.formats.onnx.types import NotAnOnnxType, type_bytes
+from ...dialects.nn import name_of, origin_of
 
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 """What hand-written IR can cause, by holding literals of the wrong form."""
@@ -33,7 +33,7 @@ class FunctionId(NamedTuple):
 
 
 @dataclass
-class Model:
+class ModelParts:
     """What the graphs of one model share."""
 
     store: tensors.Store

@@ -5,11 +5,11 @@ from typing import Any, cast
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
-from ...dialects import _types as types
-from ...dialects._control_ops import LoopOp
-from ...dialects._literals import LiteralAttr, Tagged
-from ...dialects._onnx.opsets import OUTPUT_TYPES
-from ...dialects._onnx.types import type_bytes
+from ...dialects.core import types
+from ...dialects.core.literals import LiteralAttr, Tagged
+from ...dialects.formats.onnx.opsets import OUTPUT_TYPES
+from ...dialects.formats.onnx.types import type_bytes
+from ...dialects.nn import LoopOp
 
 
 def names_its_regions(attrs: Mapping[str, Any]) -> bool:

@@ -6,11 +6,11 @@ from typing import Any
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from ...dialects._dtypes import DTYPES
-from ...dialects._onnx.protos import Malformed, Proto
-from ...dialects._onnx.tensors import typed_field, weight_from_proto
-from ...dialects._weights import pack, unpack
+from ...dialects.core.dtypes import DTYPES
+from ...dialects.core.weights import pack, unpack
 from ...dialects.diagnostics import OutputDiagnostic, warn
+from ...dialects.formats.onnx.protos import Malformed, Proto
+from ...dialects.formats.onnx.tensors import typed_field, weight_from_proto
 
 _OTHER_FORMATS = "write .onnx or .textproto instead"
 _FIELD_NAMES = {

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
 from ...dialects.diagnostics import OutputDiagnostic
-from ._writer import write_saved
+from .writer import write_saved
 
 __all__ = ["SavedModelTarget"]
 

@@ -7,9 +7,8 @@ later iterations see None. An op with a side effect after the loop keeps the two
 
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects._control_ops import LoopOp
-from ...dialects._data_ops import ConstantOp
-from ...dialects._ir import ops_under
+from ...dialects.editing import ops_under
+from ...dialects.nn import ConstantOp, LoopOp
 
 BARRIER = "ops.prim.TimePoint()"
 """Reading the clock is the one harmless side effect."""

@@ -5,10 +5,11 @@ from typing import cast
 
 from xdsl.ir import Attribute
 
-from ...dialects import _types as types
-from ...dialects._operator_op import OperatorOp
-from ...dialects._torch_types import parse_torch_type
-from ._spelling import Speller, Unwritable, member_name
+from ...dialects.core import types
+from ...dialects.formats.torchscript.type_text import parse_torch_type
+from ...dialects.nn import OperatorOp
+from .._unwritable import Unwritable
+from ._spelling import Speller, member_name
 
 _BUILTINS = {
     "aten::Int": "int",

@@ -3,10 +3,16 @@
 import struct
 from typing import Any, cast
 
-from ...dialects._dtypes import DTYPES
-from ...dialects._literals import Tagged
-from ...dialects._state import Container, Instance, Rebuilt, Storage, StoredTensor
+from ...dialects.core.dtypes import DTYPES
+from ...dialects.core.literals import Tagged
 from ...dialects.diagnostics import OutputDiagnostic
+from ...dialects.formats.torchscript.stored_objects import (
+    Container,
+    Instance,
+    Rebuilt,
+    SavedStorage,
+    StoredTensor,
+)
 
 _LIST_BUILDERS = {
     "List[int]": "build_intlist",
@@ -22,7 +28,7 @@ class Pickler:
     """Pickles one value. The storages that it refers to are left for records of their own."""
 
     def __init__(self, value: Any) -> None:
-        self.storages: list[Storage] = []
+        self.storages: list[SavedStorage] = []
         self.classes: set[str] = set()
         """The qualified names that it mentions."""
         self.annotations: set[str] = set()
@@ -52,7 +58,7 @@ class Pickler:
             self._reduce("builtins.complex", (value.real, value.imag))
         elif kind is Tagged and value.tag == "global":
             self._global(value.value)
-        elif kind not in (Storage, StoredTensor, Instance, Container, Rebuilt):
+        elif kind not in (SavedStorage, StoredTensor, Instance, Container, Rebuilt):
             raise OutputDiagnostic(f"a {kind.__name__} cannot be stored in a .pt file")
         elif value in self._memo:
             out += b"j" + struct.pack("<I", self._memo[value])
@@ -77,8 +83,8 @@ class Pickler:
         self._write(arguments)
         self._out += b"R"
 
-    def _cell(self, cell: Storage | StoredTensor | Instance | Container | Rebuilt) -> None:
-        if isinstance(cell, Storage):
+    def _cell(self, cell: SavedStorage | StoredTensor | Instance | Container | Rebuilt) -> None:
+        if isinstance(cell, SavedStorage):
             self._storage(cell)
         elif isinstance(cell, StoredTensor):
             layout = cell.storage, cell.offset, cell.shape, cell.strides
@@ -106,7 +112,7 @@ class Pickler:
             self._out += b"]"
             self._marked(cell.items, b"e")
 
-    def _storage(self, storage: Storage) -> None:
+    def _storage(self, storage: SavedStorage) -> None:
         dtype = storage.weight.data.dtype
         if DTYPES[dtype].torch_text is None:
             raise OutputDiagnostic(f"PyTorch has no {dtype} tensors")

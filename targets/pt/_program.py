@@ -6,14 +6,14 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ...dialects._control_ops import FuncOp
-from ...dialects._ir import functions
-from ...dialects._saved_code import SavedCode, replace_constants
-from ...dialects._state import Instance, root_object
 from ...dialects.diagnostics import OutputDiagnostic
+from ...dialects.editing import functions
+from ...dialects.formats.torchscript.saved_code import SavedCode, replace_constants
+from ...dialects.formats.torchscript.stored_objects import Instance, root_object
+from ...dialects.nn import FuncOp
 from ._pickle import Pickler
 from ._source import Callee, FunctionPrinter, Line
-from ._spelling import Names, Speller
+from ._spelling import Identifiers, Speller
 
 _QUALIFIED_NAME = re.compile(r"\b__torch__(?:\.\w+)+")
 _HOLDER = """\
@@ -30,7 +30,7 @@ class Program:
     def __init__(self, module: ModuleOp) -> None:
         stored = SavedCode.of(module)
         self._code = replace(stored, classes=dict(stored.classes))
-        self._top_level = Names(n.split(".")[1] for n in (*stored.classes, *stored.functions))
+        self._top_level = Identifiers(n.split(".")[1] for n in (*stored.classes, *stored.functions))
         self._speller = Speller(self._code, self._top_level)
         self._callees: dict[str, Callee] = {}
         self._methods: dict[str, dict[str, FuncOp]] = {}
@@ -64,7 +64,7 @@ class Program:
         name = self._top_level.fresh("Model")
         self._holder = f"__torch__.{name}"
         self._code.classes[self._holder] = _HOLDER.format(name=name)
-        names = Names()
+        names = Identifiers()
         wanted = ["forward", *(function.function_name for function in public[1:])]
         self._methods[self._holder] = dict(zip(map(names.fresh, wanted), public))
         return Instance(self._holder, {"training": False})

@@ -5,17 +5,31 @@ from typing import Any, NamedTuple, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis._aliases import only_reads
-from ...dialects import _types as types
-from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp, ReturnOp, YieldOp
-from ...dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp, SetAttrOp, constant_of
-from ...dialects._ir import ops_of
-from ...dialects._operator_op import OperatorOp, is_operator
-from ...dialects._origins import name_of, origin_of
+from ...analysis.aliases.graph import only_reads
+from ...dialects.core import types
 from ...dialects.diagnostics import OutputDiagnostic
+from ...dialects.editing import ops_of
+from ...dialects.nn import (
+    CallOp,
+    ConstantOp,
+    FuncOp,
+    GetAttrOp,
+    IfOp,
+    InitializerOp,
+    LoopOp,
+    OperatorOp,
+    ReturnOp,
+    SetAttrOp,
+    YieldOp,
+    constant_of,
+    is_operator,
+    name_of,
+    origin_of,
+)
+from .._unwritable import Unwritable
 from ._barriers import BARRIER, needs_barrier
 from ._operators import expression_of
-from ._spelling import Names, Speller, Unwritable, is_identifier, member_name, quoted
+from ._spelling import Identifiers, Speller, is_identifier, member_name, quoted
 
 _ENDLESS = 2**63 - 1
 _LONGEST_NESTED = 200
@@ -44,7 +58,7 @@ class FunctionPrinter:
         self._speller = speller
         self._callees = callees
         self._indent = indent
-        self._names = Names()
+        self._names = Identifiers()
         self._variables: dict[SSAValue, str] = {}
         """What stands for each value: a variable, or a literal."""
         self._op: Operation | None = None

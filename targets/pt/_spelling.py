@@ -9,12 +9,19 @@ from typing import Any, cast
 
 from xdsl.ir import Attribute
 
-from ...dialects import _types as types
-from ...dialects._data_ops import is_elided
-from ...dialects._literals import Tagged
-from ...dialects._saved_code import SavedCode
-from ...dialects._state import Storage, StoredTensor, contiguous_strides, decode
-from ...dialects._weights import Weight, WeightAttr
+from ...dialects.core import types
+from ...dialects.core.data_ops import is_elided
+from ...dialects.core.literals import Tagged
+from ...dialects.core.weights import Weight
+from ...dialects.formats.torchscript.saved_code import SavedCode
+from ...dialects.formats.torchscript.stored_objects import (
+    SavedStorage,
+    StoredTensor,
+    contiguous_strides,
+    decode,
+)
+from ...dialects.nn import WeightAttr
+from .._unwritable import Unwritable
 
 _RESERVED = frozenset(keyword.kwlist) | frozenset(
     (
@@ -45,10 +52,6 @@ _GENERIC_TYPES: dict[type, str] = {
 }
 
 
-class Unwritable(Exception):
-    """Something has no spelling. Whoever catches this knows the place."""
-
-
 def is_identifier(name: str) -> bool:
     return name.isascii() and name.isidentifier() and name not in _RESERVED
 
@@ -63,7 +66,7 @@ def quoted(text: str) -> str:
     return f'"{text.translate(_ESCAPES)}"'
 
 
-class Names:
+class Identifiers:
     """Hands out distinct identifiers that are as near as possible to the names asked for."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
@@ -95,14 +98,14 @@ def _stored_tensor(weight: WeightAttr, type: Attribute | None) -> StoredTensor:
 
             elements = np.frombuffer(weight.read(), f"V{weight.nbytes // weight.size}")
             content, strides = elements.reshape(shape).transpose(order).tobytes(), tuple(stated)
-    storage = Storage(WeightAttr(Weight(dtype, (weight.size,), content)), info.device or "cpu")
+    storage = SavedStorage(WeightAttr(Weight(dtype, (weight.size,), content)), info.device or "cpu")
     return StoredTensor(storage, 0, shape, strides, bool(info.requires_grad))
 
 
 class Speller:
     """Spells types and literals, and collects the constants and declarations that they need."""
 
-    def __init__(self, code: SavedCode, top_level: Names) -> None:
+    def __init__(self, code: SavedCode, top_level: Identifiers) -> None:
         self.constants: list[Any] = []
         self._code = code
         self._top_level = top_level

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
-from ...dialects._ir import paused_gc
+from ...dialects.editing import paused_gc
 from ._writer import module_parts
 
 __all__ = ["TorchMlirTarget"]

@@ -8,9 +8,10 @@ from typing import Any
 
 from xdsl.ir import Attribute
 
-from ...dialects import _types as types
-from ...dialects._literals import Tagged
-from ...dialects._weights import WeightAttr
+from ...dialects.core import types
+from ...dialects.core.literals import Tagged
+from ...dialects.nn import WeightAttr
+from .._unwritable import Unwritable
 
 _INTEGERS = {
     f"{ours}{bits}": f"{theirs}{bits}"
@@ -27,10 +28,6 @@ _ELEMENTS = {
 }
 _MOST_LISTED = 32
 _NEEDS_ESCAPE = re.compile(rb'[^ -~]|["\\]')
-
-
-class Unwritable(Exception):
-    """torch-mlir has no form for something."""
 
 
 def quoted(text: str | bytes) -> str:

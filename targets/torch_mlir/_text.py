@@ -4,8 +4,10 @@ from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from ...dialects._weights import Weight, WeightAttr, pack
-from ._spelling import Unwritable, attribute_text, identifier, quoted, type_text
+from ...dialects.core.weights import Weight, pack
+from ...dialects.nn import WeightAttr
+from .._unwritable import Unwritable
+from ._spelling import attribute_text, identifier, quoted, type_text
 
 Typed = tuple[str, str]
 """The name of a value in the text, and its type there."""

@@ -6,19 +6,20 @@ from typing import Any, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from ...analysis._dominance import describe, require_dominance
-from ...analysis._facts import Facts
-from ...analysis._type_lattice import join, refine
-from ...dialects import _types as types
+from ...analysis.dominance import describe, require_dominance
+from ...analysis.facts.flow import Facts
+from ...analysis.facts.lattice import join, refine
 from ...dialects import nn
-from ...dialects._control_ops import terminator
-from ...dialects._ir import first_public, ops_of, ops_under
-from ...dialects._literals import Tagged
-from ...dialects._onnx.attributes import constant_value
-from ...dialects._onnx.opsets import declared_opsets, model_facts, split_kind
+from ...dialects.core import types
+from ...dialects.core.control_ops import terminator
+from ...dialects.core.literals import Tagged
 from ...dialects.diagnostics import OutputDiagnostic, warn
-from ..onnx._opsets import DEFAULT_OPSET, choose_opsets, ir_version_for
-from ._spelling import Unwritable, attribute_text, identifier, quoted, type_text
+from ...dialects.editing import first_public, ops_of, ops_under
+from ...dialects.formats.onnx.attributes import constant_value
+from ...dialects.formats.onnx.opsets import declared_opsets, model_facts, split_kind
+from .._unwritable import Unwritable
+from ..onnx.versions import DEFAULT_OPSET, choose_opsets, ir_version_for
+from ._spelling import attribute_text, identifier, quoted, type_text
 from ._text import Text, Typed, declarations, listed
 
 _WRITTEN = (nn.IfOp, nn.LoopOp, nn.ConstantOp, nn.InitializerOp, nn.YieldOp, nn.ReturnOp)

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
-from ._writer import write_text
+from .writer import write_text
 
 __all__ = ["TorchScriptTarget"]
 

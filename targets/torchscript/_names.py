@@ -5,8 +5,8 @@ from functools import cached_property
 
 from xdsl.ir import Block
 
-from ...dialects._ir import ops_of, ops_under
-from ...dialects._origins import name_of
+from ...dialects.editing import ops_of, ops_under
+from ...dialects.nn import name_of
 
 _BREAKS_SYNTAX = re.compile(r"[,()%\x00-\x1f]| (?=[:=#]|$)|^ ")
 _SUFFIX = re.compile(r"(?:^|\.)\d+$")

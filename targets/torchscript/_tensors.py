@@ -6,8 +6,8 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from ...dialects._dtypes import DTYPES
-from ...dialects._weights import WeightAttr
+from ...dialects.core.dtypes import DTYPES
+from ...dialects.nn import WeightAttr
 
 _MOST_SHOWN = 10
 _STRUCT_CODES: dict[str, str] = dict(

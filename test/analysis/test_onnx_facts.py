@@ -10,10 +10,10 @@ from onnx import helper, numpy_helper
 pytest.importorskip("onnxruntime")
 
 from support.onnx_runs import node_tests, read, rewrite, run, same
-from xdsl_nn.analysis._facts import Facts
-from xdsl_nn.analysis._facts.onnx_evaluation import EXACT
-from xdsl_nn.dialects._dtypes import DTYPES
-from xdsl_nn.dialects._ir import functions
+from xdsl_nn.analysis.facts.flow import Facts
+from xdsl_nn.analysis.facts.onnx.evaluation import EXACT
+from xdsl_nn.dialects.core.dtypes import DTYPES
+from xdsl_nn.dialects.editing import functions
 
 LIMIT = "nn-optimize{fold-limit=100000}"
 

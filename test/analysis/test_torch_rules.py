@@ -8,11 +8,11 @@ torch = pytest.importorskip("torch")
 
 from support import operator_cases  # noqa: E402
 from support.operator_cases import DTYPES, GROUPS  # noqa: E402
-from xdsl_nn.analysis._torch_rules import infer  # noqa: E402
-from xdsl_nn.analysis._torch_rules.facts import Tensor  # noqa: E402
-from xdsl_nn.analysis._torch_rules.promotion import result_type  # noqa: E402
+from xdsl_nn.analysis.facts.torch.arguments import KnownTensor  # noqa: E402
+from xdsl_nn.analysis.facts.torch.promotion import result_type  # noqa: E402
+from xdsl_nn.analysis.facts.torch.rules import infer  # noqa: E402
 from xdsl_nn.dialects import nn  # noqa: E402
-from xdsl_nn.dialects._ir import functions, ops_of, retype  # noqa: E402
+from xdsl_nn.dialects.editing import functions, ops_of, retype  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
 
 NAMES = {dtype: name for name, dtype in DTYPES.items()} | {torch.bfloat16: "bf16"}
@@ -67,13 +67,15 @@ def test_no_claim_is_wrong(name):
 def test_promotion_is_pytorchs():
     tensors = [torch.ones(shape, dtype=dtype) for dtype in NAMES for shape in [(), (1,)]]
     for pair in itertools.product(tensors, [*tensors, True, 2, 2.5]):
-        known = [Tensor(NAMES[x.dtype], tuple(x.shape)) if torch.is_tensor(x) else x for x in pair]
+        known = [
+            KnownTensor(NAMES[x.dtype], tuple(x.shape)) if torch.is_tensor(x) else x for x in pair
+        ]
         assert result_type(known) == NAMES[torch.result_type(*pair)]
 
 
 def test_promotion_is_undecided_where_an_unknown_rank_matters():
-    assert result_type([Tensor("f16", (2,)), Tensor("f64")]) is None
-    assert result_type([Tensor("f16", (2,)), Tensor("i64")]) == "f16"
+    assert result_type([KnownTensor("f16", (2,)), KnownTensor("f64")]) is None
+    assert result_type([KnownTensor("f16", (2,)), KnownTensor("i64")]) == "f16"
 
 
 @pytest.mark.parametrize(

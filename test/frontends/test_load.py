@@ -3,8 +3,8 @@
 import onnx
 import pytest
 
-from xdsl_nn.dialects._ir import ops_under
 from xdsl_nn.dialects.diagnostics import InputDiagnostic
+from xdsl_nn.dialects.editing import ops_under
 from xdsl_nn.frontends import load
 from xdsl_nn.targets import save
 

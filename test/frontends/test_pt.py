@@ -10,9 +10,9 @@ torch = pytest.importorskip("torch")
 from support import zoo  # noqa: E402
 from support.saved_models import MODELS, assert_same, reloaded, rewritten, run  # noqa: E402
 from xdsl_nn.dialects import nn  # noqa: E402
-from xdsl_nn.dialects._ir import functions  # noqa: E402
-from xdsl_nn.dialects._state import overlapping_tensors, shared_tensors  # noqa: E402
 from xdsl_nn.dialects.diagnostics import InputDiagnostic, OutputDiagnostic  # noqa: E402
+from xdsl_nn.dialects.editing import functions  # noqa: E402
+from xdsl_nn.dialects.formats.torchscript.stored_objects import overlapping_tensors, shared_tensors  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
 
 

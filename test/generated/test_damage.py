@@ -10,9 +10,9 @@ from support import nested_models
 from support.choices import from_seed
 from xdsl_nn.dialects.diagnostics import Diagnostic
 from xdsl_nn.frontends import load
-from xdsl_nn.frontends._loading import read_as
+from xdsl_nn.frontends.loading import read_as
 from xdsl_nn.targets import save
-from xdsl_nn.targets._mlir import mlir_text
+from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.tools import run_passes
 
 pytestmark = pytest.mark.filterwarnings("ignore")

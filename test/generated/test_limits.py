@@ -2,9 +2,9 @@
 
 import pytest
 
-from xdsl_nn.dialects._limits import MAX_DEPTH
-from xdsl_nn.dialects._onnx.protos import MOST_NESTED_GRAPHS
+from xdsl_nn.dialects.core.limits import MAX_DEPTH
 from xdsl_nn.dialects.diagnostics import InputDiagnostic
+from xdsl_nn.dialects.formats.onnx.protos import MOST_NESTED_GRAPHS
 from xdsl_nn.frontends import load
 from xdsl_nn.tools import _nn_opt, check
 from xdsl_nn.tools.universe import UNIVERSE

@@ -12,8 +12,8 @@ from xdsl.parser import Parser
 from xdsl.passes import PassPipeline
 
 from xdsl_nn.dialects.nn import NN
-from xdsl_nn.frontends.onnx._reader import read_model
-from xdsl_nn.targets._mlir import mlir_text
+from xdsl_nn.frontends.onnx.reader import read_model
+from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.targets.onnx import to_model_proto
 from xdsl_nn.tools.universe import UNIVERSE
 

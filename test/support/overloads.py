@@ -7,7 +7,7 @@ import warnings
 
 import torch
 
-from xdsl_nn.dialects.schemas._table import kinds, overloads
+from xdsl_nn.dialects.schemas.catalog import kinds, overloads
 
 # Most private operators, and these public ones, check too little to be called on arbitrary
 # arguments, or change the process.

@@ -7,8 +7,8 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from xdsl_nn.dialects import nn
-from xdsl_nn.dialects._ir import ops_under
-from xdsl_nn.dialects._onnx.opsets import declared_opsets
+from xdsl_nn.dialects.editing import ops_under
+from xdsl_nn.dialects.formats.onnx.opsets import declared_opsets
 
 from .choices import from_seed
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from support.torchscript import difference
 from xdsl_nn.frontends import load
-from xdsl_nn.targets.pt._writer import to_script_module
+from xdsl_nn.targets.pt.writer import to_script_module
 from xdsl_nn.tools import run_passes
 
 # ruff: noqa: UP007, UP045 (TorchScript reads these annotations)

@@ -8,12 +8,12 @@ from contextlib import redirect_stdout
 import torch
 
 from xdsl_nn.dialects import nn
-from xdsl_nn.dialects._ir import ops_under
+from xdsl_nn.dialects.editing import ops_under
 from xdsl_nn.frontends import load
-from xdsl_nn.frontends.torchscript._reader import read_text
+from xdsl_nn.frontends.torchscript.reader import read_text
 from xdsl_nn.targets.onnx import to_model_proto
-from xdsl_nn.targets.pt._writer import to_script_module
-from xdsl_nn.targets.torchscript._writer import write_text
+from xdsl_nn.targets.pt.writer import to_script_module
+from xdsl_nn.targets.torchscript.writer import write_text
 
 from . import programs
 from .torchscript import difference, gist, parse, walk, writes

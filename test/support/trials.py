@@ -9,9 +9,9 @@ import re
 import warnings
 from typing import NamedTuple
 
-from xdsl_nn.analysis._dominance import undominated_uses
+from xdsl_nn.analysis.dominance import undominated_uses
 from xdsl_nn.dialects.diagnostics import Diagnostic
-from xdsl_nn.targets._mlir import mlir_text
+from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.tools import run_passes
 from xdsl_nn.tools._pipeline import parse_passes
 from xdsl_nn.tools.universe import UNIVERSE

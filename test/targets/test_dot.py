@@ -10,7 +10,7 @@ from support.sources import ROOT
 from xdsl_nn.dialects.diagnostics import OutputDiagnostic
 from xdsl_nn.frontends import load
 from xdsl_nn.targets import save
-from xdsl_nn.targets.dot._graphviz import MOST_RENDERED_NODES
+from xdsl_nn.targets.dot.graphviz import MOST_RENDERED_NODES
 from xdsl_nn.tools import run_passes
 from xdsl_nn.tools._nn_opt import run
 

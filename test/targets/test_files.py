@@ -9,7 +9,7 @@ import pytest
 from xdsl_nn.dialects.diagnostics import OutputDiagnostic
 from xdsl_nn.frontends import load
 from xdsl_nn.targets import save
-from xdsl_nn.targets._files import replacing, write_text_file
+from xdsl_nn.targets.files import replacing, write_text_file
 
 
 @pytest.mark.parametrize(

@@ -9,11 +9,11 @@ pytest.importorskip("onnxruntime")
 from support.onnx_runs import CASES
 from support.planted import Planted, swapping
 from xdsl_nn.dialects.diagnostics import CheckDiagnostic, InputDiagnostic
-from xdsl_nn.frontends import _loading, load
-from xdsl_nn.targets._mlir import mlir_text
+from xdsl_nn.frontends import load, loading
+from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.tools import _nn_opt, check
 from xdsl_nn.tools._check import branches, checker
-from xdsl_nn.tools._check.values import Comparison
+from xdsl_nn.tools._check.comparison import Comparison
 from xdsl_nn.transforms.simplify import SimplifyPass
 
 HEAD = '<ir_version: 10, opset_import: ["": 18]>\n'
@@ -83,9 +83,9 @@ def test_command_saves_the_inputs_and_writes_nothing(tmp_path, monkeypatch, capf
 
 
 def test_a_fault_of_the_reader_is_caught(monkeypatch):
-    read = _loading.read_as
+    read = loading.read_as
     monkeypatch.setattr(
-        _loading,
+        loading,
         "read_as",
         lambda format, text, name: read(format, text.replace(b"Neg", b"Abs"), name),
     )

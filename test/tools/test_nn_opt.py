@@ -14,8 +14,8 @@ import pytest
 from xdsl.passes import ModulePass
 
 from xdsl_nn.dialects import nn
-from xdsl_nn.dialects._ir import ops_under
 from xdsl_nn.dialects.diagnostics import InputDiagnostic, PassDiagnostic
+from xdsl_nn.dialects.editing import ops_under
 from xdsl_nn.frontends import load
 from xdsl_nn.tools import run_passes
 from xdsl_nn.tools._nn_opt import NNOpt, run

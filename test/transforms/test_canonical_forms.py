@@ -8,9 +8,9 @@ from xdsl.pattern_rewriter import PatternRewriteWalker
 from support import onnx_runs
 from support.onnx_runs import apply
 from xdsl_nn.dialects import nn
-from xdsl_nn.dialects._ir import set_arguments, set_results
+from xdsl_nn.dialects.editing import set_arguments, set_results
 from xdsl_nn.frontends import load
-from xdsl_nn.targets.torchscript._writer import write_text
+from xdsl_nn.targets.torchscript.writer import write_text
 from xdsl_nn.transforms.canonicalize_outputs import OrderResultsByFirstUse
 
 NAMES = "canonicalize-names{keep-names=false}"

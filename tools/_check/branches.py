@@ -11,17 +11,24 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import _types as types
-from ...dialects._control_ops import CallOp, FuncOp, IfOp, LoopOp
-from ...dialects._data_ops import ConstantOp
-from ...dialects._ir import functions, ops_of, ops_under, set_results
-from ...dialects._onnx.opsets import declared_opsets
-from ...dialects._operator_op import OperatorOp, is_operator
-from ...dialects._origins import name_of, origin_of
-from ...dialects._weights import WeightAttr
+from ...dialects.core import types
 from ...dialects.diagnostics import Diagnostic
+from ...dialects.editing import functions, ops_of, ops_under, set_results
+from ...dialects.formats.onnx.opsets import declared_opsets
+from ...dialects.nn import (
+    CallOp,
+    ConstantOp,
+    FuncOp,
+    IfOp,
+    LoopOp,
+    OperatorOp,
+    WeightAttr,
+    is_operator,
+    name_of,
+    origin_of,
+)
 from .._examples import Example, entry_of
-from .model import Endless, RunFailed
+from .runs import Endless, RunFailed
 
 _MOST_MARKS = 100_000
 _PATIENCE = 10.0

@@ -9,14 +9,14 @@ from typing import Any, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...analysis._input_types import split_items
 from ...dialects.diagnostics import InputDiagnostic
-from ...frontends._loading import choose_format, load_source
+from ...frontends.loading import choose_format, load_source
+from ...transforms.input_types import split_items
 from .._examples import as_examples, input_types_of, load_examples
 from .._pipeline import apply_passes, parse_passes, with_input_types
 from .checker import Checker, Settings, method_of
-from .model import Original, copy_module
 from .report import CheckReport
+from .runs import Original, copy_module
 
 
 def _original(source: Any) -> Original | None:

@@ -11,22 +11,21 @@ from typing import Any, NoReturn
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...analysis._dominance import require_dominance
-from ...dialects._ir import functions, ops_under
-from ...dialects._operator_op import OperatorOp
-from ...dialects._origins import origin_of
+from ...analysis.dominance import require_dominance
 from ...dialects.diagnostics import CheckDiagnostic, Diagnostic, InputDiagnostic, OutputDiagnostic
+from ...dialects.editing import functions, ops_under
+from ...dialects.nn import OperatorOp, origin_of
 from .._examples import Example, entry_of, inputs_of, is_onnx
 from .._pipeline import apply_passes
 from .branches import OnnxProbe, TorchProbe, branches_of, inline_functions
+from .comparison import EXACT, Comparison, map_leaves
+from .input_files import save_arguments, save_arrays
 from .judge import Judge
-from .model import Endless, Original, Outcome, RunFailed, Runner, copy_module, is_method
 from .onnx_runner import ExportRunner, OnnxRunner
 from .report import CheckReport
+from .runs import Endless, Original, Outcome, RunFailed, Runner, copy_module, is_method
 from .samples import Sampler
-from .saving import save_arguments, save_arrays
 from .torch_runner import TorchRunner, asks_for_gradients, to_numpy
-from .values import EXACT, Comparison, map_leaves
 
 _FEWEST_RUNS = 4
 _TRIES_PER_RUN = 4

@@ -7,8 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from .._examples import Example
-from .model import Outcome
-from .values import EXACT, Comparison, flattened
+from .comparison import EXACT, Comparison, flattened
+from .runs import Outcome
 
 
 def _as_onnx(value: Any) -> Any:

@@ -12,16 +12,15 @@ from typing import Any, cast
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects._control_ops import LoopOp
-from ...dialects._ir import ops_under
-from ...dialects._onnx.protos import pb
-from ...dialects._weights import WeightAttr
 from ...dialects.diagnostics import InputDiagnostic
-from ...frontends._formats import decode
-from ...targets.onnx._writer import write_model
+from ...dialects.editing import ops_under
+from ...dialects.formats.onnx.protos import pb
+from ...dialects.nn import LoopOp, WeightAttr
+from ...frontends.detection import decode
+from ...targets.onnx.writer import write_model
 from .._examples import Example, entry_of, inputs_of
-from .model import Endless, Original, Outcome, RunFailed
-from .values import flattened
+from .comparison import flattened
+from .runs import Endless, Original, Outcome, RunFailed
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
 

@@ -9,16 +9,14 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from ...analysis._input_types import stated_types
-from ...dialects import _types as types
-from ...dialects._data_ops import constant_of
-from ...dialects._dtypes import DTYPES
-from ...dialects._ir import ops_under
-from ...dialects._operator_op import is_operator
-from ...dialects._weights import WeightAttr
+from ...dialects.core import types
+from ...dialects.core.dtypes import DTYPES
 from ...dialects.diagnostics import InputDiagnostic
+from ...dialects.editing import ops_under
+from ...dialects.nn import WeightAttr, constant_of, is_operator
+from ...transforms.input_types import stated_types
 from .._examples import Example, entry_of, inputs_of
-from .values import map_leaves
+from .comparison import map_leaves
 
 _COMPARISONS = (
     *(f"aten::{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge", "__contains__")),

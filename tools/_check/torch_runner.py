@@ -12,19 +12,18 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
-from ...dialects import _types as types
-from ...dialects._ir import functions, ops_under
-from ...dialects._operator_op import is_operator
-from ...dialects._pytorch import import_torch
-from ...dialects._state import Instance, root_object
-from ...dialects._weights import WeightAttr
+from ...dialects.core import types
 from ...dialects.diagnostics import InputDiagnostic
-from ...frontends._formats import decode
-from ...targets.pt._writer import to_script_module
-from ...targets.torchscript._writer import write_text
+from ...dialects.editing import functions, ops_under
+from ...dialects.formats.torchscript.pytorch import import_torch
+from ...dialects.formats.torchscript.stored_objects import Instance, root_object
+from ...dialects.nn import WeightAttr, is_operator
+from ...frontends.detection import decode
+from ...targets.pt.writer import to_script_module
+from ...targets.torchscript.writer import write_text
 from .._examples import Example, entry_of, inputs_of
-from .model import Original, Outcome, RunFailed, is_method
-from .values import map_leaves
+from .comparison import map_leaves
+from .runs import Original, Outcome, RunFailed, is_method
 
 _SCALARS = (types.INT, types.FLOAT, types.BOOL, types.STR)
 

@@ -7,7 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ._driver import fix_inplace
+from .steps import fix_inplace
 
 __all__ = ["FixInplacePass"]
 

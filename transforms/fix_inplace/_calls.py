@@ -8,19 +8,23 @@ from enum import Enum, auto
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ...analysis._alias_classes import AliasClass, reachable
-from ...analysis._aliases import Aliases
-from ...analysis._observers import aliased_from
-from ...dialects import _types as types
+from ...analysis.aliases.classes import AliasClass, reachable
+from ...analysis.aliases.graph import Aliases
+from ...analysis.aliases.observers import aliased_from
 from ...dialects import nn
-from ...dialects._ir import erase, functions, ops_under
-from ...dialects._state import overlapping_tensors, shared_containers, shared_tensors
+from ...dialects.core import types
+from ...dialects.editing import erase, functions, ops_under
+from ...dialects.formats.torchscript.stored_objects import (
+    overlapping_tensors,
+    shared_containers,
+    shared_tensors,
+)
 from ._forks import inline_forks, is_fork
 from ._groups import is_tensor
 from ._views import OVERLAPPING
 
 
-class _Callee(Enum):
+class _CalleeEffect(Enum):
     WRITES = auto()
     """It writes something that the caller gave it."""
     OPAQUE = auto()
@@ -59,12 +63,12 @@ class Calls:
     def __init__(self, module: ModuleOp, pure: frozenset[str]) -> None:
         self._module = module
         self._pure = pure
-        self._kinds: dict[str, _Callee] = {}
+        self._kinds: dict[str, _CalleeEffect] = {}
         self._by_name = {function.function_name: function for function in functions(module)}
 
     def is_pure(self, op: Operation) -> bool:
         if type(op) is nn.CallOp:
-            return self._kinds.get(op.callee_name) is _Callee.CLEAN
+            return self._kinds.get(op.callee_name) is _CalleeEffect.CLEAN
         return type(op) is nn.OperatorOp and op.kind in self._pure
 
     def inline(self, save: Callable[[nn.FuncOp], None]) -> None:
@@ -96,7 +100,7 @@ class Calls:
                 erase(function)
 
     def _inline_into(self, function: nn.FuncOp, save: Callable[[nn.FuncOp], None]) -> Aliases:
-        from ..inline_calls._inliner import inline_selected
+        from ..inline_calls.inliner import inline_selected
 
         while True:
             aliases = Aliases(function, self.is_pure)
@@ -121,7 +125,7 @@ class Calls:
             )
 
     def _writes(self, call: Operation) -> bool:
-        return type(call) is nn.CallOp and self._kinds.get(call.callee_name) is _Callee.WRITES
+        return type(call) is nn.CallOp and self._kinds.get(call.callee_name) is _CalleeEffect.WRITES
 
     def _writes_shared_state(self, function: nn.FuncOp, aliases: Aliases) -> bool:
         """A callee may reach a tensor that is written here by another path."""
@@ -137,19 +141,19 @@ class Calls:
                     return True
         return False
 
-    def _classify(self, function: nn.FuncOp, aliases: Aliases) -> _Callee:
+    def _classify(self, function: nn.FuncOp, aliases: Aliases) -> _CalleeEffect:
         given = set(reachable(map(aliases.class_of, function.block.args)))
         if any(found.writes for found in given):
-            return _Callee.WRITES
+            return _CalleeEffect.WRITES
         if any(not self.is_pure(op) for op, _ in aliases.exposures):
-            return _Callee.OPAQUE
+            return _CalleeEffect.OPAQUE
         pending = [(value.type, aliases.class_of(value)) for value in function.return_op.operands]
         while pending:
             type, found = pending.pop()
             if not types.is_mutable(type):
                 continue
             if found in given:
-                return _Callee.OPAQUE
+                return _CalleeEffect.OPAQUE
             if isinstance(type, types.OptionalType):
                 pending.append((type.element, found))
                 continue
@@ -159,9 +163,9 @@ class Calls:
             elif not is_tensor(type) and any(
                 map(types.is_mutable, getattr(type, "elements", None) or [type])
             ):
-                return _Callee.OPAQUE
+                return _CalleeEffect.OPAQUE
         for value in aliased_from(function.return_op.operands):
             constant = isinstance(value.owner, nn.ConstantOp | nn.InitializerOp)
             if constant or nn.is_operator(value.owner, *OVERLAPPING):
-                return _Callee.OPAQUE
-        return _Callee.CLEAN
+                return _CalleeEffect.OPAQUE
+        return _CalleeEffect.CLEAN

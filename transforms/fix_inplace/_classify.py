@@ -7,25 +7,25 @@ from typing import cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...analysis._aliases import (
+from ...analysis.aliases.graph import (
     CONSTRUCTS,
     PROJECTIONS,
     aliased_operands,
     returned_operand,
     writes_items,
 )
-from ...analysis._observers import has_tensor_keys
-from ...dialects import _types as types
+from ...analysis.aliases.observers import has_tensor_keys
 from ...dialects import nn
+from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.schemas._corrections import aten
-from ...dialects.schemas._schema import TYPE_VARIABLES, Schema, mentions
-from ._facts import Sharing, reinterprets
+from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.schema import TYPE_VARIABLES, Schema, mentions
+from ._conflicts import Simulation
 from ._groups import is_group, is_tensor
 from ._plan import Action, Plan, conflict_notes
-from ._refs import Bundle, Place, Ref, Storage, View
-from ._sharing import Simulation
+from ._refs import Bundle, Lvalue, Ref, Storage, View
 from ._timeline import Timeline
+from ._traits import Sharing, reinterprets
 from ._twins import RESIZING, changes_layout, has_pure_form, needs_cast
 from ._views import CASTS, OVERLAPPING, constant_ints, overlaps_for_sure
 
@@ -81,7 +81,7 @@ class Classifier:
         if schema.writes or (schema.writes_statistics and op.written):
             return self._write(op, schema)
         if schema.is_view and first is not None:
-            return self._view(op, cast(Place, first))
+            return self._view(op, cast(Lvalue, first))
         if (
             schema.may_alias
             and (sources := aliased_operands(op, schema))
@@ -158,7 +158,7 @@ class Classifier:
             return self._view(op, source)
         return None
 
-    def _view(self, op: nn.OperatorOp, parent: Place) -> Action:
+    def _view(self, op: nn.OperatorOp, parent: Lvalue) -> Action:
         plan, storage = self._plan, parent.storage
         if op.kind == "aten::as_strided":
             self._time.make_general(storage.found, storage.found.writes[0], op.results[0])
@@ -186,7 +186,7 @@ class Classifier:
             plan.refs[op.results[0]] = cast(Ref, source)
             return Action.DROP
         if sharing is Sharing.VIEW:
-            return self._view(op, cast(Place, source))
+            return self._view(op, cast(Lvalue, source))
         if sharing is Sharing.COPY:
             self._time.define_results(op)
             return Action.READ
@@ -214,11 +214,11 @@ class Classifier:
             and not is_tensor(target.type)
             and not writes_items(schema, written[0])
         ):
-            action = self._change(op, cast(Place, self._time.refs.get(target)))
+            action = self._change(op, cast(Lvalue, self._time.refs.get(target)))
         elif not has_pure_form(op):
             raise PassDiagnostic(f"{op.kind} has no pure form", op)
         elif changes_layout(op):
-            action = self._reshape(op, cast(Place, self._time.refs.get(target)))
+            action = self._reshape(op, cast(Lvalue, self._time.refs.get(target)))
         else:
             action = Action.WRITE
             plan.may_refuse |= schema.writes_statistics
@@ -239,7 +239,7 @@ class Classifier:
                 )
         return action
 
-    def _targets(self, op: nn.OperatorOp, schema: Schema, index: int) -> list[Place]:
+    def _targets(self, op: nn.OperatorOp, schema: Schema, index: int) -> list[Lvalue]:
         operand = op.operands[index]
         ref = self._time.refs.get(operand)
         if writes_items(schema, index):
@@ -251,7 +251,7 @@ class Classifier:
             )
         return self._time.places([operand])
 
-    def _change(self, op: nn.OperatorOp, container: Place) -> Action:
+    def _change(self, op: nn.OperatorOp, container: Lvalue) -> Action:
         given = op.operands[0].type
         if not isinstance(given, types.ListType | types.DictType) or has_tensor_keys(given):
             raise PassDiagnostic(f"{op.kind} has no pure form for this operand", op)
@@ -263,7 +263,7 @@ class Classifier:
             self._time.event(Simulation.store, container.storage, places)
         return Action.CHANGE
 
-    def _reshape(self, op: nn.OperatorOp, target: Place) -> Action:
+    def _reshape(self, op: nn.OperatorOp, target: Lvalue) -> Action:
         storage = target.storage
         self._time.note_write(storage, op)
         if op.kind in RESIZING:

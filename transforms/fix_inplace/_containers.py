@@ -5,10 +5,10 @@ from typing import cast
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...dialects import _types as types
 from ...dialects import nn
+from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
-from ._builder import Builder, Operand, Variable
+from ._emit import Emitter, Operand, Variable
 
 Change = tuple[SSAValue, SSAValue | None]
 """The new container, and the item that the operator returns, if any."""
@@ -18,27 +18,27 @@ def _element(container: SSAValue) -> Attribute:
     return cast(types.CompositeType, container.type).element
 
 
-def item_at(builder: Builder, items: SSAValue, index: Operand) -> SSAValue:
+def item_at(builder: Emitter, items: SSAValue, index: Operand) -> SSAValue:
     return builder.op("aten::__getitem__", items, index, type=_element(items))
 
 
 def _slice(
-    builder: Builder, items: SSAValue, start: Operand, end: Operand, step: int = 1
+    builder: Emitter, items: SSAValue, start: Operand, end: Operand, step: int = 1
 ) -> SSAValue:
     return builder.op("aten::slice", items, start, end, step, type=items.type)
 
 
-def joined(builder: Builder, first: SSAValue, *rest: SSAValue) -> SSAValue:
+def joined(builder: Emitter, first: SSAValue, *rest: SSAValue) -> SSAValue:
     for items in rest:
         first = builder.op("aten::add", first, items, type=first.type)
     return first
 
 
-def appended(builder: Builder, items: SSAValue, item: Operand) -> SSAValue:
+def appended(builder: Emitter, items: SSAValue, item: Operand) -> SSAValue:
     return joined(builder, items, builder.list_of(items.type, item))
 
 
-def spliced(builder: Builder, items: SSAValue, index: Operand, *new: Operand) -> SSAValue:
+def spliced(builder: Emitter, items: SSAValue, index: Operand, *new: Operand) -> SSAValue:
     """`items` with `new` in the place of the item at `index`."""
     middle = [builder.list_of(items.type, *new)] if new else []
     # `items[index + 1 :]` would be the whole list at -1.
@@ -46,11 +46,11 @@ def spliced(builder: Builder, items: SSAValue, index: Operand, *new: Operand) ->
     return joined(builder, _slice(builder, items, None, index), *middle, after)
 
 
-def _reversed(builder: Builder, items: SSAValue) -> SSAValue:
+def _reversed(builder: Emitter, items: SSAValue) -> SSAValue:
     return _slice(builder, items, None, None, -1)
 
 
-def _sorted(builder: Builder, items: SSAValue, reverse: SSAValue) -> SSAValue:
+def _sorted(builder: Emitter, items: SSAValue, reverse: SSAValue) -> SSAValue:
     def ascending(given: SSAValue) -> SSAValue:
         return builder.op("aten::sorted", given, type=items.type)
 
@@ -61,7 +61,7 @@ def _sorted(builder: Builder, items: SSAValue, reverse: SSAValue) -> SSAValue:
 
 
 def _change_list(
-    builder: Builder, kind: str, items: SSAValue, given: Sequence[SSAValue]
+    builder: Emitter, kind: str, items: SSAValue, given: Sequence[SSAValue]
 ) -> Change | None:
     match kind.removeprefix("aten::"):
         case "append":
@@ -90,29 +90,29 @@ def _change_list(
             return None
 
 
-def entries(builder: Builder, mapping: SSAValue) -> SSAValue:
+def entries(builder: Emitter, mapping: SSAValue) -> SSAValue:
     pair = nn.tuple_of(*cast(types.CompositeType, mapping.type).elements)
     return builder.op("aten::items", mapping, type=nn.list_of(pair))
 
 
-def _rebuilt(builder: Builder, mapping: SSAValue, pairs: SSAValue) -> SSAValue:
+def _rebuilt(builder: Emitter, mapping: SSAValue, pairs: SSAValue) -> SSAValue:
     return builder.op("aten::dict", pairs, type=mapping.type)
 
 
-def _with_key(builder: Builder, mapping: SSAValue, key: SSAValue, value: SSAValue) -> SSAValue:
+def _with_key(builder: Emitter, mapping: SSAValue, key: SSAValue, value: SSAValue) -> SSAValue:
     pairs = entries(builder, mapping)
     pair = builder.op("prim::TupleConstruct", key, value, type=_element(pairs))
     return _rebuilt(builder, mapping, appended(builder, pairs, pair))
 
 
-def _without_key(builder: Builder, mapping: SSAValue, key: SSAValue) -> SSAValue:
+def _without_key(builder: Emitter, mapping: SSAValue, key: SSAValue) -> SSAValue:
     key_type = cast(types.CompositeType, mapping.type).elements[0]
     keys = builder.op("aten::keys", mapping, type=nn.list_of(key_type))
     index = builder.integer("aten::index", keys, key)
     return _rebuilt(builder, mapping, spliced(builder, entries(builder, mapping), index))
 
 
-def _pop_key(builder: Builder, mapping: SSAValue, key: SSAValue, *default: SSAValue) -> Change:
+def _pop_key(builder: Emitter, mapping: SSAValue, key: SSAValue, *default: SSAValue) -> Change:
     def take() -> list[SSAValue]:
         return [_without_key(builder, mapping, key), item_at(builder, mapping, key)]
 
@@ -123,7 +123,7 @@ def _pop_key(builder: Builder, mapping: SSAValue, key: SSAValue, *default: SSAVa
 
 
 def _change_dict(
-    builder: Builder, kind: str, mapping: SSAValue, given: Sequence[SSAValue]
+    builder: Emitter, kind: str, mapping: SSAValue, given: Sequence[SSAValue]
 ) -> Change | None:
     match kind.removeprefix("aten::"):
         case "_set_item":
@@ -149,7 +149,7 @@ def _change_dict(
             return None
 
 
-def changed(builder: Builder, kind: str, container: SSAValue, *given: SSAValue) -> Change:
+def changed(builder: Emitter, kind: str, container: SSAValue, *given: SSAValue) -> Change:
     change = _change_list if isinstance(container.type, types.ListType) else _change_dict
     if (found := change(builder, kind, container, given)) is None:
         raise PassDiagnostic(f"{kind} has no pure form", builder.origin)
@@ -157,7 +157,7 @@ def changed(builder: Builder, kind: str, container: SSAValue, *given: SSAValue) 
 
 
 def mapped(
-    builder: Builder,
+    builder: Emitter,
     items: SSAValue,
     result_type: Attribute,
     convert: Callable[[SSAValue], SSAValue],

@@ -6,18 +6,18 @@ from typing import cast
 
 from xdsl.ir import Operation
 
-from ...analysis._alias_classes import reachable
-from ...analysis._dominance import describe
+from ...analysis.aliases.classes import reachable
+from ...analysis.dominance import describe
 from ...dialects import nn
 from ...dialects.diagnostics import PassDiagnostic
+from ._conflicts import Simulation
 from ._groups import Group, Groups, is_tensor
 from ._plan import Options, Plan, conflict_notes
 from ._refs import Storage
-from ._sharing import Simulation
-from ._state import Slot
 from ._timeline import Timeline
 from ._trace import trace
 from ._twins import RESIZING, changes_layout
+from .promote_state import Slot
 
 
 def decide(function: Operation, groups: Groups, options: Options, slots: Sequence[Slot]) -> Plan:

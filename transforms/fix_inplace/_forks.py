@@ -5,9 +5,9 @@ from typing import cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ...dialects import _types as types
 from ...dialects import nn
-from ...dialects._ir import erase, ops_of, ops_under, replace_uses, retype
+from ...dialects.core import types
+from ...dialects.editing import erase, ops_of, ops_under, replace_uses, retype
 
 
 def is_fork(op: Operation) -> bool:

@@ -2,10 +2,10 @@
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...analysis._alias_classes import AliasClass
-from ...analysis._aliases import Aliases
-from ...dialects import _types as types
+from ...analysis.aliases.classes import AliasClass
+from ...analysis.aliases.graph import Aliases
 from ...dialects import nn
+from ...dialects.core import types
 
 Group = AliasClass
 """A class of tensors, lists or dicts of which at least one is written."""

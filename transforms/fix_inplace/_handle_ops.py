@@ -4,18 +4,18 @@ from typing import cast
 
 from xdsl.ir import SSAValue
 
-from ...analysis._alias_classes import ITEM
-from ...analysis._aliases import aliased_operands
-from ...dialects import _types as types
+from ...analysis.aliases.classes import ITEM
+from ...analysis.aliases.graph import aliased_operands
 from ...dialects import nn
-from ...dialects.schemas._schema import Schema
-from ._builder import INTS, REFS, Builder
+from ...dialects.core import types
+from ...dialects.schemas.schema import Schema
 from ._containers import appended, item_at, mapped
-from ._facts import reinterprets
+from ._emit import INTS, REFS, Emitter
 from ._groups import Group, is_tensor
 from ._layouts import permuting_ops
 from ._memory import Memory
 from ._plan import Action, Plan
+from ._traits import reinterprets
 from ._twins import pure_form
 from ._views import CONJUGATING, LAYOUT_DECIDES
 
@@ -23,7 +23,7 @@ from ._views import CONJUGATING, LAYOUT_DECIDES
 class HandleOps:
     """Each method emits the replacement of an op, which the caller then erases."""
 
-    def __init__(self, builder: Builder, memory: Memory, plan: Plan) -> None:
+    def __init__(self, builder: Emitter, memory: Memory, plan: Plan) -> None:
         self._builder = builder
         self._memory = memory
         self._plan = plan

@@ -7,12 +7,12 @@ from typing import cast
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...analysis._alias_classes import ITEM, KEY, AliasClass
-from ...dialects import _types as types
+from ...analysis.aliases.classes import ITEM, KEY, AliasClass
 from ...dialects import nn
+from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
-from ._builder import INTS, REFS, Builder, Operand, Variable
 from ._containers import appended, entries, item_at, mapped, spliced
+from ._emit import INTS, REFS, Emitter, Operand, Variable
 from ._groups import Group, is_tensor, without_optional
 from ._layouts import Dense, Layouts, Strided, strided_like
 from ._plan import Plan, conflict_notes
@@ -21,7 +21,7 @@ from ._views import numbering, put
 
 
 class _Heap:
-    def __init__(self, builder: Builder, variables: Sequence[Variable]) -> None:
+    def __init__(self, builder: Emitter, variables: Sequence[Variable]) -> None:
         self._builder = builder
         self.variables = variables
         for variable in variables:
@@ -41,7 +41,7 @@ class _Heap:
 
 
 class ContainerHeap(_Heap):
-    def __init__(self, builder: Builder, contents: Attribute) -> None:
+    def __init__(self, builder: Emitter, contents: Attribute) -> None:
         super().__init__(builder, [Variable(nn.list_of(contents), "containers")])
 
     def add(self, contents: SSAValue) -> SSAValue:
@@ -57,7 +57,7 @@ class ContainerHeap(_Heap):
 class TensorHeap(_Heap):
     """For each handle, the number of its flat storage and the positions of its elements there."""
 
-    def __init__(self, builder: Builder, layouts: Layouts, handles_move: bool) -> None:
+    def __init__(self, builder: Emitter, layouts: Layouts, handles_move: bool) -> None:
         self._storages = Variable(REFS, "storages")
         self._owners = Variable(INTS, "owners")
         self._positions = Variable(REFS, "positions")
@@ -129,7 +129,7 @@ def _keys(type: types.CompositeType) -> Sequence[int | str]:
 class Heaps:
     """Converts between real values and packed ones, in which handles stand for general groups."""
 
-    def __init__(self, builder: Builder, plan: Plan) -> None:
+    def __init__(self, builder: Emitter, plan: Plan) -> None:
         self._builder = builder
         self._plan = plan
         self._heaps: dict[Group, TensorHeap | ContainerHeap] = {}

@@ -7,14 +7,14 @@ from typing import NamedTuple, Protocol
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from ...analysis._observers import computed_from, joined_values
+from ...analysis.aliases.observers import computed_from, joined_values
 from ...dialects import nn
-from ...dialects.schemas._corrections import aten
-from ._builder import INTS, Builder, Operand
-from ._facts import DROPOUTS, FACTORIES, RESHAPES, producer
+from ...dialects.schemas.corrections import aten
+from ._emit import INTS, Emitter, Operand
 from ._groups import Group
 from ._plan import Action, Plan
 from ._refs import Storage
+from ._traits import DROPOUTS, FACTORIES, RESHAPES, producer
 from ._twins import changes_layout
 from ._views import LAYOUT_DECIDES, numbering
 
@@ -47,7 +47,7 @@ class Layouts(Protocol):
         ...
 
 
-def strided_like(builder: Builder, flat: SSAValue, model: SSAValue) -> SSAValue:
+def strided_like(builder: Emitter, flat: SSAValue, model: SSAValue) -> SSAValue:
     sizes, strides = (builder.op(kind, model, type=INTS) for kind in ("aten::size", "aten::stride"))
     offset = builder.integer("aten::storage_offset", model)
     return builder.op("aten::as_strided", flat, sizes, strides, offset)
@@ -56,7 +56,7 @@ def strided_like(builder: Builder, flat: SSAValue, model: SSAValue) -> SSAValue:
 class Strided:
     """Positions have the strides of the tensor, so PyTorch itself decides what copies."""
 
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Emitter) -> None:
         self._builder = builder
 
     def split(self, tensor: SSAValue) -> tuple[SSAValue, SSAValue]:
@@ -97,7 +97,7 @@ class Strided:
 class Dense:
     """No strides: each storage is taken to be contiguous, and positions tell the rest."""
 
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Emitter) -> None:
         self._builder = builder
 
     def split(self, tensor: SSAValue) -> tuple[SSAValue, SSAValue]:

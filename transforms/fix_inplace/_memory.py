@@ -8,25 +8,25 @@ from typing import cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...analysis._alias_classes import AliasClass
-from ...analysis._aliases import construct_key, is_uninitialized
-from ...analysis._observers import computed_from, layout_queries, opaque_operands
-from ...dialects import _types as types
+from ...analysis.aliases.classes import AliasClass
+from ...analysis.aliases.graph import construct_key, is_uninitialized
+from ...analysis.aliases.observers import computed_from, layout_queries, opaque_operands
 from ...dialects import nn
+from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.schemas._schema import Schema
+from ...dialects.schemas.schema import Schema
 from . import _views as views
-from ._builder import INTS, Builder
-from ._facts import reinterprets
+from ._emit import INTS, Emitter
 from ._groups import without_optional
 from ._heaps import Heaps
 from ._plan import Action, Plan
-from ._refs import Bundle, Place, Refs, Storage, View
+from ._refs import Bundle, Lvalue, Refs, Storage, View
+from ._traits import reinterprets
 from ._twins import is_out_variant, writes_part
 
 
 class Memory:
-    def __init__(self, builder: Builder, plan: Plan) -> None:
+    def __init__(self, builder: Emitter, plan: Plan) -> None:
         self._builder = builder
         self._plan = plan
         self.refs = Refs(plan.refs)
@@ -57,7 +57,7 @@ class Memory:
     def keeps_layout(self, storage: Storage) -> bool:
         return storage.value in self._exact_layout
 
-    def at(self, place: Place) -> SSAValue:
+    def at(self, place: Lvalue) -> SSAValue:
         """The current value of a storage, or of a view of one; packed, if it holds handles."""
         builder = self._builder
         value = root = builder.current[place.storage]
@@ -155,7 +155,7 @@ class Memory:
         self.define(value, real if found is None else self.heaps.pack(real, value.type, found))
 
     @staticmethod
-    def scatters(place: Place) -> bool:
+    def scatters(place: Lvalue) -> bool:
         """Whether a write to `place` starts with a scatter, which copies and casts by itself."""
         return (
             type(place) is View
@@ -167,7 +167,7 @@ class Memory:
         self, op: nn.OperatorOp, target: SSAValue, old: SSAValue, new: SSAValue, exact: bool
     ) -> None:
         """Store `new` in `target`. Unless `exact`, it may have another dtype or share a storage."""
-        builder, place = self._builder, cast(Place, self.refs.get(target))
+        builder, place = self._builder, cast(Lvalue, self.refs.get(target))
         storage, schema = place.storage, cast(Schema, op.schema)
         general = storage.found in self._plan.general
         steps = place.chain() if type(place) is View else []
@@ -228,7 +228,7 @@ class Memory:
             fits, [nn.REF], lambda: [views.in_layout_of(builder, old, new)], lambda: [new]
         )[0]
 
-    def _write_handle(self, op: nn.OperatorOp, place: Place, old: SSAValue, new: SSAValue) -> None:
+    def _write_handle(self, op: nn.OperatorOp, place: Lvalue, old: SSAValue, new: SSAValue) -> None:
         builder, group = self._builder, place.storage.found
         heap, handle = self.heaps.tensors(group), self.at(place)
         if isinstance(handle.type, types.OptionalType):

@@ -6,10 +6,10 @@ from typing import cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis._aliases import tuple_positions
+from ...analysis.aliases.graph import tuple_positions
 from ...dialects import nn
-from ...dialects._ir import ancestor_in, erase, remap_operands, replace_uses
-from ._state import Access, attribute_type, initialises_object, is_access
+from ...dialects.editing import ancestor_in, erase, remap_operands, replace_uses
+from .promote_state import Access, attribute_type, initialises_object, is_access
 
 
 def _picks(op: Operation) -> Sequence[int] | None:

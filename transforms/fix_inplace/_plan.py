@@ -9,11 +9,11 @@ from typing import Literal
 
 from xdsl.ir import Operation, SSAValue
 
-from ...analysis._dominance import describe
-from ._facts import Facts
+from ...analysis.dominance import describe
 from ._groups import Group, Groups
 from ._refs import LoopSpan, Ref, Storage, View
-from ._state import Slot
+from ._traits import Traits
+from .promote_state import Slot
 
 Inputs = Literal["clone", "copy-back", "return"]
 
@@ -72,7 +72,7 @@ class Plan:
     groups: Groups
     options: Options
     slots: Sequence[Slot]
-    facts: Facts = field(default_factory=Facts)
+    facts: Traits = field(default_factory=Traits)
     general: dict[Group, Conflict] = field(default_factory=dict[Group, Conflict])
     """The groups in which identity is decided at run time, so that values become handles."""
     unchanging: set[SSAValue] = field(default_factory=set[SSAValue])

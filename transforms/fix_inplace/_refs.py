@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis._alias_classes import AliasClass
+from ...analysis.aliases.classes import AliasClass
 from ...dialects import nn
-from ...dialects._types import ListType, OpaqueType, OptionalType
-from ._builder import Variable
+from ...dialects.core.types import ListType, OpaqueType, OptionalType
+from ._emit import Variable
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class Storage(Variable):
         """How many loops are around its definition."""
         self.last_loop: LoopSpan | None = None
         """The last loop that uses it from inside, and so keeps it alive to the end."""
-        self.sources: Sequence[Place] = ()
+        self.sources: Sequence[Lvalue] = ()
         self.has_views = False
 
     @property
@@ -60,7 +60,7 @@ class View:
     __slots__ = ("index", "op", "operands", "overlaps", "parent", "storage", "value")
 
     def __init__(
-        self, parent: Place, op: nn.OperatorOp, value: SSAValue, index: int, overlaps: bool
+        self, parent: Lvalue, op: nn.OperatorOp, value: SSAValue, index: int, overlaps: bool
     ) -> None:
         self.parent = parent
         self.storage: Storage = parent.storage
@@ -84,7 +84,7 @@ class View:
     def chain(self) -> list[View]:
         """The steps from the storage down to this view."""
         steps: list[View] = []
-        step: Place = self
+        step: Lvalue = self
         while type(step) is View:
             steps.append(step)
             step = step.parent
@@ -99,8 +99,8 @@ class Bundle:
     members: Sequence[SSAValue]
 
 
-Place = Storage | View
-Ref = Place | Bundle
+Lvalue = Storage | View
+Ref = Lvalue | Bundle
 
 
 class Refs:
@@ -117,7 +117,7 @@ class Refs:
             ref = self.renamed[ref]
         return ref
 
-    def places(self, value: SSAValue) -> Iterator[Place]:
+    def places(self, value: SSAValue) -> Iterator[Lvalue]:
         ref = self.get(value)
         if isinstance(ref, Bundle):
             for member in ref.members:

@@ -7,19 +7,19 @@ from typing import Any, cast
 
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
-from ...analysis._alias_classes import ITEM
-from ...analysis._aliases import CONSTRUCTS, writes_items
-from ...dialects import _types as types
+from ...analysis.aliases.classes import ITEM
+from ...analysis.aliases.graph import CONSTRUCTS, writes_items
 from ...dialects import nn
-from ...dialects._ir import erase, ops_of, replace_uses, set_arguments
-from ...dialects.schemas._schema import TYPE_VARIABLES, Pattern, Schema
-from ._builder import Builder
+from ...dialects.core import types
+from ...dialects.editing import erase, ops_of, replace_uses, set_arguments
+from ...dialects.schemas.schema import TYPE_VARIABLES, Pattern, Schema
+from ._boundary import Boundary
 from ._containers import changed, item_at
+from ._emit import Emitter
 from ._handle_ops import HandleOps
-from ._interface import Interface
 from ._memory import Memory
 from ._plan import Action, Plan
-from ._refs import Bundle, Place, Storage, View
+from ._refs import Bundle, Lvalue, Storage, View
 from ._twins import pure_form
 
 _KEEP_THE_OP = (Action.READ, Action.VIEW, Action.BUNDLE, Action.CONTROL)
@@ -41,9 +41,9 @@ class Rewrite:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._tracked = plan.groups.tracked
-        self._builder = Builder(plan.function.regions[0].block)
+        self._builder = Emitter(plan.function.regions[0].block)
         self._memory = Memory(self._builder, plan)
-        self._interface = Interface(self._builder, self._memory, plan)
+        self._interface = Boundary(self._builder, self._memory, plan)
         self._removed: list[Operation] = []
         self._reordered: list[tuple[nn.LoopOp, list[SSAValue]]] = []
         self._taken: list[Operation] = []
@@ -197,7 +197,7 @@ class Rewrite:
         if op.kind in ("aten::sort", "aten::remove"):
             self._require_blind(op)
         new, item = changed(self._builder, op.kind, *self._container_operands(op, schema))
-        place = cast(Place, memory.refs.get(target))
+        place = cast(Lvalue, memory.refs.get(target))
         if place.storage.found in self._plan.general:
             memory.heaps.containers(place.storage.found).write(memory.at(place), new)
         else:

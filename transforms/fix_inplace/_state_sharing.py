@@ -10,11 +10,12 @@ from typing import Any, NamedTuple, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from ...analysis._alias_classes import ITEM, AliasClass
-from ...analysis._aliases import Aliases, holds_tensor, writes_items
+from ...analysis.aliases.classes import ITEM, AliasClass
+from ...analysis.aliases.graph import Aliases, holds_tensor, writes_items
 from ...dialects import nn
-from ...dialects._ir import functions
-from ...dialects._state import (
+from ...dialects.diagnostics import PassDiagnostic
+from ...dialects.editing import functions
+from ...dialects.formats.torchscript.stored_objects import (
     AttributePath,
     Instance,
     StoredTensor,
@@ -24,14 +25,13 @@ from ...dialects._state import (
     shared_tensors,
     walk,
 )
-from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.schemas._schema import Schema
+from ...dialects.schemas.schema import Schema
 from ._groups import Group, is_tensor
 from ._plan import Plan
 from ._refs import Storage
-from ._state import Slot, path_of
 from ._state_sources import Kind, Source, holds_container, sources_of
 from ._twins import changes_shape
+from .promote_state import Slot, path_of
 
 _Left = dict[AttributePath, tuple[SSAValue, Operation]]
 """What a function leaves in each attribute that it changes, and an op that changes it."""
@@ -56,7 +56,7 @@ class _Written(NamedTuple):
         return self.writes.get(found)
 
 
-class _Place(NamedTuple):
+class _PathEnd(NamedTuple):
     """Where a path ends: in an attribute of an object, or in an item under that."""
 
     holder: Instance
@@ -64,12 +64,12 @@ class _Place(NamedTuple):
     items: AttributePath
 
 
-def _places(module: ModuleOp) -> dict[AttributePath, _Place]:
+def _places(module: ModuleOp) -> dict[AttributePath, _PathEnd]:
     values: dict[AttributePath, Any] = dict(walk(root_object(module)))
-    places: dict[AttributePath, _Place] = {}
+    places: dict[AttributePath, _PathEnd] = {}
     for path in filter(None, values):
         if isinstance(holder := values[path[:-1]], Instance):
-            places[path] = _Place(holder, path[-1], ())
+            places[path] = _PathEnd(holder, path[-1], ())
         else:
             outer = places[path[:-1]]
             places[path] = outer._replace(items=(*outer.items, path[-1]))

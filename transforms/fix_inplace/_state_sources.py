@@ -5,14 +5,14 @@ from typing import NamedTuple, cast
 
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
-from ...analysis._aliases import is_uninitialized, tuple_positions
-from ...analysis._observers import aliased_by, joined_values
-from ...dialects import _types as types
+from ...analysis.aliases.graph import is_uninitialized, tuple_positions
+from ...analysis.aliases.observers import aliased_by, joined_values
 from ...dialects import nn
-from ...dialects._state import AttributePath
-from ...dialects.schemas._corrections import aten
-from ._state import path_of
+from ...dialects.core import types
+from ...dialects.formats.torchscript.stored_objects import AttributePath
+from ...dialects.schemas.corrections import aten
 from ._views import CASTS
+from .promote_state import path_of
 
 _GIVE_AN_ITEM = aten("__getitem__ get pop prim::ListUnpack")
 

@@ -5,23 +5,23 @@ from typing import cast
 
 from xdsl.ir import SSAValue
 
-from ...dialects import _types as types
 from ...dialects import nn
+from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.schemas._corrections import STATISTICS, UNDECLARED_WRITES
-from ...dialects.schemas._schema import Schema
-from ._builder import Builder, Operand
+from ...dialects.schemas.corrections import STATISTICS, UNDECLARED_WRITES
+from ...dialects.schemas.schema import Schema
+from ._emit import Emitter, Operand
 
 _FUNCTIONAL = "aten::_native_batch_norm_legit_functional"
 _SAME_AS_FUNCTIONAL = ("aten::batch_norm", "aten::native_batch_norm")
 
 
-def _functional(builder: Builder, *operands: Operand) -> Sequence[SSAValue]:
+def _functional(builder: Emitter, *operands: Operand) -> Sequence[SSAValue]:
     return builder.multiple(_FUNCTIONAL, operands, [nn.REF] * 5)
 
 
 def _instance_statistics(
-    builder: Builder, input: SSAValue, statistics: Sequence[SSAValue], momentum: SSAValue
+    builder: Emitter, input: SSAValue, statistics: Sequence[SSAValue], momentum: SSAValue
 ) -> list[SSAValue]:
     """Each instance updates a copy of the statistics, and the copies are averaged."""
     batch, channels = (builder.integer("aten::size", input, dim) for dim in (0, 1))
@@ -35,7 +35,7 @@ def _instance_statistics(
 
 
 def with_statistics(
-    builder: Builder, op: nn.OperatorOp, operands: Sequence[SSAValue]
+    builder: Emitter, op: nn.OperatorOp, operands: Sequence[SSAValue]
 ) -> tuple[Sequence[SSAValue], Sequence[SSAValue]]:
     """The results of `op`, and the new values of the statistics that it is given."""
     schema = cast(Schema, op.schema)

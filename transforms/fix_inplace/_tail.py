@@ -2,14 +2,14 @@
 
 from xdsl.ir import Operation, SSAValue
 
-from ...analysis._aliases import Aliases
+from ...analysis.aliases.graph import Aliases
 from ...dialects import nn
-from ...dialects._ir import ancestor_in, ops_of, ops_under
-from ...dialects.schemas._corrections import aten
-from ._facts import producer
+from ...dialects.editing import ancestor_in, ops_of, ops_under
+from ...dialects.schemas.corrections import aten
 from ._groups import is_tensor
 from ._plan import Inputs
-from ._state import initialises_object
+from ._traits import producer
+from .promote_state import initialises_object
 
 _WRITE_BACKS = aten("copy_ resize_as_ clear extend update")
 _REACH_INTO_INPUT = aten("detach prim::unchecked_cast prim::TupleUnpack __getitem__ values")

@@ -10,13 +10,13 @@ from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis._alias_classes import AliasClass
+from ...analysis.aliases.classes import AliasClass
 from ...dialects import nn
-from ._facts import Facts
+from ._conflicts import Event, Simulation
 from ._groups import Group, is_tensor
 from ._plan import Plan
-from ._refs import Bundle, LoopSpan, Place, Ref, Refs, Storage, View
-from ._sharing import Event, Simulation
+from ._refs import Bundle, LoopSpan, Lvalue, Ref, Refs, Storage, View
+from ._traits import Traits
 from ._twins import changes_layout
 
 
@@ -24,7 +24,7 @@ class Timeline:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._tracked = plan.groups.tracked
-        plan.refs, plan.actions, plan.renames, plan.facts = {}, {}, {}, Facts()
+        plan.refs, plan.actions, plan.renames, plan.facts = {}, {}, {}, Traits()
         plan.casts.clear()
         self.refs = Refs(plan.refs)
         self.position = 0
@@ -33,7 +33,7 @@ class Timeline:
         self.events: list[Event] = []
         self.storages: list[Storage] = []
         self.writes: list[tuple[Storage, Operation]] = []
-        self.stored: list[Place] = []
+        self.stored: list[Lvalue] = []
         """What is put into a container after it was made."""
         self.escapes: list[tuple[Operation, SSAValue]] = []
         self.replaced: dict[Storage, list[tuple[int, Operation]]] = {}
@@ -56,7 +56,7 @@ class Timeline:
     def event(self, step: Callable[..., None], *arguments: Any) -> None:
         self.events.append((step, self.position, arguments))
 
-    def places(self, values: Sequence[SSAValue]) -> list[Place]:
+    def places(self, values: Sequence[SSAValue]) -> list[Lvalue]:
         return [place for value in values for place in self.refs.places(value)]
 
     def use(self, value: SSAValue) -> None:
@@ -65,7 +65,7 @@ class Timeline:
             for member in ref.members:
                 self.use(member)
         elif ref is not None:
-            storage = cast(Place, ref).storage
+            storage = cast(Lvalue, ref).storage
             storage.last = self.position
             if len(self.loops) > storage.loops:
                 storage.last_loop = self.loops[storage.loops]
@@ -99,7 +99,7 @@ class Timeline:
         self,
         value: SSAValue,
         block: Block | None,
-        sources: Sequence[Place] = (),
+        sources: Sequence[Lvalue] = (),
         dense: bool = False,
     ) -> None:
         if value in self._tracked:

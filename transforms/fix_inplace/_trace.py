@@ -7,16 +7,14 @@ from typing import cast
 
 from xdsl.ir import Block, SSAValue
 
-from ...analysis._aliases import (
-    is_uninitialized,
-)
+from ...analysis.aliases.graph import is_uninitialized
 from ...dialects import nn
-from ...dialects._control_ops import terminator
-from ...dialects._ir import ops_of
+from ...dialects.core.control_ops import terminator
+from ...dialects.editing import ops_of
 from ._classify import Classifier
+from ._conflicts import Simulation
 from ._plan import Action, Plan
-from ._refs import LoopSpan, Place, Ref, Storage
-from ._sharing import Simulation
+from ._refs import LoopSpan, Lvalue, Ref, Storage
 from ._timeline import Timeline
 
 
@@ -60,7 +58,7 @@ class _Walk:
         self._time.position += 1
         return len(actions) > count
 
-    def _join(self, result: SSAValue, storage: Storage, sources: Sequence[Place]) -> None:
+    def _join(self, result: SSAValue, storage: Storage, sources: Sequence[Lvalue]) -> None:
         storage.start = storage.last = self._time.position
         storage.sources = sources
         self._time.has_links = True
@@ -72,7 +70,7 @@ class _Walk:
         results = [result for result in op.results if result in self._tracked]
         storages = [self._time.new_storage(result, op.parent) for result in results]
         touched = bool(results)
-        yields: list[list[tuple[SSAValue, Ref | None, list[Place]]]] = []
+        yields: list[list[tuple[SSAValue, Ref | None, list[Lvalue]]]] = []
         for region in op.regions:
             touched |= self.block(region.block)
             yielded = list(terminator(region).operands) if results else []
@@ -128,7 +126,7 @@ class _Walk:
         self._time.event(Simulation.enter_loop, span)
         touched = self.block(op.block) or bool(carried)
         yielded = terminator(op.body).operands[1:]
-        repeated: list[tuple[Storage, list[Place]]] = []
+        repeated: list[tuple[Storage, list[Lvalue]]] = []
         for index, _ in changing:
             self._time.use(yielded[index])
             places = self._time.places([yielded[index]])

@@ -8,15 +8,15 @@ from typing import NamedTuple, cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...analysis._aliases import returned_operand
+from ...analysis.aliases.graph import returned_operand
 from ...dialects import nn
-from ...dialects._types import DEVICE
-from ...dialects.schemas._corrections import aten
-from ...dialects.schemas._schema import Argument, Schema
-from ...dialects.schemas._table import overloads
-from ._builder import Builder, Operand
-from ._facts import Facts
+from ...dialects.core.types import DEVICE
+from ...dialects.schemas.catalog import overloads
+from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.schema import Argument, Schema
+from ._emit import Emitter, Operand
 from ._statistics import with_statistics
+from ._traits import Traits
 
 RESHAPING = aten("t_ transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_ as_strided_ detach_")
 """Change what a tensor views, not what is stored."""
@@ -50,7 +50,7 @@ _OVERWRITE = aten("""
 _WRITE_EVERY_ELEMENT = aten("fill_ zero_ copy_")
 
 
-class Outcome(NamedTuple):
+class PureResult(NamedTuple):
     written: Sequence[SSAValue]
     """The new value of each written operand."""
     fresh: dict[int, SSAValue]
@@ -128,7 +128,7 @@ def find_twin(schema: Schema) -> Twin | None:
     return None
 
 
-def _copy(builder: Builder, operands: Sequence[SSAValue]) -> SSAValue:
+def _copy(builder: Emitter, operands: Sequence[SSAValue]) -> SSAValue:
     # `aten::copy` has no derivative.
     target, source = operands[:2]
     if not isinstance(source.type, nn.AnyTensorType):
@@ -138,7 +138,7 @@ def _copy(builder: Builder, operands: Sequence[SSAValue]) -> SSAValue:
     )
 
 
-def _fill_diagonal(builder: Builder, operands: Sequence[SSAValue]) -> SSAValue:
+def _fill_diagonal(builder: Emitter, operands: Sequence[SSAValue]) -> SSAValue:
     """Every element a fixed step apart, as in PyTorch: that covers cubes and `wrap` alike."""
     target, value, wrap = operands
     width = builder.integer("aten::size", target, 1)
@@ -160,11 +160,11 @@ def _fill_diagonal(builder: Builder, operands: Sequence[SSAValue]) -> SSAValue:
     return builder.op("aten::reshape_as", whole, target)
 
 
-def _zero(builder: Builder, operands: Sequence[SSAValue]) -> SSAValue:
+def _zero(builder: Emitter, operands: Sequence[SSAValue]) -> SSAValue:
     return builder.op("aten::zeros_like", operands[0])
 
 
-_BY_HAND: dict[str, Callable[[Builder, Sequence[SSAValue]], SSAValue]] = {
+_BY_HAND: dict[str, Callable[[Emitter, Sequence[SSAValue]], SSAValue]] = {
     "aten::copy_": _copy,
     "aten::fill_diagonal_": _fill_diagonal,
     "aten::zero_": _zero,
@@ -190,7 +190,7 @@ def writes_part(op: nn.OperatorOp) -> bool:
     return op.kind == "aten::masked_fill_" or not everywhere
 
 
-def needs_cast(op: nn.OperatorOp, index: int, facts: Facts) -> bool:
+def needs_cast(op: nn.OperatorOp, index: int, facts: Traits) -> bool:
     """Whether the twin's result may have another dtype than the operand that is written."""
     schema, kind = cast(Schema, op.schema), op.kind
     if (
@@ -219,7 +219,7 @@ def _asks_for_dtype(op: nn.OperatorOp) -> bool:
 
 
 def _twin_operand(
-    builder: Builder, op: nn.OperatorOp, twin: Twin, position: int, operands: Sequence[SSAValue]
+    builder: Emitter, op: nn.OperatorOp, twin: Twin, position: int, operands: Sequence[SSAValue]
 ) -> SSAValue:
     source, name = twin.sources[position], twin.schema.arguments[position].name
     target = operands[op.written[0]]
@@ -238,19 +238,19 @@ def _twin_operand(
 
 
 def pure_form(
-    builder: Builder, op: nn.OperatorOp, operands: Sequence[SSAValue], types: Sequence[Attribute]
-) -> Outcome:
+    builder: Emitter, op: nn.OperatorOp, operands: Sequence[SSAValue], types: Sequence[Attribute]
+) -> PureResult:
     """Compute what `op` would write, given its operands' values and the types to give that."""
     schema = cast(Schema, op.schema)
     if by_hand := _BY_HAND.get(schema.kind):
-        return Outcome([by_hand(builder, operands)], {})
+        return PureResult([by_hand(builder, operands)], {})
     if schema.writes_statistics:
         results, statistics = with_statistics(builder, op, operands)
-        return Outcome(statistics, dict(enumerate(results)))
+        return PureResult(statistics, dict(enumerate(results)))
     twin = cast(Twin, find_twin(schema))
     given = [_twin_operand(builder, op, twin, i, operands) for i in range(len(twin.sources))]
     if len(twin.schema.returns) == 1:
-        return Outcome(builder.apply(twin.schema, given, types), {})
+        return PureResult(builder.apply(twin.schema, given, types), {})
     outputs = _outputs(schema)
     result_types = [
         op.results[position].type if index is None else types[schema.writes.index(index)]
@@ -258,4 +258,4 @@ def pure_form(
     ]
     results = builder.apply(twin.schema, given, result_types)
     fresh = {position: results[position] for position, index in enumerate(outputs) if index is None}
-    return Outcome([results[outputs.index(index)] for index in schema.writes], fresh)
+    return PureResult([results[outputs.index(index)] for index in schema.writes], fresh)

@@ -6,14 +6,14 @@ from typing import cast
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...dialects import _types as types
 from ...dialects import nn
-from ...dialects.schemas._corrections import aten
-from ...dialects.schemas._schema import Schema
-from ._builder import REFS, Builder, Operand
+from ...dialects.core import types
+from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.schema import Schema
 from ._containers import item_at, spliced
-from ._facts import RESHAPES, constant_ints, reinterprets
-from ._refs import Place, View
+from ._emit import REFS, Emitter, Operand
+from ._refs import Lvalue, View
+from ._traits import RESHAPES, constant_ints, reinterprets
 from ._twins import RESHAPING, find_twin
 
 OVERLAPPING = aten("expand expand_as broadcast_to unfold as_strided broadcast_tensors meshgrid")
@@ -43,7 +43,7 @@ def kind_of(step: View) -> str:
     return kind.removesuffix("_") if kind in RESHAPING else kind
 
 
-def replay(builder: Builder, step: View, base: SSAValue, type: Attribute) -> SSAValue:
+def replay(builder: Emitter, step: View, base: SSAValue, type: Attribute) -> SSAValue:
     op, kind = step.op, step.op.kind
     if kind == "prim::ListUnpack":
         return builder.op("aten::__getitem__", base, step.index, type=type)
@@ -103,7 +103,7 @@ def is_whole(step: View) -> bool:
 
 
 def _narrow(
-    builder: Builder,
+    builder: Emitter,
     base: SSAValue,
     value: SSAValue,
     dim: SSAValue,
@@ -123,7 +123,7 @@ def _narrow(
     return builder.op("aten::slice_scatter", base, value, dim, start, end, 1)
 
 
-def _straight_through(builder: Builder, base: SSAValue, value: SSAValue) -> SSAValue:
+def _straight_through(builder: Emitter, base: SSAValue, value: SSAValue) -> SSAValue:
     """The values of `value` with the gradient of `base`: autograd does not see such a write."""
 
     def attach() -> list[SSAValue]:
@@ -135,7 +135,7 @@ def _straight_through(builder: Builder, base: SSAValue, value: SSAValue) -> SSAV
     return builder.branch(tracked, [nn.REF], attach, lambda: [builder.op("aten::detach", value)])[0]
 
 
-def _reinterpreted(builder: Builder, kind: str, base: SSAValue, value: SSAValue) -> SSAValue:
+def _reinterpreted(builder: Emitter, kind: str, base: SSAValue, value: SSAValue) -> SSAValue:
     if kind == "aten::view_as_complex":
         return builder.op("aten::view_as_real", value)
     if kind == "aten::imag":
@@ -154,7 +154,7 @@ def _reinterpreted(builder: Builder, kind: str, base: SSAValue, value: SSAValue)
 
 
 def write_back(
-    builder: Builder, step: View, value: SSAValue, read: Callable[[Place], SSAValue]
+    builder: Emitter, step: View, value: SSAValue, read: Callable[[Lvalue], SSAValue]
 ) -> tuple[View, SSAValue]:
     """Undo `step`. Gives the outermost step that this undid, and the new value of its parent."""
     kind, operands = kind_of(step), step.operands
@@ -183,7 +183,7 @@ def write_back(
 
 
 def _piece(
-    builder: Builder, step: View, value: SSAValue, read: Callable[[Place], SSAValue]
+    builder: Emitter, step: View, value: SSAValue, read: Callable[[Lvalue], SSAValue]
 ) -> tuple[View, SSAValue]:
     split = cast(View, step.parent)
     index: Operand = step.operands[0] if step.operands else step.index
@@ -200,7 +200,7 @@ def _piece(
     return split, builder.op("aten::slice_scatter", read(split.parent), value, dim, start, end, 1)
 
 
-def positions_in(builder: Builder, base: SSAValue, steps: Sequence[View]) -> SSAValue:
+def positions_in(builder: Emitter, base: SSAValue, steps: Sequence[View]) -> SSAValue:
     """For each element of a view, which element of the flattened `base` it is."""
     positions = builder.op("aten::reshape_as", numbering(builder, base), base)
     for step in steps:
@@ -213,13 +213,13 @@ def positions_in(builder: Builder, base: SSAValue, steps: Sequence[View]) -> SSA
     return positions
 
 
-def numbering(builder: Builder, tensor: SSAValue) -> SSAValue:
+def numbering(builder: Emitter, tensor: SSAValue) -> SSAValue:
     device = builder.op("prim::device", tensor, type=types.DEVICE)
     return builder.op("aten::arange", builder.integer("aten::numel", tensor), 4, None, device, None)
 
 
 def put(
-    builder: Builder, flat: SSAValue, positions: SSAValue, value: SSAValue, old: SSAValue | None
+    builder: Emitter, flat: SSAValue, positions: SSAValue, value: SSAValue, old: SSAValue | None
 ) -> SSAValue:
     """Write `value` at `positions`. Given the `old` values, changes win at a repeated place."""
 
@@ -237,7 +237,7 @@ def put(
     return builder.op("aten::index_put", flat, indices(positions), value)
 
 
-def in_layout_of(builder: Builder, old: SSAValue, value: SSAValue) -> SSAValue:
+def in_layout_of(builder: Emitter, old: SSAValue, value: SSAValue) -> SSAValue:
     """`value` with the strides of `old`. Unlike `aten::copy`, this is differentiable."""
     whole = builder.op("aten::select_scatter", builder.op("aten::unsqueeze", old, 0), value, 0, 0)
     return builder.op("aten::select", whole, 0, 0, type=old.type)

@@ -10,14 +10,14 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...analysis._dominance import require_dominance
-from ...dialects._control_ops import FuncOp
-from ...dialects._ir import erase, functions, paused_gc
-from ...dialects._saved_code import CODE, SavedCode
-from ...dialects._state import STATE
-from ...dialects._types import ObjectType
+from ...analysis.dominance import require_dominance
+from ...dialects.core.types import ObjectType
 from ...dialects.diagnostics import PassDiagnostic
-from ._function import frozen_copy
+from ...dialects.editing import erase, functions, paused_gc
+from ...dialects.formats.torchscript.saved_code import CODE, SavedCode
+from ...dialects.formats.torchscript.stored_objects import STATE
+from ...dialects.nn import FuncOp
+from ._method import frozen_copy
 
 __all__ = ["FreezePass"]
 

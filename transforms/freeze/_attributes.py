@@ -4,14 +4,12 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
-from ...dialects._control_ops import FuncOp
-from ...dialects._data_ops import GetAttrOp, SetAttrOp
-from ...dialects._ir import ops_under
-from ...dialects._literals import Tagged
-from ...dialects._operator_op import is_operator
-from ...dialects._state import AttributePath, Instance
-from ...dialects._types import ObjectType
+from ...dialects.core.literals import Tagged
+from ...dialects.core.types import ObjectType
 from ...dialects.diagnostics import PassDiagnostic
+from ...dialects.editing import ops_under
+from ...dialects.formats.torchscript.stored_objects import AttributePath, Instance
+from ...dialects.nn import FuncOp, GetAttrOp, SetAttrOp, is_operator
 
 MISSING = Tagged("missing", None)
 """The value of an attribute that the source does not give."""
@@ -19,7 +17,7 @@ MISSING = Tagged("missing", None)
 _NATIVE_CLASSES = "__torch__.torch.classes."
 
 
-class Place(NamedTuple):
+class StoredAttribute(NamedTuple):
     path: AttributePath
     stored: Any
 
@@ -27,19 +25,21 @@ class Place(NamedTuple):
     def name(self) -> str:
         return ".".join(self.path)
 
-    def child(self, name: str) -> "Place":
+    def child(self, name: str) -> "StoredAttribute":
         attributes = self.stored.attributes if isinstance(self.stored, Instance) else {}
-        return Place((*self.path, name), attributes.get(name, MISSING))
+        return StoredAttribute((*self.path, name), attributes.get(name, MISSING))
 
 
 class Attributes:
     """The accesses of a method whose object is known to be a part of the method's own."""
 
     def __init__(self, function: FuncOp, root: Instance | None) -> None:
-        self.objects: dict[SSAValue, Place] = {function.block.args[0]: Place((), root)}
-        self.reads: dict[GetAttrOp, Place] = {}
+        self.objects: dict[SSAValue, StoredAttribute] = {
+            function.block.args[0]: StoredAttribute((), root)
+        }
+        self.reads: dict[GetAttrOp, StoredAttribute] = {}
         """The reads of anything but an object that is followed."""
-        self.stores: dict[SetAttrOp, Place] = {}
+        self.stores: dict[SetAttrOp, StoredAttribute] = {}
         self._stored_paths: set[AttributePath] = set()
         self._stored_elsewhere: set[tuple[Any, str]] = set()
         self._first_paths: dict[Instance, AttributePath] = {}
@@ -53,7 +53,7 @@ class Attributes:
             elif is_operator(op, "prim::unchecked_cast"):
                 self.objects[op.results[0]] = holder
 
-    def _note_read(self, op: GetAttrOp, place: Place) -> None:
+    def _note_read(self, op: GetAttrOp, place: StoredAttribute) -> None:
         declared = op.result.type
         if isinstance(declared, ObjectType) and not declared.labels[0].startswith(_NATIVE_CLASSES):
             self.objects[op.result] = place

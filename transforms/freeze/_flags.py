@@ -9,13 +9,21 @@ from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import _types as types
-from ...dialects._control_ops import FuncOp, IfOp, terminator
-from ...dialects._data_ops import NOT_CONSTANT, ConstantOp, GetAttrOp, constant_of
-from ...dialects._ir import erase, ops_of, remap_operands
-from ...dialects._operator_op import OperatorOp
-from ...dialects._origins import name_of, origin_of
-from ...dialects._state import AttributePath, Instance
+from ...dialects.core import types
+from ...dialects.core.control_ops import terminator
+from ...dialects.editing import erase, ops_of, remap_operands
+from ...dialects.formats.torchscript.stored_objects import AttributePath, Instance
+from ...dialects.nn import (
+    NOT_CONSTANT,
+    ConstantOp,
+    FuncOp,
+    GetAttrOp,
+    IfOp,
+    OperatorOp,
+    constant_of,
+    name_of,
+    origin_of,
+)
 from ._attributes import MISSING, Attributes
 
 _PLAIN = (type(None), bool, int, float, str)

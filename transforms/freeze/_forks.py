@@ -4,10 +4,8 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects._control_ops import FuncOp
-from ...dialects._ir import ops_under, remap_operands, replace_uses, set_arguments
-from ...dialects._operator_op import is_operator
-from ...dialects._origins import name_of, origin_of
+from ...dialects.editing import ops_under, remap_operands, replace_uses, set_arguments
+from ...dialects.nn import FuncOp, is_operator, name_of, origin_of
 
 
 def _forks(function: FuncOp) -> list[Operation]:

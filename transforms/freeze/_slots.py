@@ -6,19 +6,19 @@ from typing import Any
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...analysis._aliases import Aliases
-from ...dialects import _types as types
-from ...dialects._state import Container, StoredTensor, walk
+from ...analysis.aliases.graph import Aliases
+from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
-from ._attributes import Attributes, Place
-from ._values import identity
+from ...dialects.formats.torchscript.stored_objects import Container, StoredTensor, walk
+from ._attributes import Attributes, StoredAttribute
+from ._stored_values import identity
 
 
 @dataclass(eq=False)
-class Slot:
+class FrozenSlot:
     """An attribute that is set, or all the attributes that keep holding one value."""
 
-    place: Place
+    place: StoredAttribute
     type: Attribute
     first_access: Operation
     reads: list[SSAValue] = field(default_factory=list[SSAValue])
@@ -31,13 +31,13 @@ class Slot:
         return self.is_set or self.is_written
 
 
-def find_slots(attributes: Attributes, set_types: dict[Hashable, Attribute]) -> list[Slot]:
-    slots: dict[Hashable, Slot] = {}
+def find_slots(attributes: Attributes, set_types: dict[Hashable, Attribute]) -> list[FrozenSlot]:
+    slots: dict[Hashable, FrozenSlot] = {}
     for op, place in attributes.stores.items():
-        slots[place.path] = Slot(place, set_types[place.path], op, is_set=True)
+        slots[place.path] = FrozenSlot(place, set_types[place.path], op, is_set=True)
     for op, place in attributes.reads.items():
         key = place.path if place.path in slots else identity(place.stored) or place.path
-        slot = slots.setdefault(key, Slot(place, op.result.type, op))
+        slot = slots.setdefault(key, FrozenSlot(place, op.result.type, op))
         slot.reads.append(op.result)
         if not slot.is_set and type(op.result.type) is types.RefType:
             slot.type = op.result.type
@@ -50,9 +50,9 @@ def _overlap(first: Any, second: Any) -> bool:
     return max(first.extent[0], second.extent[0]) < min(first.extent[1], second.extent[1])
 
 
-def require_separate_at_first(slots: Sequence[Slot]) -> None:
+def require_separate_at_first(slots: Sequence[FrozenSlot]) -> None:
     """Separate inputs cannot stand for values of which one is written, and changes the other."""
-    holders: dict[Any, list[tuple[Slot, str, Any]]] = {}
+    holders: dict[Any, list[tuple[FrozenSlot, str, Any]]] = {}
     for slot in slots:
         for path, part in walk(slot.place.stored):
             if isinstance(part, StoredTensor | Container):
@@ -71,7 +71,7 @@ def require_separate_at_first(slots: Sequence[Slot]) -> None:
                     raise PassDiagnostic(message, slot.first_access, notes)
 
 
-def require_separate_at_last(finals: dict[Slot, SSAValue], aliases: Aliases) -> None:
+def require_separate_at_last(finals: dict[FrozenSlot, SSAValue], aliases: Aliases) -> None:
     """The same must hold of what one call leaves for the next."""
     rebound = [slot for slot in finals if slot.is_set]
     for slot in (slot for slot in finals if slot.is_written):

@@ -6,13 +6,10 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from ...analysis._aliases import Aliases
-from ...dialects import _types as types
-from ...dialects._control_ops import FuncOp
-from ...dialects._data_ops import ConstantOp
-from ...dialects._ir import erase, ops_of, remap_operands, replace_uses
-from ...dialects._operator_op import OperatorOp, is_operator
-from ...dialects._origins import origin_of
+from ...analysis.aliases.graph import Aliases
+from ...dialects.core import types
+from ...dialects.editing import erase, ops_of, remap_operands, replace_uses
+from ...dialects.nn import ConstantOp, FuncOp, OperatorOp, is_operator, origin_of
 
 
 def _tail(function: FuncOp) -> list[Operation]:

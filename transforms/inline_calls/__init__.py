@@ -10,15 +10,15 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from ...analysis._dominance import require_dominance, undominated_uses
-from ...dialects._control_ops import CallOp, FuncOp
-from ...dialects._ir import paused_gc
-from ._call_graph import CallGraph, remove_uncalled
+from ...analysis.dominance import require_dominance, undominated_uses
+from ...dialects.editing import paused_gc
+from ...dialects.nn import CallOp, FuncOp
 from ._expansion import Expansion, check_signature
 from ._growth import MAX_COPIED_OPS, require_room, sizes
-from ._inliner import checked_order, inline, require_inlinable
 from ._onnx_functions import needs_its_call
 from ._selection import report_names, select
+from .call_graph import CallGraph, remove_uncalled
+from .inliner import checked_order, inline, require_inlinable
 
 __all__ = ["InlineCall", "InlineCallsPass"]
 

@@ -5,13 +5,11 @@ from functools import lru_cache
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
-from ...dialects import _types as types
-from ...dialects._base import NNOperation
-from ...dialects._control_ops import CallOp, FuncOp
-from ...dialects._data_ops import ConstantOp, GetAttrOp
-from ...dialects._ir import ops_of
-from ...dialects._origins import Origin, name_of, origin_of
+from ...dialects.core import types
+from ...dialects.core.operation import NNOperation
 from ...dialects.diagnostics import PassDiagnostic
+from ...dialects.editing import ops_of
+from ...dialects.nn import CallOp, ConstantOp, FuncOp, GetAttrOp, Origin, name_of, origin_of
 from ._onnx_functions import bind, is_onnx_function, without_dim_names
 
 _MOST_CALL_SITES = 32

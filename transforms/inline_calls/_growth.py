@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 from xdsl.ir import Block
 
-from ...dialects._control_ops import CallOp, FuncOp
-from ...dialects._ir import ops_of
-from ...dialects._limits import MAX_DEPTH
+from ...dialects.core.limits import MAX_DEPTH
 from ...dialects.diagnostics import PassDiagnostic
-from ._call_graph import CallGraph
+from ...dialects.editing import ops_of
+from ...dialects.nn import CallOp, FuncOp
+from .call_graph import CallGraph
 
 MAX_COPIED_OPS = 1_000_000
 
 
-class Size(NamedTuple):
+class OpCount(NamedTuple):
     own: int
     copied: int
     """The ops that inlining copies into the function, the calls among them included."""
@@ -23,11 +23,11 @@ class Size(NamedTuple):
 
 def sizes(
     graph: CallGraph, callees_first: list[FuncOp], inlines: Callable[[FuncOp], bool]
-) -> dict[FuncOp, Size]:
+) -> dict[FuncOp, OpCount]:
     """The size of each function once the callees that `inlines` chooses are inlined."""
-    found: dict[FuncOp, Size] = {}
+    found: dict[FuncOp, OpCount] = {}
 
-    def measure(block: Block) -> Size:
+    def measure(block: Block) -> OpCount:
         ops = ops_of(block)
         own, copied, depth = len(ops), 0, 0
         for op in ops:
@@ -38,7 +38,7 @@ def sizes(
                 for size in map(measure, region.blocks):
                     own, copied = own + size.own, copied + size.copied
                     depth = max(depth, size.depth + 1)
-        return Size(own, copied, depth)
+        return OpCount(own, copied, depth)
 
     for function in callees_first:
         found[function] = measure(function.block)

@@ -5,14 +5,12 @@ from typing import Any
 
 from xdsl.ir import Attribute
 
-from ...dialects import _types as types
-from ...dialects._base import NNOperation
-from ...dialects._control_ops import CallOp, FuncOp, entries_of
-from ...dialects._data_ops import ConstantOp
-from ...dialects._ir import function_around
-from ...dialects._literals import Tagged, literal
-from ...dialects._operator_op import is_operator
-from ...dialects._origins import origin_of
+from ...dialects.core import types
+from ...dialects.core.control_ops import entries_of
+from ...dialects.core.literals import Tagged, literal
+from ...dialects.core.operation import NNOperation
+from ...dialects.editing import function_around
+from ...dialects.nn import CallOp, ConstantOp, FuncOp, is_operator, origin_of
 
 
 def is_onnx_function(function: FuncOp) -> bool:
@@ -53,7 +51,7 @@ def bind(op: NNOperation, call: CallOp, callee: FuncOp) -> NNOperation:
     else:
         del op.properties["entries"]
     if is_operator(op, "onnx::Constant"):
-        from ...dialects._onnx.attributes import constant_value
+        from ...dialects.formats.onnx.attributes import constant_value
 
         if (weight := constant_value(bound)) is not None:
             stated = op.results[0].type if isinstance(weight, Tagged) else None

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects._control_ops import FuncOp
-from ...dialects._saved_code import SavedCode
 from ...dialects.diagnostics import warn
+from ...dialects.formats.torchscript.saved_code import SavedCode
+from ...dialects.nn import FuncOp
 
 TORCH_LAYERS = "torch-layers"
 

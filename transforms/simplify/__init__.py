@@ -6,12 +6,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...analysis._dominance import require_dominance
-from ...dialects._ir import functions, paused_gc
-from ...dialects._onnx.opsets import declared_opsets
-from ..inline_calls._call_graph import remove_uncalled
-from ._driver import simplify_function
-from ._patterns import FOLD_LIMIT, PATTERN_NAMES, check_options
+from ...analysis.dominance import require_dominance
+from ...dialects.editing import functions, paused_gc
+from ...dialects.formats.onnx.opsets import declared_opsets
+from ..inline_calls.call_graph import remove_uncalled
+from .fixpoint import simplify_function
+from .patterns import FOLD_LIMIT, PATTERN_NAMES, check_options
 
 __all__ = ["PATTERN_NAMES", "SimplifyPass"]
 
@@ -36,7 +36,7 @@ class SimplifyPass(ModulePass):
         names = frozenset(self.only or PATTERN_NAMES).difference(self.skip)
         require_dominance(op)
         if self.input_types:
-            from ...analysis._input_types import apply_input_types, entry_function
+            from ..input_types import apply_input_types, entry_function
 
             apply_input_types(entry_function(op), self.input_types)
         opset = declared_opsets(op).get("")

@@ -4,18 +4,15 @@ from typing import cast
 
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
-from ...analysis._aliases import is_uninitialized
-from ...analysis._facts.contents import is_same
-from ...dialects import _types as types
-from ...dialects._control_ops import IfOp, terminator
-from ...dialects._data_ops import constant_of
-from ...dialects._ir import set_results
-from ...dialects._operator_op import OperatorOp, is_operator
-from ...dialects._origins import origin_of
-from ...dialects._weights import WeightAttr
+from ...analysis.aliases.graph import is_uninitialized
+from ...analysis.facts.contents import is_same
+from ...dialects.core import types
+from ...dialects.core.control_ops import terminator
+from ...dialects.editing import set_results
+from ...dialects.nn import IfOp, OperatorOp, WeightAttr, constant_of, is_operator, origin_of
 from ._cse import SMALL_WEIGHT
 from ._editor import Editor, is_onnx_value
-from ._patterns import rule
+from .patterns import rule
 
 
 def block_of(value: SSAValue) -> Block | None:

@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...dialects import _types as types
-from ...dialects._base import NNOperation
-from ...dialects._control_ops import FuncOp
-from ...dialects._data_ops import ConstantOp, GetAttrOp, InitializerOp, is_elided
-from ...dialects._effects import Effect, effect_of
-from ...dialects._ir import ops_of, ops_under
-from ...dialects._operator_op import OperatorOp
-from ...dialects._weights import WeightAttr
-from ...dialects.schemas._corrections import READ_GLOBAL_STATE
+from ...dialects.core import types
+from ...dialects.core.data_ops import is_elided
+from ...dialects.core.effects import Effect, effect_of
+from ...dialects.core.operation import NNOperation
+from ...dialects.editing import ops_of, ops_under
+from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, InitializerOp, OperatorOp, WeightAttr
+from ...dialects.schemas.corrections import READ_GLOBAL_STATE
 from ._editor import Editor, sees_outer_values
 
 if TYPE_CHECKING:
-    from ...analysis._facts import Facts
-    from ...analysis._sharing import Sharing
+    from ...analysis.aliases.permissions import Permissions
+    from ...analysis.facts.flow import Facts
 
 SMALL_WEIGHT = 1024
 """Up to this many bytes, a constant is copied for each output that it is."""
@@ -54,7 +52,7 @@ def expression_key(op: Operation) -> Hashable | None:
     return None
 
 
-def is_position_independent(op: Operation, sharing: Sharing | None) -> bool:
+def is_position_independent(op: Operation, sharing: Permissions | None) -> bool:
     """Whether an op without regions gives the same wherever its operands are in scope."""
     effect = effect_of(op)
     if effect >= Effect.WRITE:
@@ -81,7 +79,7 @@ def is_position_independent(op: Operation, sharing: Sharing | None) -> bool:
     return not changes and not any(map(sharing.is_written, op.results))
 
 
-def can_be_shared(op: Operation, sharing: Sharing | None) -> bool:
+def can_be_shared(op: Operation, sharing: Permissions | None) -> bool:
     """Whether nobody can tell the results of a position-independent op from an earlier run's."""
     return sharing is None or type(op) is GetAttrOp or all(map(sharing.is_private, op.results))
 

@@ -5,11 +5,11 @@ from typing import cast
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from ...dialects._base import NNOperation
-from ...dialects._control_ops import FuncOp, IfOp, LoopOp, YieldOp, terminator
-from ...dialects._effects import Effect, effect_of
-from ...dialects._ir import erase, ops_under, set_arguments, set_results
-from ...dialects._operator_op import OperatorOp
+from ...dialects.core.control_ops import terminator
+from ...dialects.core.effects import Effect, effect_of
+from ...dialects.core.operation import NNOperation
+from ...dialects.editing import erase, ops_under, set_arguments, set_results
+from ...dialects.nn import FuncOp, IfOp, LoopOp, OperatorOp, YieldOp
 from ._editor import is_onnx_value
 
 _FIRST_OPSET_WITHOUT_CARRIED = 11

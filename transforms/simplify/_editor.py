@@ -7,17 +7,14 @@ from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
-from ...dialects import _types as types
-from ...dialects._control_ops import IfOp, LoopOp
-from ...dialects._data_ops import ConstantOp
-from ...dialects._effects import Effect, effect_of
-from ...dialects._ir import erase, ops_of, replace_uses
-from ...dialects._operator_op import OperatorOp
-from ...dialects._origins import name_of, origin_of
+from ...dialects.core import types
+from ...dialects.core.effects import Effect, effect_of
+from ...dialects.editing import erase, ops_of, replace_uses
+from ...dialects.nn import ConstantOp, IfOp, LoopOp, OperatorOp, name_of, origin_of
 
 if TYPE_CHECKING:
-    from ...analysis._facts import Facts
-    from ...analysis._sharing import Sharing
+    from ...analysis.aliases.permissions import Permissions
+    from ...analysis.facts.flow import Facts
 
 _WIDE = 32
 """An op with more operands is updated once, when its turn comes, not for each replaced value."""
@@ -37,7 +34,7 @@ class Editor:
     """Edits a function that is being walked forwards, and knows what holds of its values."""
 
     facts: Facts
-    sharing: Sharing | None = None
+    sharing: Permissions | None = None
     """None where no value can be written."""
 
     def __init__(self, opset: int | None = None) -> None:

@@ -5,17 +5,13 @@ from typing import Any
 
 from xdsl.ir import Operation, OpResult, SSAValue
 
-from ...analysis._facts import UNKNOWN
-from ...analysis._facts.onnx_evaluation import EXACT, RELABELLING, evaluate
-from ...analysis._facts.onnx_operators import is_plain
-from ...dialects import _types as types
-from ...dialects._control_ops import IfOp, LoopOp
-from ...dialects._data_ops import constant_of
-from ...dialects._effects import Effect, effect_of
-from ...dialects._operator_op import OperatorOp
-from ...dialects._weights import WeightAttr
+from ...analysis.facts.onnx.evaluation import EXACT, RELABELLING, evaluate
+from ...analysis.facts.onnx.operators import is_plain
+from ...dialects.core import types
+from ...dialects.core.effects import Effect, effect_of
+from ...dialects.nn import NOT_CONSTANT, IfOp, LoopOp, OperatorOp, WeightAttr, constant_of
 from ._editor import Editor
-from ._patterns import ANY_KIND, rule
+from .patterns import ANY_KIND, rule
 
 
 def is_printable(content: Any) -> bool:
@@ -25,10 +21,10 @@ def is_printable(content: Any) -> bool:
 
 def _literal(result: OpResult, graph: Editor) -> Any:
     known, content = graph.facts.of(result)
-    if content is UNKNOWN or is_printable(content):
+    if content is NOT_CONSTANT or is_printable(content):
         return content
     if type(content) is WeightAttr:
-        return content if content.nbytes <= graph.facts.fold_limit else UNKNOWN
+        return content if content.nbytes <= graph.facts.fold_limit else NOT_CONSTANT
     if type(known) is types.NoneType and type(result.type) is not types.NoneType:
         return None
     if type(content) is tuple and content and result.type == types.list_of(types.INT):
@@ -40,14 +36,14 @@ def _literal(result: OpResult, graph: Editor) -> Any:
             and graph.sharing.is_private(result)
         ):
             return items
-    return UNKNOWN
+    return NOT_CONSTANT
 
 
 @rule("fold", ANY_KIND)
 def fold_known_results(op: Operation, graph: Editor) -> bool:
     if type(op) is not OperatorOp and type(op) is not IfOp and type(op) is not LoopOp:
         return False
-    known = [(r, found) for r in op.results if (found := _literal(r, graph)) is not UNKNOWN]
+    known = [(r, found) for r in op.results if (found := _literal(r, graph)) is not NOT_CONSTANT]
     known = [(result, literal) for result, literal in known if graph.is_used(result)]
     if not known or effect_of(op) >= Effect.WRITE:
         return False

@@ -5,18 +5,16 @@ from typing import cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis._type_lattice import join
-from ...dialects import _types as types
-from ...dialects._control_ops import IfOp, LoopOp
-from ...dialects._data_ops import is_elided
-from ...dialects._effects import Effect, effect_of
-from ...dialects._ir import ops_of, remap_operands, retype
-from ...dialects._operator_op import OperatorOp
-from ...dialects._weights import WeightAttr
+from ...analysis.facts.lattice import join
+from ...dialects.core import types
+from ...dialects.core.data_ops import is_elided
+from ...dialects.core.effects import Effect, effect_of
+from ...dialects.editing import ops_of, remap_operands, retype
+from ...dialects.nn import IfOp, LoopOp, OperatorOp, WeightAttr
 from ._branches import block_of
 from ._cse import SMALL_WEIGHT, can_be_shared, expression_key, is_position_independent
 from ._editor import Editor, is_onnx_value
-from ._patterns import rule
+from .patterns import rule
 
 _NEVER_RAISE = frozenset(
     (

@@ -4,13 +4,12 @@ from typing import cast
 
 from xdsl.ir import SSAValue
 
-from ...analysis._facts.contents import integer_weight, is_same
-from ...dialects._control_ops import LoopOp, terminator
-from ...dialects._data_ops import constant_of
-from ...dialects._types import AnyTensorType
-from ...dialects._weights import Weight, WeightAttr
+from ...analysis.facts.contents import integer_weight, is_same
+from ...dialects.core.control_ops import terminator
+from ...dialects.core.weights import Weight
+from ...dialects.nn import AnyTensorType, LoopOp, WeightAttr, constant_of
 from ._editor import Editor, is_onnx_value
-from ._patterns import rule
+from .patterns import rule
 
 
 def _no_rows(result: SSAValue) -> WeightAttr | None:

@@ -5,16 +5,14 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from ...analysis._facts.contents import integer_weight
-from ...analysis._facts.onnx_evaluation import RELABELLING
-from ...analysis._facts.onnx_operators import is_plain
-from ...analysis._facts.onnx_shapes import constants_of, items_of, slice_bounds
-from ...dialects._dtypes import DTYPES
-from ...dialects._operator_op import OperatorOp, is_operator
-from ...dialects._origins import origin_of
-from ...dialects._types import UNKNOWN
+from ...analysis.facts.contents import integer_weight
+from ...analysis.facts.onnx.evaluation import RELABELLING
+from ...analysis.facts.onnx.operators import is_plain
+from ...analysis.facts.onnx.shapes import constants_of, items_of, slice_bounds
+from ...dialects.core.dtypes import DTYPES
+from ...dialects.nn import UNKNOWN, OperatorOp, is_operator, origin_of
 from ._editor import Editor
-from ._patterns import rule
+from .patterns import rule
 
 _FIRST_OPSET_WITH_AXES_OPERAND = 13
 

@@ -3,13 +3,12 @@
 import struct
 from collections.abc import Callable
 
-from ...analysis._facts.onnx_operators import is_plain
-from ...analysis._facts.onnx_shapes import constants_of, slice_bounds
-from ...dialects._dtypes import BY_ONNX_CODE
-from ...dialects._operator_op import OperatorOp
-from ...dialects._weights import WeightAttr
+from ...analysis.facts.onnx.operators import is_plain
+from ...analysis.facts.onnx.shapes import constants_of, slice_bounds
+from ...dialects.core.dtypes import BY_ONNX_CODE
+from ...dialects.nn import OperatorOp, WeightAttr
 from ._editor import Editor
-from ._patterns import Rewrite, rule
+from .patterns import Rewrite, rule
 
 _Test = Callable[[OperatorOp, Editor], bool]
 

@@ -4,14 +4,12 @@ from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...analysis._facts import UNKNOWN
-from ...analysis._facts.contents import is_value
-from ...dialects import _types as types
-from ...dialects._operator_op import OperatorOp, is_operator
-from ...dialects._origins import origin_of
+from ...analysis.facts.contents import is_value
+from ...dialects.core import types
+from ...dialects.nn import NOT_CONSTANT, OperatorOp, is_operator, origin_of
 from ._editor import Editor
 from ._fold import is_printable
-from ._patterns import rule
+from .patterns import rule
 
 
 def _can_stand_for(given: Attribute, wanted: Attribute) -> bool:
@@ -110,7 +108,7 @@ def forward_unpacked_items(op: OperatorOp, graph: Editor) -> bool:
 
 
 def _is_at_hand(item: Any) -> bool:
-    return item is not UNKNOWN and (is_value(item) or is_printable(item))
+    return item is not NOT_CONSTANT and (is_value(item) or is_printable(item))
 
 
 @rule("containers", "aten::add", "aten::slice", "aten::list", "aten::copy")

@@ -6,9 +6,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from ...dialects._ir import paused_gc
-from ._pipeline import convert_module
-from ._table import lowering
+from ...dialects.editing import paused_gc
+from ._lowering_table import lowering
+from ._stages import convert_module
 
 __all__ = ["ConvertTorchToOnnxPass", "lowering"]
 

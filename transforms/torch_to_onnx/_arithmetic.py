@@ -1,19 +1,67 @@
 """Python's arithmetic on numbers that are known at conversion time, or only at run time."""
 
+from __future__ import annotations
+
 import operator
+from collections.abc import Callable
 from typing import Any
 
-from ._values import (
-    DIVIDE,
-    DTYPE_OF_KIND,
-    FLOOR_DIVIDE,
-    Int,
-    Raises,
-    Scalar,
-    Tensor,
-    is_constant,
-    kind_of,
-)
+from ...analysis.facts.torch import arguments as facts
+from ._tensor import Raises, Tensor
+
+DTYPE_OF_KIND: dict[type, str] = {bool: "bool", int: "i64", float: "f64", str: "string"}
+INT_MAX = 2**63 - 1
+DIVIDE: Any = vars(operator)["truediv"]  # The stubs leave these two partly untyped.
+FLOOR_DIVIDE: Any = vars(operator)["floordiv"]
+
+
+def _scalar_operator(function: Any, reflected: bool = False) -> Callable[[Scalar, Operand], Any]:
+    def apply(self: Scalar, other: Operand) -> Any:
+        if isinstance(other, Tensor):
+            return NotImplemented
+        return compute(function, *((other, self) if reflected else (self, other)))
+
+    return apply
+
+
+class Scalar(facts.Number):
+    """A Python number or string, held in a tensor of shape `[]` or `[1]`."""
+
+    kind: type
+
+    def __init__(self, tensor: Tensor, kind: type, nonnegative: bool = False):
+        self.tensor = tensor
+        self.kind = kind  # pyright: ignore[reportIncompatibleVariableOverride]
+        self.nonnegative = nonnegative
+        self.size_of: tuple[Tensor, int] | None = None
+        """The tensor and the axis, if this is the size of one."""
+
+    __add__, __radd__ = _scalar_operator(operator.add), _scalar_operator(operator.add, True)
+    __sub__, __rsub__ = _scalar_operator(operator.sub), _scalar_operator(operator.sub, True)
+    __mul__, __rmul__ = _scalar_operator(operator.mul), _scalar_operator(operator.mul, True)
+    __mod__, __rmod__ = _scalar_operator(operator.mod), _scalar_operator(operator.mod, True)
+    __floordiv__ = _scalar_operator(FLOOR_DIVIDE)
+    __rfloordiv__ = _scalar_operator(FLOOR_DIVIDE, True)
+    __truediv__ = _scalar_operator(DIVIDE)
+    __rtruediv__ = _scalar_operator(DIVIDE, True)
+    __lt__, __le__ = _scalar_operator(operator.lt), _scalar_operator(operator.le)
+    __gt__, __ge__ = _scalar_operator(operator.gt), _scalar_operator(operator.ge)
+
+    def __bool__(self) -> bool:
+        raise TypeError("the value of a scalar is not known while it is converted")
+
+
+Int = int | Scalar
+Number = int | float | Scalar
+Operand = Tensor | Number
+
+
+def kind_of(number: Any) -> type:
+    return number.kind if isinstance(number, Scalar) else type(number)  # pyright: ignore
+
+
+def is_constant(value: Any, number: float) -> bool:
+    return isinstance(value, int | float) and value == number
 
 
 def truncated_remainder(a: Tensor, b: Tensor) -> Tensor:

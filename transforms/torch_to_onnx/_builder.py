@@ -10,24 +10,24 @@ import numpy as np
 import onnx
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ...analysis._torch_rules.facts import Shape
-from ...dialects import _types as types
-from ...dialects._data_ops import ConstantOp
-from ...dialects._dtypes import DTYPES
-from ...dialects._ir import erase, ops_of
-from ...dialects._literals import literal_key
-from ...dialects._operator_op import OperatorOp
-from ...dialects._origins import NO_ORIGIN
-from ...dialects._weights import WeightAttr
+from ...analysis.facts.torch.arguments import Shape
+from ...dialects.core import types
+from ...dialects.core.dtypes import DTYPES
+from ...dialects.core.literals import literal_key
+from ...dialects.core.origins import NO_ORIGIN
+from ...dialects.editing import erase, ops_of
+from ...dialects.nn import ConstantOp, OperatorOp, WeightAttr
+from ._arithmetic import DTYPE_OF_KIND, Scalar, kind_of
 from ._inference import Inference
 from ._kernels import OPSET, is_data_input, working_dtype
-from ._values import DTYPE_OF_KIND, Refusal, Scalar, Tensor, Vector, kind_of
+from ._symbolic import Vector
+from ._tensor import Refusal, Tensor
 
 _MOST_FOLDED = 64
 _RANKING = ("TopK", "Unique")
 
 
-class Scope:
+class OpenBlock:
     """A block under construction. Its values are reused while it, or one in it, is filled."""
 
     def __init__(self, arguments: Sequence[Attribute] = ()):
@@ -51,12 +51,12 @@ class Builder:
     """What a lowering emits ONNX operators with."""
 
     def __init__(self) -> None:
-        self._scope = Scope()
+        self._scope = OpenBlock()
         self._scope.is_open = True
         self._inference = Inference()
-        self._emitted: dict[Hashable, tuple[Scope, Operation]] = {}
+        self._emitted: dict[Hashable, tuple[OpenBlock, Operation]] = {}
         self._constants: dict[Hashable, Tensor] = {}
-        self._scopes: dict[Scope, None] = {}
+        self._scopes: dict[OpenBlock, None] = {}
         self.body = self._scope.block
         self.prologue: list[Operation] = []
         """Constants and initializers, which every scope may use."""
@@ -196,13 +196,13 @@ class Builder:
         self._scope.block.add_op(op)
         return op.results
 
-    def adopt(self, scope: Scope) -> None:
+    def adopt(self, scope: OpenBlock) -> None:
         """Move the ops of a finished scope to the end of the current one."""
         for op in ops_of(scope.block):
             self._scope.block.add_op(scope.block.detach_op(op))
 
     @contextmanager
-    def inside(self, scope: Scope) -> Generator[None]:
+    def inside(self, scope: OpenBlock) -> Generator[None]:
         outer, origin = self._scope, self.origin
         self._scope, self._scopes[scope], scope.is_open = scope, None, True
         try:

@@ -5,12 +5,13 @@ from typing import Any, cast
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...dialects import _types as types
-from ...dialects._control_ops import IfOp, LoopOp, YieldOp
-from ...dialects._operator_op import is_operator
-from ._builder import Builder, Scope
+from ...dialects.core import types
+from ...dialects.nn import IfOp, LoopOp, YieldOp, is_operator
+from ._arithmetic import Scalar
+from ._builder import Builder, OpenBlock
 from ._forms import flatten, forgetting_objects, join, rebuild, same, slot_types
-from ._values import Failed, Raises, Scalar, failures_in
+from ._symbolic import Failed, failures_in
+from ._tensor import Raises
 
 _BOOL, _INDEX = types.tensor("bool", ()), types.tensor("i64", ())
 _EMPTY = "onnx::SequenceEmpty"
@@ -29,10 +30,10 @@ def branch(
     """`then() if condition else otherwise()`. A side that is certain to raise is dropped."""
     if not isinstance(condition, Scalar | Failed):
         return then() if condition else otherwise()
-    sides: list[tuple[Scope, Any]] = []
+    sides: list[tuple[OpenBlock, Any]] = []
     raised = None
     for body in (then, otherwise):
-        with g.inside(scope := Scope()):
+        with g.inside(scope := OpenBlock()):
             try:
                 sides.append((scope, body()))
             except Raises as error:
@@ -88,7 +89,7 @@ def loop(
     """
     form = forgetting_objects(join(initial, forms[0])) if forms else initial
     while True:
-        scope = Scope([_INDEX, _BOOL, *slot_types(form)])
+        scope = OpenBlock([_INDEX, _BOOL, *slot_types(form)])
         index, going, *carried = scope.block.args
         with g.inside(scope):
             try:

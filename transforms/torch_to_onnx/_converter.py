@@ -9,26 +9,36 @@ from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis._aliases import CONSTRUCTS
-from ...analysis._torch_rules import facts, infer_call
-from ...analysis._torch_rules.promotion import REAL
-from ...dialects import _types as types
-from ...dialects._control_ops import IfOp, LoopOp
-from ...dialects._data_ops import ConstantOp, InitializerOp, is_elided
-from ...dialects._effects import Effect, effect_of
-from ...dialects._ir import ops_of, ops_under
-from ...dialects._operator_op import OperatorOp, is_operator
-from ...dialects._origins import Origin, origin_of
-from ...dialects._weights import WeightAttr
+from ...analysis.aliases.graph import CONSTRUCTS
+from ...analysis.facts.torch import arguments as facts
+from ...analysis.facts.torch.promotion import REAL
+from ...analysis.facts.torch.rules import infer_call
+from ...dialects.core import types
+from ...dialects.core.data_ops import is_elided
+from ...dialects.core.effects import Effect, effect_of
+from ...dialects.editing import ops_of, ops_under
+from ...dialects.nn import (
+    ConstantOp,
+    IfOp,
+    InitializerOp,
+    LoopOp,
+    OperatorOp,
+    Origin,
+    WeightAttr,
+    is_operator,
+    origin_of,
+)
 from ...dialects.schemas import Schema
+from ._arithmetic import Scalar, is_constant
 from ._builder import Builder
 from ._control import branch, loop
 from ._forms import parts_of
 from ._idioms import item_assignment
+from ._lowering_table import NoLowering, call, candidates, custom_lowering
 from ._lowerings.containers import STRUCTURAL
 from ._lowerings.lists import with_item
-from ._table import NoLowering, call, candidates, custom_lowering
-from ._values import UNDEFINED, Failed, Raises, Refusal, Scalar, Tensor, failures_in, is_constant
+from ._symbolic import UNDEFINED, Failed, failures_in
+from ._tensor import Raises, Refusal, Tensor
 
 DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
 """Their only effect is on the Python process."""
@@ -228,9 +238,9 @@ class Converter:
         tensors = [operand for operand in operands if isinstance(operand, Tensor)]
         aliased = [tensor.objects for tensor in tensors] if schema.may_alias else []
 
-        def settle(result: Any, expected: facts.Tensor) -> Any:
+        def settle(result: Any, expected: facts.KnownTensor) -> Any:
             if type(result) is list:
-                return [settle(item, facts.Tensor()) for item in result]  # pyright: ignore
+                return [settle(item, facts.KnownTensor()) for item in result]  # pyright: ignore
             if not isinstance(result, Tensor):
                 return result
             result = self.g.tensor(result, expected.dtype)
@@ -239,7 +249,7 @@ class Converter:
                 result.objects = frozenset([object()]).union(*filter(None, aliased))
             return result
 
-        inferred = infer_call(schema, operands) or [facts.Tensor()] * len(results)
+        inferred = infer_call(schema, operands) or [facts.KnownTensor()] * len(results)
         return list(map(settle, results, inferred))
 
 

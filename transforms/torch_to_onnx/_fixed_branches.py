@@ -6,11 +6,9 @@ If such a branch gives a constant, and the subgraph around it yields that, the v
 
 from xdsl.ir import SSAValue
 
-from ...dialects._control_ops import FuncOp, IfOp, YieldOp
-from ...dialects._dtypes import DTYPES
-from ...dialects._ir import ops_under
-from ...dialects._operator_op import OperatorOp
-from ...dialects._types import TensorType
+from ...dialects.core.dtypes import DTYPES
+from ...dialects.editing import ops_under
+from ...dialects.nn import FuncOp, IfOp, OperatorOp, TensorType, YieldOp
 from ._kernels import OPSET
 
 

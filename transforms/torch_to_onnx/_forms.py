@@ -12,29 +12,19 @@ from typing import Any, cast
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
-from ...analysis._torch_rules import facts
-from ...dialects import _types as types
-from ...dialects._dtypes import DTYPES
-from ...dialects._literals import literal_key
+from ...analysis.facts.torch import arguments as facts
+from ...dialects.core import types
+from ...dialects.core.dtypes import DTYPES
+from ...dialects.core.literals import literal_key
+from ._arithmetic import DTYPE_OF_KIND, Scalar, kind_of
 from ._builder import Builder
-from ._values import (
-    DTYPE_OF_KIND,
-    UNDEFINED,
-    Failed,
-    Maybe,
-    Refusal,
-    Scalar,
-    Sequences,
-    Tensor,
-    Vector,
-    failures_in,
-    kind_of,
-)
+from ._symbolic import UNDEFINED, Failed, Maybe, Sequences, Vector, failures_in
+from ._tensor import Refusal, Tensor
 
 _MOST_OBJECTS = 16
 
 
-class TensorSlot(facts.Tensor):
+class TensorSlot(facts.KnownTensor):
     def __init__(self, dtype: Any, shape: Any, objects: frozenset[object] | None = None):
         super().__init__(dtype, shape)
         self.objects = objects
@@ -155,7 +145,7 @@ def join(a: Any, b: Any) -> Any:
         return a
     if a is None or b is None or isinstance(a, Maybe) or isinstance(b, Maybe):
         return join(_as_maybe(a), _as_maybe(b))
-    if isinstance(a, facts.Tensor) and isinstance(b, facts.Tensor):
+    if isinstance(a, facts.KnownTensor) and isinstance(b, facts.KnownTensor):
         return _join_tensors(a, b)
     a, b = form_of(a, constants=True), form_of(b, constants=True)
     if isinstance(a, ScalarSlot) and a == b:

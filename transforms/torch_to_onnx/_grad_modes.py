@@ -1,10 +1,8 @@
 """Removes `with torch.no_grad():` and its like, which change no value."""
 
-from ...dialects._control_ops import FuncOp
-from ...dialects._data_ops import SetAttrOp
-from ...dialects._ir import erase, ops_under
-from ...dialects._operator_op import is_operator
-from ...dialects._types import ObjectType
+from ...dialects.core.types import ObjectType
+from ...dialects.editing import erase, ops_under
+from ...dialects.nn import FuncOp, SetAttrOp, is_operator
 
 _MODULE = "__torch__.torch.autograd.grad_mode."
 

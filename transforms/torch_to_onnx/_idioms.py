@@ -2,9 +2,7 @@
 
 from xdsl.ir import Operation, SSAValue
 
-from ...dialects._data_ops import constant_of
-from ...dialects._operator_op import is_operator
-from ...dialects._origins import origin_of
+from ...dialects.nn import constant_of, is_operator, origin_of
 
 
 def _parts(value: SSAValue, kind: str, count: int, user: Operation) -> list[SSAValue] | None:

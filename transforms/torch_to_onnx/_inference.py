@@ -7,11 +7,11 @@ from typing import Any
 import onnx
 from xdsl.ir import Attribute
 
-from ...dialects import _types as types
-from ...dialects._dtypes import BY_ONNX_CODE, DTYPES
-from ...dialects._weights import WeightAttr
+from ...dialects.core import types
+from ...dialects.core.dtypes import BY_ONNX_CODE, DTYPES
+from ...dialects.nn import WeightAttr
 from ._kernels import OPSET
-from ._values import Refusal, Tensor
+from ._tensor import Refusal, Tensor
 
 _MOST_READ = 32
 """Constants up to this size may be shapes or axes, and inference is given their values."""

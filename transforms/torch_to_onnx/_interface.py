@@ -5,14 +5,12 @@ from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...analysis._torch_rules.facts import is_list
-from ...analysis._torch_rules.promotion import REAL
-from ...dialects import _types as types
-from ...dialects._control_ops import IfOp, YieldOp
-from ...dialects._origins import Origin
-from ...dialects._weights import WeightAttr
-from ._arithmetic import both
-from ._builder import Builder, Scope
+from ...analysis.facts.torch.arguments import is_list
+from ...analysis.facts.torch.promotion import REAL
+from ...dialects.core import types
+from ...dialects.nn import IfOp, Origin, WeightAttr, YieldOp
+from ._arithmetic import DTYPE_OF_KIND, Scalar, both
+from ._builder import Builder, OpenBlock
 from ._control import branch
 from ._forms import (
     ListSlot,
@@ -26,7 +24,8 @@ from ._forms import (
     slot_types,
     with_parts,
 )
-from ._values import DTYPE_OF_KIND, UNDEFINED, Failed, Maybe, Refusal, Scalar, Tensor
+from ._symbolic import UNDEFINED, Failed, Maybe
+from ._tensor import Refusal, Tensor
 
 _KINDS: dict[Attribute, type] = {
     types.BOOL: bool,
@@ -163,7 +162,7 @@ class Interface:
 
     def _optional(self, value: SSAValue, declared: Attribute, present: Any) -> SSAValue:
         g, optional = self.g, types.optional_of(declared)
-        scopes = Scope(), Scope()
+        scopes = OpenBlock(), OpenBlock()
         for scope, operands in zip(scopes, ([value], [])):
             with g.inside(scope):
                 attrs = None if operands else {"type": declared}

@@ -8,8 +8,8 @@ from onnx import helper
 
 from support.onnx_runs import CASES, read
 from xdsl_nn.dialects.diagnostics import Diagnostic, InputDiagnostic, OutputDiagnostic
-from xdsl_nn.frontends.onnx._reader import read_model
-from xdsl_nn.targets._mlir import mlir_text
+from xdsl_nn.frontends.onnx.reader import read_model
+from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.targets.onnx import to_model_proto
 
 TEXT_CASES = [case for case in CASES if case.suffix == ".onnxtxt"]

@@ -2,8 +2,8 @@ import pytest
 
 from support import models
 from support.onnx_runs import apply, parse_mlir, read, same, session
-from xdsl_nn.targets._mlir import write_mlir
-from xdsl_nn.targets.onnx._writer import write_model
+from xdsl_nn.targets.mlir import write_mlir
+from xdsl_nn.targets.onnx.writer import write_model
 
 
 @pytest.mark.models

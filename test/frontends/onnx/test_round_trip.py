@@ -6,7 +6,7 @@ import pytest
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
 from support.onnx_runs import CASES, node_test_faults, node_tests, read, rewrite, run
-from xdsl_nn.dialects._onnx.tensors import weight_from_proto
+from xdsl_nn.dialects.formats.onnx.tensors import weight_from_proto
 from xdsl_nn.dialects.nn import WeightAttr
 
 both_ways = pytest.mark.parametrize("through_mlir", [False, True], ids=["direct", "mlir"])

@@ -12,9 +12,9 @@ from xdsl.utils.exceptions import ParseError
 
 from support.onnx_runs import apply, parse_mlir, read
 from xdsl_nn.dialects.diagnostics import InputDiagnostic, OutputDiagnostic
-from xdsl_nn.targets._mlir import mlir_text, write_mlir
-from xdsl_nn.targets.onnx import _writer, to_model_proto
-from xdsl_nn.targets.onnx._writer import write_model
+from xdsl_nn.targets.mlir import mlir_text, write_mlir
+from xdsl_nn.targets.onnx import to_model_proto, writer
+from xdsl_nn.targets.onnx.writer import write_model
 
 WEIGHTS = {"a": np.arange(1000, dtype=np.float32), "b": -np.arange(1000, dtype=np.float32)}
 
@@ -98,7 +98,7 @@ def test_an_interruption_between_the_two_files_leaves_a_whole_model(tmp_path, mo
 
 
 def test_a_model_too_large_for_protobuf_gets_external_data(tmp_path, monkeypatch):
-    monkeypatch.setattr(_writer, "_MOST_BYTES", 5000)
+    monkeypatch.setattr(writer, "_MOST_BYTES", 5000)
     module = read(make_model())
     write_model(module, tmp_path / "out.onnx")
     assert (tmp_path / "out.onnx").stat().st_size < 500

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import pytest
 
 from xdsl_nn.dialects import nn
-from xdsl_nn.dialects._ir import ops_under
-from xdsl_nn.dialects._literals import Tagged
+from xdsl_nn.dialects.core.literals import Tagged
+from xdsl_nn.dialects.editing import ops_under
 from xdsl_nn.frontends import load
-from xdsl_nn.targets._mlir import mlir_text
+from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.targets.torchscript._tensors import tensor_text
-from xdsl_nn.targets.torchscript._writer import write_text
+from xdsl_nn.targets.torchscript.writer import write_text
 
 torch = pytest.importorskip("torch")
 from torch import Tensor  # noqa: E402

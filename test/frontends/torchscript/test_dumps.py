@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from xdsl_nn.dialects._ir import ops_under
-from xdsl_nn.dialects._limits import MAX_DEPTH
+from xdsl_nn.dialects.core.limits import MAX_DEPTH
 from xdsl_nn.dialects.diagnostics import InputDiagnostic, OutputDiagnostic
+from xdsl_nn.dialects.editing import ops_under
 from xdsl_nn.frontends import load
-from xdsl_nn.frontends.torchscript._reader import read_text
-from xdsl_nn.targets._mlir import mlir_text
-from xdsl_nn.targets.torchscript._writer import write_text
+from xdsl_nn.frontends.torchscript.reader import read_text
+from xdsl_nn.targets.mlir import mlir_text
+from xdsl_nn.targets.torchscript.writer import write_text
 
 INPUTS = Path(__file__).parents[2] / "Inputs" / "torchscript"
 with open(INPUTS / "index.tsv", encoding="utf-8") as index:

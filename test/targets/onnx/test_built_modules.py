@@ -5,12 +5,12 @@ import onnx
 import pytest
 
 from support.onnx_runs import CASES, parse_mlir, read, rewrite, run
-from xdsl_nn.dialects import _types as types
 from xdsl_nn.dialects import nn
-from xdsl_nn.dialects._ir import functions, ops_under, retype
+from xdsl_nn.dialects.core import types
 from xdsl_nn.dialects.diagnostics import DiagnosticWarning, OutputDiagnostic
+from xdsl_nn.dialects.editing import functions, ops_under, retype
 from xdsl_nn.targets.onnx import to_model_proto
-from xdsl_nn.targets.onnx._writer import model_text
+from xdsl_nn.targets.onnx.writer import model_text
 
 pytest.importorskip("onnxruntime")
 ALIASES = """

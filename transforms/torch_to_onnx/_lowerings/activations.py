@@ -1,10 +1,12 @@
 """Activation functions, softmax and dropout."""
 
+from .._arithmetic import Number
 from .._builder import Builder
-from .._table import lowers
-from .._values import Number, Tensor
-from .common import along, axis, dtype_of, flat, full_like, precise, reshape, where, with_an_axis
+from .._lowering_table import lowers
+from .._tensor import Tensor
 from .elementwise import clamp
+from .promotion import dtype_of, precise
+from .sizes import along, axis, flat, full_like, reshape, where, with_an_axis
 from .transcendental import expm1, log1p
 
 

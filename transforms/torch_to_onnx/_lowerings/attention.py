@@ -2,14 +2,16 @@
 
 import math
 
+from .._arithmetic import Number
 from .._builder import Builder
-from .._table import lowers
-from .._values import Number, Tensor
+from .._lowering_table import lowers
+from .._tensor import Tensor
 from .activations import dropout
-from .common import count_up, precise, size, unsqueeze, where
 from .indexing import repeat_interleave
+from .promotion import precise
 from .reductions import reduce
 from .scalars import raised
+from .sizes import count_up, size, unsqueeze, where
 from .views import transpose
 
 

@@ -6,30 +6,19 @@ from typing import Any, cast
 
 from xdsl.ir import Attribute
 
-from ....analysis._type_lattice import without_shapes
-from ....dialects import _types as types
-from ....dialects._literals import Tagged
-from ....dialects._operator_op import OperatorOp
-from ....dialects._torch_types import parse_torch_type
-from .._arithmetic import both, choose, equal, negated
+from ....analysis.facts.lattice import without_shapes
+from ....dialects.core import types
+from ....dialects.core.literals import Tagged
+from ....dialects.formats.torchscript.type_text import parse_torch_type
+from ....dialects.nn import OperatorOp
+from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, equal, kind_of, negated
 from .._builder import Builder
-from .._table import lowers
-from .._values import (
-    DTYPE_OF_KIND,
-    UNDEFINED,
-    AnyList,
-    Int,
-    Maybe,
-    Raises,
-    Refusal,
-    Scalar,
-    Tensor,
-    Vector,
-    kind_of,
-)
-from .common import pick, size, sizes
+from .._lowering_table import lowers
+from .._symbolic import UNDEFINED, AnyList, Maybe, Vector
+from .._tensor import Raises, Refusal, Tensor
 from .joining import chunk
 from .lists import item_at, length
+from .sizes import pick, size, sizes
 
 Key = int | float | str
 

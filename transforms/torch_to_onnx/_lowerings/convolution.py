@@ -3,27 +3,27 @@
 import math
 from typing import Any
 
-from .._arithmetic import smaller
+from .._arithmetic import Int, is_constant, smaller
 from .._builder import Builder
-from .._table import lowers
-from .._values import Int, Tensor, is_constant
-from .common import (
+from .._lowering_table import lowers
+from .._symbolic import unsupported
+from .._tensor import Tensor
+from .promotion import precise
+from .reductions import extreme, reduce
+from .sizes import (
     batched,
     count_up,
     cut,
     per_axis,
     permute,
     pick,
-    precise,
     product,
     reshape,
     size,
     sizes,
     unsqueeze,
-    unsupported,
     where,
 )
-from .reductions import extreme, reduce
 from .views import pad, windows
 
 Axes = list[int] | int

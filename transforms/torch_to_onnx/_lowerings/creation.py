@@ -3,33 +3,15 @@
 import math
 from typing import Any
 
-from ....analysis._torch_rules.promotion import FLOATS, scalar_dtype
+from ....analysis.facts.torch.promotion import FLOATS, scalar_dtype
+from .._arithmetic import Int, Number, Operand, Scalar, kind_of
 from .._builder import Builder
-from .._table import lowers
-from .._values import (
-    AnyList,
-    Int,
-    Ints,
-    Number,
-    Operand,
-    Scalar,
-    Sequences,
-    Tensor,
-    Vector,
-    kind_of,
-)
-from .common import (
-    broadcast_to,
-    concat,
-    count_up,
-    dtype_of,
-    full,
-    full_like,
-    stepped,
-    unsqueeze,
-    where,
-)
+from .._lowering_table import lowers
+from .._symbolic import AnyList, Ints, Sequences, Vector
+from .._tensor import Tensor
+from .promotion import dtype_of
 from .scalars import converted
+from .sizes import broadcast_to, concat, count_up, full, full_like, stepped, unsqueeze, where
 
 
 @lowers("full")

@@ -6,22 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ....dialects._dtypes import DTYPES
-from .._arithmetic import floor_divide, remainder, truncated_remainder
+from ....dialects.core.dtypes import DTYPES
+from .._arithmetic import Number, Operand, floor_divide, is_constant, remainder, truncated_remainder
 from .._builder import Builder
-from .._table import lowers
-from .._values import Number, Operand, Tensor, is_constant
-from .common import (
-    common_dtype,
-    dtype_of,
-    expand_like,
-    full_like,
-    is_nan,
-    pick,
-    precise,
-    promoted,
-    where,
-)
+from .._lowering_table import lowers
+from .._tensor import Tensor
+from .promotion import common_dtype, dtype_of, precise, promoted
+from .sizes import expand_like, full_like, is_nan, pick, where
 
 
 @lowers("""

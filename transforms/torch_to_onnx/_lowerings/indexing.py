@@ -3,15 +3,18 @@
 import math
 from typing import Any
 
-from .._arithmetic import from_start
+from .._arithmetic import Int, Operand, Scalar, from_start
 from .._builder import Builder
 from .._control import loop
-from .._table import lowers
-from .._values import Int, Operand, Scalar, Tensor
-from .common import (
+from .._lowering_table import lowers
+from .._symbolic import unsupported
+from .._tensor import Tensor
+from .joining import broadcast_tensors
+from .promotion import common_dtype, precise
+from .reductions import any_of, reduce
+from .sizes import (
     axis,
     broadcast_to,
-    common_dtype,
     concat,
     count_up,
     cut,
@@ -21,17 +24,13 @@ from .common import (
     full_like,
     permute,
     pick,
-    precise,
     reshape_like,
     size,
     swap,
     unsqueeze,
-    unsupported,
     where,
     with_an_axis,
 )
-from .joining import broadcast_tensors
-from .reductions import any_of, reduce
 from .views import flatten, movedim
 
 Indices = list[Tensor | None]

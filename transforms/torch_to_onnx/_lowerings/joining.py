@@ -4,14 +4,16 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from ....analysis._torch_rules.promotion import list_type
-from ....dialects import _types as types
-from .._arithmetic import choose, equal, larger, smaller
+from ....analysis.facts.torch.promotion import list_type
+from ....dialects.core import types
+from .._arithmetic import Int, choose, equal, larger, smaller
 from .._builder import Builder
 from .._forms import TensorSlot
-from .._table import lowers
-from .._values import AnyList, Int, Ints, Raises, Sequences, Tensor, Tensors, Vector
-from .common import (
+from .._lowering_table import lowers
+from .._symbolic import AnyList, Ints, Sequences, Tensors, Vector
+from .._tensor import Raises, Tensor
+from .lists import collected, item_at
+from .sizes import (
     axis,
     axis_in,
     broadcast_to,
@@ -27,7 +29,6 @@ from .common import (
     sizes_after,
     unsqueeze,
 )
-from .lists import collected, item_at
 from .views import at_least
 
 _MOST_LISTED = 64

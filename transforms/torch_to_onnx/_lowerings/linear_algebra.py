@@ -2,13 +2,15 @@
 
 import string
 
+from .._arithmetic import Number, is_constant
 from .._builder import Builder
-from .._table import lowers
-from .._values import Number, Tensor, is_constant
-from .common import axis, concat, cut, precise, promoted, squeeze, unsqueeze
+from .._lowering_table import lowers
+from .._tensor import Tensor
 from .elementwise import mul
 from .joining import broadcast_tensors
+from .promotion import precise, promoted
 from .reductions import norm, reduce, total
+from .sizes import axis, concat, cut, squeeze, unsqueeze
 from .views import diagonal, reversed_axes
 
 

@@ -3,13 +3,19 @@
 from functools import reduce
 from typing import Any, cast
 
-from ....dialects import _types as types
+from ....dialects.core import types
 from .._arithmetic import (
+    DTYPE_OF_KIND,
+    Int,
+    Number,
+    Scalar,
     both,
     choose,
     either,
     equal,
     from_start,
+    is_constant,
+    kind_of,
     larger,
     range_length,
     slice_bounds,
@@ -18,22 +24,10 @@ from .._arithmetic import (
 from .._builder import Builder
 from .._control import branch, loop
 from .._forms import ListSlot, conform, item_values, join, list_form, rebuild, slot_types
-from .._table import lowers
-from .._values import (
-    DTYPE_OF_KIND,
-    UNDEFINED,
-    AnyList,
-    Int,
-    Number,
-    Raises,
-    Scalar,
-    Sequences,
-    Vector,
-    failures_in,
-    is_constant,
-    kind_of,
-)
-from .common import cut, pick, size, stepped
+from .._lowering_table import lowers
+from .._symbolic import UNDEFINED, AnyList, Sequences, Vector, failures_in
+from .._tensor import Raises
+from .sizes import cut, pick, size, stepped
 
 _MOST_CASES = 16
 """A list up to this long keeps its known length when an item is set at run time."""

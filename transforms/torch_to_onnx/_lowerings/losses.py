@@ -1,11 +1,13 @@
 """Loss functions, which a model may compute beside its predictions."""
 
+from .._arithmetic import Int, Number
 from .._builder import Builder
-from .._table import lowers
-from .._values import Int, Number, Tensor
+from .._lowering_table import lowers
+from .._tensor import Tensor
 from .activations import log_sigmoid
-from .common import pick, precise, promoted, squeeze, unsqueeze, where
+from .promotion import precise, promoted
 from .reductions import mean, reduce
+from .sizes import pick, squeeze, unsqueeze, where
 from .transcendental import xlogy
 
 _NONE, _MEAN = 0, 1

@@ -4,22 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from .._arithmetic import Int, Number
 from .._builder import Builder, numpy_dtype
-from .._table import lowers
-from .._values import Int, Number, Tensor
-from .common import (
-    along,
-    full,
-    full_like,
-    precise,
-    product,
-    reshape,
-    reshape_like,
-    size,
-    sizes,
-    unsupported,
-)
+from .._lowering_table import lowers
+from .._symbolic import unsupported
+from .._tensor import Tensor
+from .promotion import precise
 from .reductions import mean, norm, reduce
+from .sizes import along, full, full_like, product, reshape, reshape_like, size, sizes
 
 
 def _standardized(g: Builder, x: Tensor, dims: list[int], eps: Number) -> tuple[Tensor, ...]:

@@ -2,15 +2,15 @@
 
 from functools import reduce
 
-from .._arithmetic import larger
+from .._arithmetic import Int, Number, Scalar, larger
 from .._builder import Builder
-from .._table import lowers
-from .._values import Int, Number, Scalar, Tensor
-from .common import count_up, cut, full, pick, size, sizes, swap, unsqueeze
+from .._lowering_table import lowers
+from .._tensor import Tensor
 from .indexing import index
 from .joining import stack
 from .reductions import total
 from .scattering import index_put
+from .sizes import count_up, cut, full, pick, size, sizes, swap, unsqueeze
 
 
 def _counts(g: Builder, present: Tensor, dim: int) -> Tensor:

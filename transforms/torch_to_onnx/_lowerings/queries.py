@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from ....dialects._data_ops import InitializerOp
-from ....dialects._dtypes import DTYPES
+from ....dialects.core.dtypes import DTYPES
+from ....dialects.nn import InitializerOp
+from .._arithmetic import Int, Scalar
 from .._builder import Builder
-from .._table import lowers
-from .._values import Int, Ints, Scalar, Tensor, Vector
-from . import common
+from .._lowering_table import lowers
+from .._symbolic import Ints, Vector
+from .._tensor import Tensor
+from . import sizes as shaping
 from .containers import equals
 from .lists import item_at
 
@@ -17,8 +19,8 @@ _DEVICE = "cpu"
 @lowers("size sym_size")
 def size(g: Builder, x: Tensor, dim: Int | None = None) -> Any:
     if isinstance(dim, int):
-        return common.size(x, dim)
-    sizes: Ints = common.sizes(x) if x.rank is not None else Vector(g.op("Shape", x), int)
+        return shaping.size(x, dim)
+    sizes: Ints = shaping.sizes(x) if x.rank is not None else Vector(g.op("Shape", x), int)
     return sizes if dim is None else item_at(g, sizes, dim)
 
 
@@ -29,12 +31,12 @@ def rank(g: Builder, x: Tensor) -> Int:
 
 @lowers("numel sym_numel")
 def numel(g: Builder, x: Tensor) -> Int:
-    return common.numel(x)
+    return shaping.numel(x)
 
 
 @lowers("len")
 def length(g: Builder, x: Tensor) -> Int:
-    return common.size(x, 0)
+    return shaping.size(x, 0)
 
 
 @lowers("is_same_size")
@@ -44,7 +46,7 @@ def is_same_size(g: Builder, x: Tensor, other: Tensor) -> Any:
 
 @lowers("_shape_as_tensor")
 def shape_as_tensor(g: Builder, x: Tensor) -> Tensor:
-    return common.shape_vector(x)
+    return shaping.shape_vector(x)
 
 
 @lowers("prim::dtype")

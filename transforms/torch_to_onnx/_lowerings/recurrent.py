@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from .._arithmetic import Number
 from .._builder import Builder
-from .._table import lowers
-from .._values import Number, Tensor
+from .._lowering_table import lowers
+from .._tensor import Tensor
 from .activations import dropout as dropped
-from .common import concat, cut, permute, reshape, size, squeeze, swap, unsqueeze
 from .linear_algebra import linear
 from .packing import pack, unpack
+from .sizes import concat, cut, permute, reshape, size, squeeze, swap, unsqueeze
 
 _GATE_ORDER = {"LSTM": (0, 3, 1, 2), "GRU": (1, 0, 2), "RNN": (0,)}
 """Where PyTorch keeps each of ONNX's gates."""

@@ -6,24 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from .._arithmetic import larger
+from .._arithmetic import Int, Number, Scalar, larger
 from .._builder import Builder, numpy_dtype
 from .._control import branch, loop
-from .._table import lowers
-from .._values import Int, Number, Scalar, Tensor
-from .common import (
+from .._lowering_table import lowers
+from .._tensor import Tensor
+from .elementwise import compare, isclose
+from .joining import cat
+from .promotion import dtype_of, precise
+from .queries import is_same_size
+from .sizes import (
     along,
     axis,
     concat,
     count_up,
     cut,
-    dtype_of,
     flat,
     full,
     is_nan,
     numel,
     pick,
-    precise,
     product,
     reshape,
     reshape_like,
@@ -31,9 +33,6 @@ from .common import (
     where,
     with_an_axis,
 )
-from .elementwise import compare, isclose
-from .joining import cat
-from .queries import is_same_size
 from .transcendental import logaddexp
 
 Dims = list[int] | int | None

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._arithmetic import equal
+from .._arithmetic import Int, Number, Scalar, equal
 from .._builder import Builder
-from .._table import lowers
-from .._values import Int, Number, Scalar, Tensor
-from .common import along, count_up, per_axis, pick, precise, size, sizes, where
+from .._lowering_table import lowers
+from .._tensor import Tensor
 from .convolution import adaptive_avg_pool
+from .promotion import precise
 from .scalars import converted
+from .sizes import along, count_up, per_axis, pick, size, sizes, where
 
 _CUBIC = -0.75
 _MODES = {"linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}

@@ -8,23 +8,28 @@ from typing import Any
 
 import numpy as np
 
-from .._arithmetic import both, compute, either, negated, range_length, wrapped
-from .._builder import Builder
-from .._table import lowers
-from .._values import (
+from .._arithmetic import (
     DIVIDE,
     DTYPE_OF_KIND,
     FLOOR_DIVIDE,
     Int,
     Number,
-    Raises,
     Scalar,
-    Tensor,
-    Vector,
+    both,
+    compute,
+    either,
     kind_of,
+    negated,
+    range_length,
+    wrapped,
 )
-from .common import dtype_of, reshape
+from .._builder import Builder
+from .._lowering_table import lowers
+from .._symbolic import Vector
+from .._tensor import Raises, Tensor
 from .elementwise import bitwise, power, shift
+from .promotion import dtype_of
+from .sizes import reshape
 
 for _name, _function in {
     "add": operator.add,

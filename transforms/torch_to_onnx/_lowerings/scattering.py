@@ -4,12 +4,14 @@ import math
 
 import numpy as np
 
-from .._arithmetic import floor_divide
+from .._arithmetic import INT_MAX, Int, Number, Operand, floor_divide, is_constant
 from .._builder import Builder, numpy_dtype
-from .._table import lowers
-from .._values import INT_MAX, Int, Number, Operand, Tensor, is_constant
-from .common import (
-    HALVES,
+from .._lowering_table import lowers
+from .._tensor import Tensor
+from .indexing import Indices, index, is_mask
+from .joining import broadcast_tensors
+from .promotion import HALVES
+from .sizes import (
     along,
     axis,
     broadcast_to,
@@ -31,8 +33,6 @@ from .common import (
     where,
     with_an_axis,
 )
-from .indexing import Indices, index, is_mask
-from .joining import broadcast_tensors
 from .views import diagonal
 
 _REDUCTIONS = {

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 
+from .._arithmetic import Operand
 from .._builder import Builder
-from .._table import lowers
-from .._values import Operand, Tensor
-from .common import as_float, is_nan, precise, promoted, where
+from .._lowering_table import lowers
+from .._tensor import Tensor
+from .promotion import as_float, precise, promoted
+from .sizes import is_nan, where
 
 for _names in [
     "sqrt",

@@ -2,12 +2,24 @@
 
 from typing import Any
 
-from .._arithmetic import choose, from_start, is_nonnegative, larger, smaller
+from .._arithmetic import (
+    INT_MAX,
+    Int,
+    Number,
+    Scalar,
+    choose,
+    from_start,
+    is_constant,
+    is_nonnegative,
+    larger,
+    smaller,
+)
 from .._builder import Builder
-from .._table import lowers
-from .._values import INT_MAX, Int, Ints, Number, Raises, Scalar, Tensor, Vector, is_constant
-from . import common
-from .common import (
+from .._lowering_table import lowers
+from .._symbolic import Ints, Vector
+from .._tensor import Raises, Tensor
+from . import sizes as shaping
+from .sizes import (
     axis,
     axis_in,
     broadcast_to,
@@ -65,12 +77,12 @@ def unflatten(g: Builder, x: Tensor, dim: int, sizes: Ints) -> Tensor:
     if any(is_constant(part, -1) for part in parts):  # Reshape cannot work it out if x is empty.
         rest = product([part for part in parts if not is_constant(part, -1)])
         parts = [size(x, dim) // rest if is_constant(part, -1) else part for part in parts]
-    return reshape(x, [*common.sizes(x, 0, dim), *parts, *sizes_after(x, dim)])
+    return reshape(x, [*shaping.sizes(x, 0, dim), *parts, *sizes_after(x, dim)])
 
 
 @lowers("unsqueeze unsqueeze_copy")
 def unsqueeze(g: Builder, x: Tensor, dim: int) -> Tensor:
-    return common.unsqueeze(x, dim if x.rank is None else axis_in(dim, x.rank + 1))
+    return shaping.unsqueeze(x, dim if x.rank is None else axis_in(dim, x.rank + 1))
 
 
 @lowers("squeeze squeeze_copy")
@@ -81,7 +93,7 @@ def squeeze(g: Builder, x: Tensor, dim: int | list[int] | None = None) -> Tensor
     if x.shape is not None:
         dims = dims or list(range(len(x.shape)))
         if all(isinstance(x.shape[each], int) for each in dims):
-            return common.squeeze(x, *(each for each in dims if x.shape[each] == 1))
+            return shaping.squeeze(x, *(each for each in dims if x.shape[each] == 1))
     # The rank of the result is decided at run time.
     shape = g.op("Shape", x)
     dropped = shape.equals(1)
@@ -98,14 +110,14 @@ def squeeze(g: Builder, x: Tensor, dim: int | list[int] | None = None) -> Tensor
 @lowers("atleast_1d", rank=1)
 @lowers("atleast_2d", rank=2)
 def at_least(g: Builder, x: Tensor, rank: int) -> Tensor:
-    return common.unsqueeze(x, *range(rank - x.ndim))
+    return shaping.unsqueeze(x, *range(rank - x.ndim))
 
 
 @lowers("permute permute_copy")
 def permute(g: Builder, x: Tensor, dims: list[int]) -> Tensor:
     if x.rank not in (None, len(dims)):
         raise Raises("the order of the axes does not fit the rank")
-    return common.permute(x, [axis_in(dim, len(dims)) for dim in dims])
+    return shaping.permute(x, [axis_in(dim, len(dims)) for dim in dims])
 
 
 @lowers("transpose transpose_copy swapdims")
@@ -120,7 +132,7 @@ def _transpose_any_rank(g: Builder, x: Tensor, first: int, last: int) -> Tensor:
     groups = sizes(x, 0, first), [size(x, first)], sizes(x, first + 1, last), [size(x, last)]
     groups = (*groups, sizes_after(x, last))
     order = (0, 3, 2, 1, 4)
-    swapped = common.permute(reshape(x, list(map(product, groups))), order)
+    swapped = shaping.permute(reshape(x, list(map(product, groups))), order)
     return reshape(swapped, [item for index in order for item in groups[index]])
 
 
@@ -131,7 +143,7 @@ def swapaxes(g: Builder, x: Tensor, axis0: int, axis1: int) -> Tensor:
 
 @lowers("t t_copy numpy_T")
 def reversed_axes(g: Builder, x: Tensor) -> Tensor:
-    return g.op("Transpose", x) if x.rank is None else common.permute(x, range(x.rank)[::-1])
+    return g.op("Transpose", x) if x.rank is None else shaping.permute(x, range(x.rank)[::-1])
 
 
 @lowers("movedim moveaxis")
@@ -142,7 +154,7 @@ def movedim(g: Builder, x: Tensor, source: int | list[int], destination: int | l
         axis(x, to): axis(x, at) for at, to in zip(per_axis(source, 1), per_axis(destination, 1))
     }
     rest = (dim for dim in range(x.ndim) if dim not in moved.values())
-    return common.permute(x, [moved[dim] if dim in moved else next(rest) for dim in range(x.ndim)])
+    return shaping.permute(x, [moved[dim] if dim in moved else next(rest) for dim in range(x.ndim)])
 
 
 @lowers("expand expand_copy broadcast_to")
@@ -163,7 +175,7 @@ def expand_as(g: Builder, x: Tensor, other: Tensor) -> Tensor:
 def repeat(g: Builder, x: Tensor, repeats: Ints) -> Tensor:
     if isinstance(repeats, Vector) or x.rank is None:
         counts = g.vector(repeats)
-        x = broadcast_to(x, common.full_like(counts, 1))
+        x = broadcast_to(x, shaping.full_like(counts, 1))
         return g.op("Tile", x, counts)
     return g.op("Tile", at_least(g, x, len(repeats)), repeats) if repeats else x
 
@@ -213,9 +225,9 @@ def diagonal(g: Builder, x: Tensor, offset: Int, dim1: int, dim2: int) -> Tensor
 @lowers("diag_embed")
 def diag_embed(g: Builder, x: Tensor, offset: Int, dim1: int = -2, dim2: int = -1) -> Tensor:
     before, after = larger(offset, 0), larger(0 - offset, 0)
-    row = common.unsqueeze(pad(g, x, [before, after]), -2)
+    row = shaping.unsqueeze(pad(g, x, [before, after]), -2)
     places = count_up(g, size(row, -1))
-    square = where((common.unsqueeze(places, 1) + offset).equals(places), row, 0)
+    square = where((shaping.unsqueeze(places, 1) + offset).equals(places), row, 0)
     return movedim(g, square, [-2, -1], [dim1, dim2])
 
 
@@ -235,7 +247,7 @@ def triangle(g: Builder, x: Tensor, diagonal: Int, upper: bool) -> Tensor:
 
 def windows(g: Builder, count: Int, step: Int, width: Int, dilation: int = 1) -> Tensor:
     """The places that `count` sliding windows cover, one row for each."""
-    return common.unsqueeze(count_up(g, count) * step, 1) + count_up(g, width) * dilation
+    return shaping.unsqueeze(count_up(g, count) * step, 1) + count_up(g, width) * dilation
 
 
 @lowers("unfold")
@@ -243,7 +255,7 @@ def unfold(g: Builder, x: Tensor, dimension: int, size: Int, step: Int) -> Tenso
     if x.ndim == 0:
         return cut(flat(x), 0, 0, size)
     dim = axis(x, dimension)
-    places = windows(g, (common.size(x, dim) - size) // step + 1, step, size)
+    places = windows(g, (shaping.size(x, dim) - size) // step + 1, step, size)
     return movedim(g, pick(x, dim, places), dim + 1, -1)
 
 
@@ -322,7 +334,7 @@ def _regrouped(x: Tensor, split: list[Any], order: list[int], merged: list[Any])
     """Split the last three axes, reorder the parts and merge them again."""
     leading = sizes(x, 0, -3)
     parts = reshape(x, [product(leading), *split])
-    return reshape(common.permute(parts, [0, *(1 + each for each in order)]), [*leading, *merged])
+    return reshape(shaping.permute(parts, [0, *(1 + each for each in order)]), [*leading, *merged])
 
 
 @lowers("pixel_shuffle")

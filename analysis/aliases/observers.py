@@ -1,0 +1,128 @@
+"""The tensors whose strides, or whose identity, can be seen."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
+
+from ...dialects.core import types
+from ...dialects.core.control_ops import terminator
+from ...dialects.editing import ops_under
+from ...dialects.nn import CallOp, GetAttrOp, IfOp, LoopOp, OperatorOp
+from .graph import Aliases, aliased_operands, holds_tensor, only_reads
+
+
+def joined_values(value: SSAValue) -> Sequence[SSAValue] | None:
+    """What flows into a result of an `if` or `loop`, or a carried value; None for other values."""
+    if type(value) is OpResult:
+        op, index = value.op, value.index
+    elif type(value) is BlockArgument:
+        op, index = value.block.parent_op(), value.index - 2
+    else:
+        return None
+    if type(op) is IfOp:
+        return [terminator(region).operands[index] for region in op.regions]
+    if type(op) is LoopOp and index >= 0:
+        return [*op.operands[2 + index : 3 + index], terminator(op.body).operands[1 + index]]
+    return None
+
+
+def is_opaque(op: Operation) -> bool:
+    """Whether this is a call or a PyTorch operator with no schema."""
+    return type(op) is CallOp or (type(op) is OperatorOp and op.opset is None and not op.schema)
+
+
+def switches_mode(op: Operation) -> bool:
+    """Whether `op` may turn gradients or autocasting on or off for the ops after it."""
+    return type(op) is OperatorOp and op.kind in ("prim::Enter", "aten::set_grad_enabled")
+
+
+def _closure(seeds: Iterable[SSAValue], aliases_only: bool) -> set[SSAValue]:
+    found: set[SSAValue] = set()
+    pending = list(seeds)
+    while pending:
+        value = pending.pop()
+        if value in found or not holds_tensor(value.type):
+            continue
+        found.add(value)
+        if (joined := joined_values(value)) is not None:
+            pending += joined
+        elif type(value) is OpResult and type(value.op) is not GetAttrOp:
+            pending += aliased_by(value.op) if aliases_only else value.op.operands
+        if type(value.type) in (types.ListType, types.DictType):
+            for use in value.uses:
+                if type(use.operation) is OperatorOp and use.index in use.operation.written:
+                    pending += use.operation.operands
+    return found
+
+
+def aliased_by(op: Operation) -> Sequence[SSAValue]:
+    """The operands that a result of `op` may be, view or hold."""
+    schema = op.schema if type(op) is OperatorOp else None
+    if type(op) is not OperatorOp or schema is None:
+        return list(op.operands)
+    if schema.is_view:
+        return op.operands[:1]
+    if schema.may_alias:
+        return aliased_operands(op, schema)
+    if schema.writes and not schema.is_generic:
+        return [op.operands[index] for index in schema.writes]
+    return () if only_reads(op) or schema.writes_statistics else list(op.operands)
+
+
+def computed_from(values: Iterable[SSAValue]) -> set[SSAValue]:
+    """The tensors that `values` are computed from. An operator passes its operands' layout on."""
+    return _closure(values, aliases_only=False)
+
+
+def aliased_from(values: Iterable[SSAValue]) -> set[SSAValue]:
+    """The earlier tensors that `values` may be, or may view."""
+    return _closure(values, aliases_only=True)
+
+
+def layout_queries(ops: Iterable[Operation]) -> Iterator[SSAValue]:
+    for op in ops:
+        schema = op.schema if type(op) is OperatorOp else None
+        if schema and schema.sees_layout:
+            yield from op.operands
+
+
+def identity_queries(ops: Iterable[Operation]) -> Iterator[SSAValue]:
+    for op in ops:
+        schema = op.schema if type(op) is OperatorOp else None
+        if schema is None:
+            continue
+        if schema.sees_identity:
+            if not any(type(operand.type) is types.NoneType for operand in op.operands):
+                yield from op.operands
+        elif (schema.is_generic or schema.kind == "prim::DictConstruct") and any(
+            map(has_tensor_keys, (*op.operand_types, *op.result_types))
+        ):
+            yield from op.operands
+
+
+def has_tensor_keys(type: Attribute) -> bool:
+    return isinstance(type, types.DictType) and holds_tensor(type.elements[0])
+
+
+def opaque_operands(ops: Iterable[Operation]) -> Iterator[SSAValue]:
+    return (operand for op in ops if is_opaque(op) for operand in op.operands)
+
+
+def layout_observed(function: Operation) -> set[SSAValue]:
+    """The tensors whose strides can change a result, or make an operator fail.
+
+    That includes what reaches a `view` of a reference, and a `reshape` or the like whose result
+    may be written, since the strides decide whether it copies.
+    """
+    ops = ops_under(function)
+    seeds = [*layout_queries(ops), *opaque_operands(ops)]
+    aliases: Aliases | None = None
+    for op in ops:
+        if type(op) is not OperatorOp or (schema := op.schema) is None:
+            continue
+        if schema.kind in ("aten::view", "aten::view_as") or (schema.is_random and op.is_random):
+            seeds += op.operands[:1]
+        elif schema.may_alias:
+            aliases = aliases or Aliases(function)
+            seeds += [v for v in aliased_operands(op, schema) if aliases.is_written(v)]
+    return computed_from(seeds)

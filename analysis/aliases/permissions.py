@@ -1,0 +1,153 @@
+"""What writes and aliases allow a rewrite to do with a value."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from enum import Flag, auto
+from functools import cache
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...dialects.core.types import is_mutable
+from ...dialects.nn import FuncOp, OperatorOp, SetAttrOp, is_operator
+from ..facts.lattice import without_shapes
+from .classes import AliasClass, reachable
+from .graph import Aliases
+from .observers import identity_queries, layout_observed, switches_mode
+
+_RESHAPE_IN_PLACE = frozenset(
+    f"aten::{name}_"
+    for name in (
+        *("squeeze", "unsqueeze", "transpose", "t", "swapaxes", "swapdims", "as_strided", "set"),
+        *("resize", "resize_as", "_resize_output", "resize_as_sparse", "sparse_resize"),
+        *("sparse_resize_and_clear", "addmm", "addmv", "addr", "addbmm", "baddbmm"),
+    )
+)
+
+
+def reshapes(op: Operation) -> bool:
+    """Whether a write can change the shape of a tensor, as `unsqueeze_` and `out=` do."""
+    schema = op.schema if type(op) is OperatorOp else None
+    if schema is None or schema.is_generic or not schema.writes:
+        return False
+    in_place = schema.writes == (0,) and schema.kind.endswith("_")
+    return not in_place or schema.kind in _RESHAPE_IN_PLACE
+
+
+class _Use(Flag):
+    EDITED = auto()
+    """The tensor or container itself may be written."""
+    WRITTEN = auto()
+    """It, or something that it holds, may be written."""
+    RESHAPED = auto()
+    RETYPED = auto()
+    IDENTIFIED = auto()
+    """It leaves the function, or is compared by identity."""
+
+
+_UNUSED = _Use(0)
+_ANY_USE = ~_UNUSED
+_CHANGED = _ANY_USE & ~_Use.IDENTIFIED
+_HELD = _Use.WRITTEN | _Use.RESHAPED | _Use.RETYPED
+
+
+def _changes(group: AliasClass) -> _Use:
+    if group.exposed_by is not None or any(is_operator(w, "aten::set_data") for w in group.writes):
+        return _CHANGED
+    if not group.writes:
+        return _UNUSED
+    reshaped = _Use.RESHAPED if any(map(reshapes, group.writes)) else _UNUSED
+    return _Use.EDITED | _Use.WRITTEN | reshaped
+
+
+class Permissions:
+    """The aliases of a function, kept true while values are replaced.
+
+    Without a function, every value that can be written is taken to be. Unlike `Aliases`, this
+    allows for a caller who passes one tensor twice.
+    """
+
+    def __init__(self, function: FuncOp | None = None, ops: Iterable[Operation] = ()) -> None:
+        self._uses: dict[SSAValue, _Use] = {}
+        self._aliases = aliases = None if function is None else Aliases(function)
+        self._layouts: set[SSAValue] | None = None
+        self._assigned: set[str] | None = None
+        self.switches_modes = function is None
+        """Whether gradients or autocast may be switched, so that it matters where an op runs."""
+        if function is None or aliases is None:
+            return
+        ops = list(ops)
+        if any(is_operator(op, "aten::clone") for op in ops):
+            self._layouts = layout_observed(function)
+        if not aliases.exposures:
+            self._assigned = {op.attribute_name for op in aliases.writers if type(op) is SetAttrOp}
+        self.switches_modes = any(map(switches_mode, ops))
+        self._compared = set(reachable(map(aliases.class_of, identity_queries(ops))))
+        arguments = [value for value in function.block.args if is_mutable(value.type)]
+        self._outside = set(reachable(map(aliases.class_of, arguments)))
+        self._outside_changes = _UNUSED
+        for group in self._outside:
+            if group.exposed_by or not all(type(op) is SetAttrOp for op in group.writes):
+                self._outside_changes |= _changes(group)
+        self._use_of_class = cache(self._find_use_of_class)
+        self._own_changes = cache(self._find_own_changes)
+
+    def _find_own_changes(self, group: AliasClass) -> _Use:
+        return _changes(group) | (self._outside_changes if group in self._outside else _UNUSED)
+
+    def _find_use_of_class(self, group: AliasClass) -> _Use:
+        use = self._own_changes(group)
+        for held in reachable(group.fields.values()):
+            use |= self._own_changes(held) & _HELD
+        return use | _Use.IDENTIFIED if group.escapes or group in self._compared else use
+
+    def _use(self, value: SSAValue) -> _Use:
+        if not is_mutable(value.type):
+            return _UNUSED
+        if self._aliases is None:
+            return _ANY_USE
+        use = self._uses.get(value)
+        if use is None:
+            group = self._aliases.known_class(value)
+            use = _UNUSED if group is None else self._use_of_class(group)
+            if is_operator(owner := value.owner, "prim::ListConstruct"):
+                for item in owner.operands:
+                    use |= self._use(item) & _HELD
+            self._uses[value] = use
+        return use
+
+    def replaced(self, old: SSAValue, new: SSAValue) -> None:
+        """Note that `new` takes over the uses of `old`."""
+        if self._aliases is not None:
+            if use := self._use(old):
+                self._uses[new] = self._use(new) | use
+            if self._layouts and old in self._layouts:
+                self._layouts.add(new)
+
+    def is_edited(self, container: SSAValue) -> bool:
+        """Whether items may be added, removed or replaced."""
+        return _Use.EDITED in self._use(container)
+
+    def is_written(self, value: SSAValue) -> bool:
+        return _Use.WRITTEN in self._use(value)
+
+    def is_reshaped(self, value: SSAValue) -> bool:
+        return _Use.RESHAPED in self._use(value)
+
+    def is_private(self, value: SSAValue) -> bool:
+        """Whether an equal value that is never written could stand in for this one."""
+        return not self._use(value)
+
+    def shows_layout(self, cloned: SSAValue) -> bool:
+        return self._layouts is None or cloned in self._layouts
+
+    def is_assigned(self, attribute: str) -> bool:
+        """Whether an attribute of this name may be set, on any object."""
+        return self._assigned is None or attribute in self._assigned
+
+    def lasting_type(self, value: SSAValue, known: Attribute) -> Attribute:
+        """The part of what is known of a new value that no later write can change."""
+        use = self._use(value)
+        if _Use.RESHAPED not in use:
+            return known
+        return without_shapes(known, dtypes=_Use.RETYPED not in use)

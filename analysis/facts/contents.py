@@ -1,0 +1,79 @@
+"""What can be known of the content of a value.
+
+A content is `NOT_CONSTANT`, a Python scalar or string, a `Size`, a `WeightAttr`, `Dims`, or, for
+a list or a tuple, a Python tuple of items. An item is a scalar content, or the SSA value that was
+put in.
+"""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeGuard, cast
+
+from xdsl.ir import Attribute, SSAValue
+
+from ...dialects.core.literals import literal_key
+from ...dialects.core.types import Dim
+from ...dialects.core.weights import Weight
+from ...dialects.nn import NOT_CONSTANT, WeightAttr
+
+Fact = tuple[Attribute, Any]
+"""A type and a content."""
+
+INVENTED = "\0"
+"""Starts the name of a size that the model does not name."""
+
+MOST_DIMS = 64
+"""Longer integer tensors are data, not shapes."""
+
+FIRST_OPSET = 7
+"""Before this version of ONNX, broadcasting worked differently."""
+
+_INTEGER_CODES = {"i64": "q", "i32": "i"}
+
+
+@dataclass(frozen=True)
+class Size:
+    """An integer that equals a named dimension."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Dims:
+    """An i64 tensor of rank 0 or 1 that is partly known. A named item is never negative."""
+
+    items: tuple[Dim, ...]
+
+
+def integers_of(content: Any) -> tuple[Dim, ...] | None:
+    """The items of a short integer tensor, in row-major order."""
+    if type(content) is Dims:
+        return content.items
+    if type(content) is not WeightAttr or content.data.dtype not in _INTEGER_CODES:
+        return None
+    if (size := content.size) > MOST_DIMS:
+        return None
+    return struct.unpack(f"<{size}{_INTEGER_CODES[content.data.dtype]}", content.read())
+
+
+def integer_weight(items: Sequence[int], shape: tuple[int, ...] | None = None) -> WeightAttr:
+    shape = (len(items),) if shape is None else shape
+    return WeightAttr(Weight("i64", shape, struct.pack(f"<{len(items)}q", *items)))
+
+
+def is_value(item: object) -> TypeGuard[SSAValue]:
+    return isinstance(item, SSAValue)
+
+
+def is_same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and literal_key(a) == literal_key(b))
+
+
+def join_contents(a: Any, b: Any) -> Any:
+    if type(a) is tuple and type(b) is tuple:
+        first, second = cast("tuple[Any, ...]", a), cast("tuple[Any, ...]", b)
+        return (
+            tuple(map(join_contents, first, second)) if len(first) == len(second) else NOT_CONSTANT
+        )
+    return cast(Any, a) if is_same(a, b) else NOT_CONSTANT

@@ -1,0 +1,351 @@
+"""Facts about the values of one function, and how they pass through its regions."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Hashable, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, cast
+
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from ...dialects.core import types
+from ...dialects.core.types import TensorInfo
+from ...dialects.nn import (
+    NOT_CONSTANT,
+    AnyTensorType,
+    ConstantOp,
+    FuncOp,
+    IfOp,
+    InitializerOp,
+    LoopOp,
+    OperatorOp,
+    WeightAttr,
+    constant_of,
+)
+from .contents import INVENTED, Dims, Fact, integers_of, is_same, is_value, join_contents
+from .lattice import NEVER, is_recorded, join, map_tensors, refine, without_shapes
+from .onnx import operators as onnx_operators
+
+if TYPE_CHECKING:
+    from ..aliases.permissions import Permissions
+
+_NOTHING: Fact = (types.UNKNOWN, NOT_CONSTANT)
+_UNREACHED: Fact = (NEVER, NOT_CONSTANT)
+_SCALARS = (bool, int, float, str)
+_LOOK_AHEAD = 64
+_MOST_TURNS = 10
+"""A loop whose facts have not settled after this many is given up on, to keep the work linear."""
+
+
+@cache
+def _torch_operators() -> Any:
+    """Imported when first needed, with the table of PyTorch's rules."""
+    return import_module(".torch.operators", __package__)
+
+
+def _join(a: Fact, b: Fact) -> Fact:
+    if a[0] is NEVER or b[0] is NEVER:
+        return b if a[0] is NEVER else a
+    return join(a[0], b[0]), join_contents(a[1], b[1])
+
+
+def _promised(tensor: AnyTensorType) -> Attribute:
+    """What a caller must keep to, of the type of an input."""
+    shape = tensor.shape
+    if shape and is_recorded(tensor):
+        shape = (None,) * len(shape)
+    elif shape:
+        shape = tuple(None if d in ("", "?") or (type(d) is int and d < 0) else d for d in shape)
+    return types.with_info(type(tensor), TensorInfo(tensor.dtype, shape))
+
+
+def _trusted(value: SSAValue) -> Attribute:
+    """The part of a declared type that is relied on. Sizes inside a model are often stale."""
+    declared, owner = value.type, value.owner
+    if not isinstance(declared, AnyTensorType | types.CompositeType):
+        return declared
+    if isinstance(owner, Block) and type(owner.parent_op()) is FuncOp:
+        return map_tensors(declared, _promised)
+    if isinstance(declared, AnyTensorType) and declared.shape is not None:
+        op = owner.parent_op() if isinstance(owner, Block) else owner
+        if type(op) is OperatorOp and op.opset is not None:
+            unknown = (None,) * len(declared.shape)
+            return types.with_info(type(declared), TensorInfo(declared.dtype, unknown))
+    return without_shapes(declared)
+
+
+def _control_type(argument: SSAValue, dtype: str) -> Attribute:
+    """onnxruntime gives a loop's iteration number and first condition the declared rank."""
+    if not isinstance(argument.type, types.TensorType | types.UnknownType):
+        return argument.type
+    return types.tensor(dtype, (1,) if getattr(argument.type, "shape", None) else ())
+
+
+class Facts:
+    """What is known of each value. Ops are shown to it in the order in which they run.
+
+    `visit` takes a whole op. A caller that walks into regions itself calls `enter` first, walks
+    each block `within` its scope, and calls `leave` last.
+    """
+
+    def __init__(self, sharing: Permissions | None, fold_limit: int = 0) -> None:
+        self.sharing = sharing
+        self.fold_limit = fold_limit
+        self._known: dict[SSAValue, Fact] = {}
+        self._assumed: dict[SSAValue, bool] = {}
+        self._raising: set[Block | None] = set()
+        self._carried: dict[Operation, list[Fact]] = {}
+        self._is_looking_ahead = False
+
+    def of(self, value: SSAValue) -> Fact:
+        fact = self._known.get(value)
+        return self._record(value, *self._given(value)) if fact is None else fact
+
+    def type_of(self, value: SSAValue) -> Attribute:
+        return self.of(value)[0]
+
+    def content_of(self, value: SSAValue) -> Any:
+        return self.of(value)[1]
+
+    def items_of(self, container: SSAValue) -> tuple[Any, ...] | None:
+        """The items of a list or a tuple, if their number is known."""
+        content = self.content_of(container)
+        return cast("tuple[Any, ...]", content) if type(content) is tuple else None
+
+    def item_contents(self, container: SSAValue) -> list[Any] | None:
+        items = self.items_of(container)
+        return None if items is None else [self.content_of(i) if is_value(i) else i for i in items]
+
+    def shape_of(self, value: SSAValue) -> tuple[types.Dim, ...] | None:
+        return getattr(self.of(value)[0], "shape", None)
+
+    def dtype_of(self, value: SSAValue) -> str | None:
+        return getattr(self.of(value)[0], "dtype", None)
+
+    def sizes_key(self, value: SSAValue) -> Hashable | None:
+        """Equal for integer tensors that hold the same named sizes."""
+        known, content = self.of(value)
+        return (known, content) if type(content) is Dims and None not in content.items else None
+
+    def truth_of(self, value: SSAValue) -> bool | None:
+        content = self.content_of(value)
+        if type(content) is WeightAttr and content.data.dtype == "bool" and content.size == 1:
+            return any(content.read())
+        return bool(content) if type(content) in (bool, int) else self._assumed.get(value)
+
+    def count_of(self, value: SSAValue) -> int | None:
+        content = self.content_of(value)
+        items = integers_of(content) or (content,)
+        return items[0] if len(items) == 1 and type(items[0]) is int else None
+
+    def runs(self, loop: LoopOp) -> bool | None:
+        """Whether the body of a loop runs at all."""
+        trips, condition = loop.operands[0], loop.operands[1]
+        count = 1 if type(trips.type) is types.NoneType else self.count_of(trips)
+        starts = type(condition.type) is types.NoneType or self.truth_of(condition)
+        if starts is False or (count is not None and count <= 0):
+            return False
+        return True if starts and count is not None else None
+
+    def raises(self, block: Block) -> bool:
+        """Whether no run reaches the end of a block that has been walked."""
+        return block in self._raising
+
+    def _given(self, value: SSAValue) -> Fact:
+        literal = constant_of(value)
+        if type(literal) is WeightAttr:
+            return literal.type, literal if type(value.type) is types.TensorType else NOT_CONSTANT
+        if literal is None:
+            return types.NONE, None
+        if type(literal) in (list, tuple):
+            return types.UNKNOWN, tuple(i if type(i) in _SCALARS else NOT_CONSTANT for i in literal)
+        if type(literal) in _SCALARS and not isinstance(value.type, AnyTensorType):
+            return types.UNKNOWN, NOT_CONSTANT if type(value.type) is types.OpaqueType else literal
+        return _NOTHING
+
+    def _record(self, value: SSAValue, found: Attribute, content: Any) -> Fact:
+        known = refine(_trusted(value), found)
+        if self.sharing and known is not NEVER and types.is_mutable(known):
+            held = known.element if isinstance(known, types.OptionalType) else known
+            if type(held) in (types.ListType, types.DictType) and self.sharing.is_edited(value):
+                known, content = without_shapes(value.type, dtypes=False), NOT_CONSTANT
+            known = self.sharing.lasting_type(value, known)
+        elif type(known) is types.TensorType and known.shape and None in known.shape:
+            shape = [
+                f"{INVENTED}{id(value)}.{axis}" if dim is None else dim
+                for axis, dim in enumerate(known.shape)
+            ]
+            known = types.tensor(known.dtype, tuple(shape))
+        fact = self._known[value] = known, None if type(known) is types.NoneType else content
+        return fact
+
+    def _record_all(self, values: Sequence[SSAValue], facts: Sequence[Fact] | None) -> None:
+        if facts is None or len(facts) != len(values):
+            facts = [_NOTHING] * len(values)
+        for value, fact in zip(values, facts):
+            self._record(value, *fact)
+
+    def _passed(self, value: SSAValue) -> Fact:
+        """The fact of a value that enters or leaves a region: it names no other value."""
+        known, content = self.of(value)
+        if type(content) is tuple:
+            items = self.item_contents(value) or ()
+            content = tuple(NOT_CONSTANT if type(item) is tuple else item for item in items)
+        return known, content
+
+    def _yielded(self, block: Block) -> list[Fact]:
+        values = cast(Operation, block.last_op).operands
+        if block in self._raising:
+            return [_UNREACHED] * len(values)
+        return list(map(self._passed, values))
+
+    def visit(self, op: Operation) -> None:
+        if op.regions:
+            self._visit_regions(op)
+        elif type(op) is OperatorOp:
+            self._record_all(op.results, self._operator_facts(op))
+        elif type(op) is not ConstantOp and type(op) is not InitializerOp:
+            self._record_all(op.results, None)
+
+    def _operator_facts(self, op: OperatorOp) -> Sequence[Fact] | None:
+        if op.opset is not None:
+            found = onnx_operators.infer(op, list(map(self.of, op.operands)), self.fold_limit)
+            if found is not None and not found:
+                self._raising.add(op.parent)
+            return found
+        if op.kind == "prim::RaiseException":
+            self._raising.add(op.parent)
+        return _torch_operators().infer(op, self)
+
+    def _walk(self, block: Block) -> None:
+        with self.within(block):
+            op = block.first_op
+            while op is not None:
+                self.visit(op)
+                op = op.next_op
+
+    def _visit_regions(self, op: Operation) -> None:
+        if type(op) is LoopOp:
+            self._settle(op)
+        else:
+            for block in self._live_blocks(op):
+                self._walk(block)
+        self.leave(op)
+
+    def _live_blocks(self, op: Operation) -> list[Block]:
+        truth = self.truth_of(op.operands[0]) if type(op) is IfOp else None
+        regions = op.regions if truth is None else (op.regions[0 if truth else 1],)
+        return [block for region in regions for block in region.blocks]
+
+    def _settle(self, loop: LoopOp) -> None:
+        """Widen the facts of the carried values until a turn of the body keeps them.
+
+        A nested loop resumes from where it last settled; starting afresh would be exponential.
+        """
+        block = loop.block
+        index, *carried = block.args
+        self._record(index, _control_type(index, "i64"), NOT_CONSTANT)
+        state = [(_control_type(carried[0], "bool"), NOT_CONSTANT)]
+        state += map(self._passed, list(loop.operands)[2:])
+        state = list(map(_join, state, self._carried.get(loop, state)))
+        for turn in range(_MOST_TURNS + 1):
+            if turn == _MOST_TURNS:
+                state = [_NOTHING] * len(state)
+            self._record_all(carried, state)
+            self._walk(block)
+            widened = list(map(_join, state, self._yielded(block)))
+            if all(a[0] == b[0] and is_same(a[1], b[1]) for a, b in zip(state, widened)):
+                break
+            state = widened
+        self._carried[loop] = state
+
+    def enter(self, op: Operation) -> None:
+        if type(op) is not LoopOp:
+            return
+        if op in self._carried:  # It has settled along with a loop around it.
+            self._record_all(op.block.args[1:], self._carried[op])
+        else:
+            self._settle(op)
+
+    @contextmanager
+    def within(self, block: Block) -> Generator[None]:
+        """In a branch, its condition is known."""
+        self._raising.discard(block)
+        op = block.parent_op()
+        if type(op) is not IfOp or (condition := op.operands[0]) in self._assumed:
+            yield
+            return
+        self._assumed[condition] = block.parent is op.regions[0]
+        yield
+        del self._assumed[condition]
+
+    def leave(self, op: Operation) -> None:
+        if type(op) is IfOp:
+            blocks = self._live_blocks(op)
+            if len(blocks) == 2 and not self._is_looking_ahead and self._differ_in_rank(*blocks):
+                blocks = [
+                    block for block in blocks if not self._leads_to_error(op, block)
+                ] or blocks
+            if all(block in self._raising for block in blocks):
+                self._raising.add(op.parent)
+            joined = map(_join, self._yielded(blocks[0]), self._yielded(blocks[-1]))
+            self._record_all(op.results, list(joined))
+        elif type(op) is LoopOp:
+            initial = list(map(self._passed, list(op.operands)[2:]))
+            yielded = self._yielded(op.block)[1:]
+            self._record_all(op.results[: len(initial)], list(map(_join, initial, yielded)))
+            for result, (known, _) in zip(op.results[len(initial) :], yielded[len(initial) :]):
+                self._record(result, self._stacked(op, known), NOT_CONSTANT)
+        else:
+            self._record_all(op.results, None)
+
+    def _differ_in_rank(self, first: Block, second: Block) -> bool:
+        return any(
+            isinstance(a, types.TensorType)
+            and isinstance(b, types.TensorType)
+            and None not in (a.rank, b.rank)
+            and a.rank != b.rank
+            for (a, _), (b, _) in zip(self._yielded(first), self._yielded(second))
+        )
+
+    def _leads_to_error(self, branch: IfOp, block: Block) -> bool:
+        """Whether what `block` yields soon meets an operator that cannot take it.
+
+        PyTorch exports `squeeze` as such a branch, of which the model allows only one side.
+        """
+        if branch.parent in self._raising:
+            return False
+        self._is_looking_ahead, settled, self._carried = True, self._carried, {}
+        self._record_all(branch.results, self._yielded(block))
+        op, left = branch.next_op, _LOOK_AHEAD
+        while op is not None and left and branch.parent not in self._raising:
+            self.visit(op)
+            op, left = op.next_op, left - 1
+        self._is_looking_ahead, self._carried = False, settled
+        fails = branch.parent in self._raising
+        self._raising.discard(branch.parent)
+        return fails
+
+    def _stacked(self, loop: LoopOp, item: Attribute) -> Attribute:
+        """The type of a scan output. After no turns, its shape depends on the runtime."""
+        if not isinstance(item, AnyTensorType):
+            return types.UNKNOWN
+        if item.shape is None or not self.runs(loop):
+            return types.tensor(item.dtype)
+        return types.tensor(
+            item.dtype, (None, *(d if type(d) is int else None for d in item.shape))
+        )
+
+    def known_type(self, value: SSAValue) -> Attribute | None:
+        """The type of a value that has been visited, without the names invented for its sizes."""
+        fact = self._known.get(value)
+        return None if fact is None or fact[0] is NEVER else map_tensors(fact[0], _nameless)
+
+
+def _nameless(tensor: AnyTensorType) -> Attribute:
+    if not tensor.shape:
+        return tensor
+    shape = tuple(None if type(d) is str and d[0] == INVENTED else d for d in tensor.shape)
+    return types.with_info(type(tensor), TensorInfo(tensor.dtype, shape))

@@ -1,0 +1,92 @@
+"""Combining what is known of types."""
+
+from collections.abc import Callable
+
+from xdsl.ir import Attribute
+
+from ...dialects.core import types
+from ...dialects.core.types import CompositeType, OptionalType, TensorInfo
+from ...dialects.nn import AnyTensorType
+
+NEVER = types.opaque("Never")
+"""The type of a value that no run computes, such as what a branch yields after it has raised."""
+
+
+def is_recorded(type: Attribute) -> bool:
+    """Whether this is the type of an example that a tracer saw. Other sizes may be passed."""
+    return isinstance(type, AnyTensorType) and type.data[2:5] != (None, None, None)
+
+
+def map_tensors(whole: Attribute, change: Callable[[AnyTensorType], Attribute]) -> Attribute:
+    if isinstance(whole, AnyTensorType):
+        return change(whole)
+    if isinstance(whole, CompositeType) and whole.elements:
+        elements = tuple(map_tensors(element, change) for element in whole.elements)
+        return types.composite(type(whole), elements, whole.labels)
+    return whole
+
+
+def without_shapes(whole: Attribute, dtypes: bool = True) -> Attribute:
+    return map_tensors(
+        whole, lambda t: types.with_info(type(t), TensorInfo(t.dtype if dtypes else None))
+    )
+
+
+def _zipped(
+    a: Attribute, b: Attribute, combine: Callable[[Attribute, Attribute], Attribute]
+) -> Attribute | None:
+    if not (isinstance(a, CompositeType) and isinstance(b, CompositeType) and type(a) is type(b)):
+        return None
+    if len(a.elements) != len(b.elements):
+        return None
+    if a.labels != b.labels and not isinstance(a, types.TupleType):
+        return None
+    return types.composite(type(a), tuple(map(combine, a.elements, b.elements)), a.labels)
+
+
+def _present(type: Attribute) -> Attribute:
+    if isinstance(type, OptionalType):
+        return type.element
+    return NEVER if isinstance(type, types.NoneType) else type
+
+
+def join(a: Attribute, b: Attribute) -> Attribute:
+    """What holds of a value that has one of two types; `UNKNOWN` if nothing does."""
+    if a is b or b is NEVER:
+        return a
+    if a is NEVER:
+        return b
+    if isinstance(a, AnyTensorType) and isinstance(b, AnyTensorType):
+        shape = None
+        if a.shape is not None and b.shape is not None and len(a.shape) == len(b.shape):
+            shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape))
+        return types.with_info(type(a), TensorInfo(a.dtype if a.dtype == b.dtype else None, shape))
+    if a == b:
+        return a
+    if isinstance(a, OptionalType | types.NoneType) or isinstance(b, OptionalType | types.NoneType):
+        return types.optional_of(join(_present(a), _present(b)))
+    return _zipped(a, b, join) or types.UNKNOWN
+
+
+def refine(declared: Attribute, found: Attribute) -> Attribute:
+    """What holds of a value that has both types. Where shapes disagree, `found` is right."""
+    if found is declared or found is NEVER or type(declared) is types.UnknownType:
+        return found
+    if isinstance(declared, AnyTensorType):
+        found = _present(found)
+        if not isinstance(found, AnyTensorType):
+            return declared
+        old, new = declared.data, found.data
+        shape = old.shape if new.shape is None else new.shape
+        if shape and None in shape and old.shape and len(old.shape) == len(shape):
+            shape = tuple(a if b is None else b for a, b in zip(old.shape, shape))
+        return types.with_info(type(declared), TensorInfo(old.dtype or new.dtype, shape))
+    if type(found) is types.UnknownType:
+        return declared
+    if isinstance(declared, OptionalType) and not isinstance(found, OptionalType):
+        return found if type(found) is types.NoneType else refine(declared.element, found)
+    if type(declared) is types.NumberType and type(found) in (types.IntType, types.FloatType):
+        return found
+    if isinstance(found, OptionalType) and not isinstance(declared, OptionalType):
+        found = found.element
+    return _zipped(declared, found, refine) or declared

@@ -1,0 +1,91 @@
+"""The table of rules. A rule is a function for the shape, and one for the dtype of each result."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .....dialects.core.dtypes import BY_TORCH_CODE
+from ..arguments import Call, KnownTensor, Shape, Undecided
+from ..promotion import FLOATS, REAL, list_type, result_type, to_float
+
+DTypeRule = Callable[[Call], str | None]
+ShapeRule = Callable[[Call], Shape | list[Shape | None]]
+"""Gives one shape for all the results, or a list with one for each."""
+
+
+class OperatorRule(NamedTuple):
+    shape: ShapeRule
+    dtypes: tuple[DTypeRule, ...]
+
+
+RULES: dict[str, OperatorRule] = {}
+"""By `kind.overload`, or else by kind."""
+
+
+def rule(names: str, *dtypes: DTypeRule) -> Callable[[ShapeRule], ShapeRule]:
+    """The results have the dtype of the first argument, unless `dtypes` says otherwise."""
+
+    def register(shape: ShapeRule) -> ShapeRule:
+        for name in names.split():
+            RULES[name if "::" in name else f"aten::{name}"] = OperatorRule(
+                shape, dtypes or (same,)
+            )
+        return shape
+
+    return register
+
+
+def like(key: int | str) -> DTypeRule:
+    return lambda call: call[key].dtype if isinstance(call[key], KnownTensor) else None
+
+
+def always(dtype: str) -> DTypeRule:
+    return lambda call: dtype
+
+
+same = like(0)
+boolean = always("bool")
+index = always("i64")
+
+
+def real(call: Call) -> str | None:
+    return same(call) if same(call) in REAL else None
+
+
+def floating(call: Call) -> str | None:
+    return to_float(same(call))
+
+
+def promoted(*keys: int | str) -> DTypeRule:
+    return lambda call: result_type([call[key] for key in keys])
+
+
+def of_list(call: Call) -> str | None:
+    return list_type(call["tensors"])
+
+
+def accumulated(call: Call) -> str | None:
+    return same(call) if same(call) in FLOATS else "i64" if same(call) in REAL else None
+
+
+def stated(otherwise: DTypeRule) -> DTypeRule:
+    """The `dtype` argument, if there is one."""
+
+    def dtype(call: Call) -> str | None:
+        code: Any = call.get("dtype", call["out_dtype"])
+        if code is None:
+            return otherwise(call)
+        return BY_TORCH_CODE[code].name if type(code) is int and code in BY_TORCH_CODE else None
+
+    return dtype
+
+
+def unchanged(call: Call) -> Shape:
+    return call.shape
+
+
+def same_rank(call: Call) -> Shape:
+    return (None,) * len(call.shape)
+
+
+def no_shape(call: Call) -> Shape:
+    raise Undecided

@@ -1,1 +1,0 @@
-"""How ONNX's types, tensors and attributes correspond to those of the dialect."""

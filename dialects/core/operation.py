@@ -1,0 +1,66 @@
+"""What every `nn` op has in common: cheap construction and the frame of its syntax."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
+from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.irdl import IRDLOperation
+from xdsl.parser import Parser
+from xdsl.traits import HasCanonicalizationPatternsTrait
+
+from . import _syntax as syntax
+from .origins import Origin
+
+if TYPE_CHECKING:
+    from xdsl.pattern_rewriter import RewritePattern
+
+Location = Origin | LocationAttr | None
+
+PATTERN_PROVIDERS: list[Callable[[], Sequence[RewritePattern]]] = []
+"""Where canonicalization patterns come from: the dialect may not import the transforms."""
+
+
+class Canonicalizable(HasCanonicalizationPatternsTrait):
+    @classmethod
+    def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
+        return tuple(pattern for provide in PATTERN_PROVIDERS for pattern in provide())
+
+
+class NNOperation(IRDLOperation, ABC):
+    def fill(
+        self,
+        operands: Sequence[SSAValue],
+        result_types: Sequence[Attribute],
+        properties: dict[str, Attribute],
+        location: Location,
+        regions: Sequence[Region] = (),
+    ) -> None:
+        """Initialise the op from its public fields, at a sixth of the cost of IRDL's builder."""
+        if operands:
+            self.operands = operands
+        if len(result_types) == 1:
+            self.results = SSAValues((OpResult(result_types[0], self, 0),))
+        elif result_types:
+            self.results = SSAValues([OpResult(t, self, i) for i, t in enumerate(result_types)])
+        self.properties = properties
+        self.attributes = {}
+        self.location = UNKNOWN_LOC if location is None else cast(Any, location)
+        for region in regions:
+            self.add_region(region)
+        Operation.__post_init__(self)  # xDSL's implicit builder hooks in here.
+
+    @classmethod
+    @abstractmethod
+    def parse_fields(cls, parser: Parser) -> Self: ...
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        origin = syntax.position(parser)
+        op = cls.parse_fields(parser)
+        op.attributes.update(syntax.parse_attributes(parser))
+        op.location = origin.location
+        return op

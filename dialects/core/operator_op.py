@@ -1,0 +1,285 @@
+"""The one op for all the operators of PyTorch and ONNX."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple, Self, TypeGuard, cast
+
+from xdsl.ir import Attribute, Block, Data, Region, SSAValue
+from xdsl.irdl import (
+    irdl_attr_definition,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+    traits_def,
+    var_operand_def,
+    var_region_def,
+    var_result_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from ..schemas import corrections
+from ..schemas.catalog import lookup, overloads, parse_schema, resolve
+from ..schemas.matching import accepts
+from ..schemas.schema import Schema
+from . import _syntax as syntax
+from ._strings import parse_text, print_text
+from .control_ops import YieldOp, as_region, entries_of
+from .data_ops import constant_of, is_elided
+from .effects import DeclaredEffects, Effect, EffectfulOperation
+from .literals import LiteralAttr, literal, parse_named_literals, print_named_literals
+from .operation import Canonicalizable, Location
+from .weights import WeightAttr
+
+_STANDARD_DOMAINS = ("onnx::", "ai.onnx.ml::", "ai.onnx.preview::")
+_RANDOM_IN_ONNX = frozenset(
+    f"onnx::{name}"
+    for name in (
+        "RandomNormal",
+        "RandomNormalLike",
+        "RandomUniform",
+        "RandomUniformLike",
+        "Bernoulli",
+        "Multinomial",
+    )
+)
+
+
+class Operator(NamedTuple):
+    kind: str
+    """`aten::add`, or an ONNX domain and type; `onnx` stands for the default domain."""
+    overload: str | None = None
+    """None where no schema fits."""
+    opset: int | None = None
+    """The version of an ONNX operator's domain; None for PyTorch's."""
+    signature: str | None = None
+    """The schema of a custom operator, where the source gave one."""
+
+
+@irdl_attr_definition
+class OperatorAttr(Data[Operator]):
+    """Names an operator: `"aten::add.Tensor"`, or `"onnx::Add"<18>` with the opset."""
+
+    name = "nn.operator"
+
+    @staticmethod
+    def parse_bare(parser: AttrParser) -> Operator:
+        name = parse_text(parser)
+        if parser.parse_optional_punctuation("<"):
+            opset = parser.parse_integer(allow_boolean=False, allow_negative=False)
+            parser.parse_punctuation(">")
+            return Operator(name, None, opset)
+        if parser.parse_optional_keyword("schema"):
+            schema = parse_schema(parse_text(parser))
+            return Operator(schema.kind, schema.overload, None, schema.text)
+        namespace, separator, rest = name.rpartition("::")
+        base, dot, overload = rest.partition(".")
+        if not (separator and dot):
+            return Operator(name)
+        return Operator(namespace + separator + base, overload)
+
+    def print_bare(self, printer: Printer) -> None:
+        kind, overload, opset, signature = self.data
+        print_text(printer, f"{kind}.{overload}" if overload else kind)
+        if opset is not None:
+            printer.print_string(f"<{opset}>")
+        if signature is not None:
+            printer.print_string(" schema ")
+            print_text(printer, signature)
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Operator:
+        with parser.in_angle_brackets():
+            return cls.parse_bare(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            self.print_bare(printer)
+
+
+@cache
+def operator(
+    kind: str, overload: str | None = None, opset: int | None = None, signature: str | None = None
+) -> OperatorAttr:
+    return OperatorAttr(Operator(kind, overload, opset, signature))
+
+
+def resolve_operator(kind: str, operand_types: tuple[Attribute, ...], results: int) -> OperatorAttr:
+    """The PyTorch operator of this kind that takes these operands."""
+    schema = resolve(kind, operand_types, results)
+    return operator(kind, None if schema is None else schema.overload)
+
+
+@irdl_op_definition
+class OperatorOp(EffectfulOperation):
+    """Applies an operator of PyTorch or ONNX, with its attributes in square brackets.
+
+        %y = nn.op "aten::add.Tensor"(%a, %b, %one) : (!nn.ref, !nn.ref, !nn.int) -> !nn.ref
+        %t = nn.op "onnx::Transpose"<18>[perm = [1, 0]](%x) : (!nn.tensor) -> !nn.tensor
+
+    An overload that is left out is found from the operand types. Subgraphs follow the types, each
+    as `with(arguments) { ... }`.
+    """
+
+    name = "nn.op"
+    operator = prop_def(OperatorAttr)
+    entries = opt_prop_def(LiteralAttr)
+    inputs = var_operand_def()
+    outputs = var_result_def()
+    subgraphs = var_region_def("single_block")
+    traits = traits_def(DeclaredEffects(), Canonicalizable())
+
+    def __init__(
+        self,
+        kind: str | OperatorAttr,
+        operands: Sequence[SSAValue],
+        result_types: Sequence[Attribute],
+        attrs: Mapping[str, Any] | LiteralAttr | None = None,
+        location: Location = None,
+        subgraphs: Sequence[Block | Region] = (),
+        *,
+        opset: int | None = None,
+    ):
+        if not isinstance(kind, str):
+            chosen = kind
+        elif opset is not None:
+            chosen = operator(kind, None, opset)
+        else:
+            chosen = resolve_operator(kind, tuple([v.type for v in operands]), len(result_types))
+        properties: dict[str, Attribute] = {"operator": chosen}
+        if attrs:
+            properties["entries"] = attrs if type(attrs) is LiteralAttr else literal(dict(attrs))  # pyright: ignore
+        regions = [as_region(body) for body in subgraphs] if subgraphs else ()
+        self.fill(operands, result_types, properties, location, regions)
+
+    @property
+    def kind(self) -> str:
+        return self.properties["operator"].data.kind  # pyright: ignore
+
+    @property
+    def opset(self) -> int | None:
+        """The version of an ONNX operator's domain; None for a PyTorch operator."""
+        return self.properties["operator"].data.opset  # pyright: ignore
+
+    @property
+    def attrs(self) -> Mapping[str, Any]:
+        """The operator's attributes, as Python values."""
+        return entries_of(self, "entries")
+
+    @property
+    def schema(self) -> Schema | None:
+        """The PyTorch schema; None for an ONNX operator and for an unknown one."""
+        kind, overload, opset, signature = cast(OperatorAttr, self.properties["operator"]).data
+        if signature is not None:
+            return parse_schema(signature)
+        if overload is not None:
+            return lookup(kind, overload)
+        if opset is not None:
+            return None
+        # It may have been registered since the op was built.
+        schema = resolve(kind, tuple(self.operand_types), len(self.results))
+        return schema if schema and len(schema.arguments) <= len(self.operands) else None
+
+    def argument(self, name: str) -> SSAValue | None:
+        """The operand that the PyTorch schema calls `name`, if there is one."""
+        schema = self.schema
+        index = None if schema is None else schema.position.get(name)
+        return None if index is None else self.operands[index]
+
+    @property
+    def written(self) -> tuple[int, ...]:
+        """The positions of the operands that a known operator may write."""
+        schema = self.schema
+        if schema is None:
+            return ()
+        if not schema.writes_statistics:
+            return schema.writes
+        switch = self.argument(corrections.UNDECLARED_WRITES[schema.kind] or "")
+        if switch is not None and constant_of(switch) in (False, 0):
+            return schema.writes
+        positions = [schema.position[name] for name in corrections.STATISTICS]
+        return *schema.writes, *(i for i in positions if constant_of(self.operands[i]) is not None)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the op may draw random numbers."""
+        if self.opset is not None:
+            return self.kind in _RANDOM_IN_ONNX or (self.kind == "onnx::Dropout" and self._trains())
+        schema = self.schema
+        if schema is None or not schema.is_random:
+            return False
+        switches = [self.argument(name) for name in corrections.RANDOM_SWITCHES]
+        return not any(s is not None and constant_of(s) in (False, 0) for s in switches)
+
+    def _trains(self) -> bool:
+        if (self.opset or 0) < 7:
+            return self.attrs.get("is_test", 0) != 1
+        mode = constant_of(self.operands[2]) if len(self.operands) > 2 else None
+        return any(mode.read()) if isinstance(mode, WeightAttr) else mode is not None
+
+    @property
+    def effect(self) -> Effect:
+        kind, _, opset, _ = cast(OperatorAttr, self.properties["operator"]).data
+        if opset is not None:
+            if not kind.startswith(_STANDARD_DOMAINS):
+                return Effect.UNKNOWN
+            random = kind in _RANDOM_IN_ONNX or (kind == "onnx::Dropout" and self._trains())
+            return Effect.WRITE if random else Effect.PURE
+        schema = self.schema
+        if schema is None:
+            return Effect.UNKNOWN
+        if schema.writes or schema.has_side_effect:
+            return Effect.WRITE
+        if (schema.writes_statistics and self.written) or (schema.is_random and self.is_random):
+            return Effect.WRITE
+        if "entries" in self.properties and is_elided(self.attrs):
+            return Effect.ALLOCATE
+        if kind in corrections.READ_GLOBAL_STATE:
+            return Effect.READ
+        return self.effect_of_types()
+
+    def verify_(self) -> None:
+        for region in self.regions:
+            if not isinstance(region.block.last_op, YieldOp):
+                raise VerifyException("a subgraph must end with nn.yield")
+        kind, overload, _, _ = self.operator.data
+        schema = self.schema
+        if schema is None:
+            if overload and overloads(kind):
+                raise VerifyException(f"{kind} has no overload {overload!r}")
+            return
+        if not accepts(schema, self.operand_types, len(self.results), lenient=True, defaults=False):
+            raise VerifyException(f"the operands or results do not fit the schema {schema.text}")
+        for index in schema.writes:
+            if self.operands[index].type.name == "nn.tensor":
+                raise VerifyException(f"{kind} writes operand {index}, which is a tensor value")
+
+    @classmethod
+    def parse_fields(cls, parser: Parser) -> Self:
+        named = OperatorAttr.parse_bare(parser)
+        attrs = parse_named_literals(parser)
+        operands, result_types = syntax.parse_application(parser)
+        subgraphs: list[Region] = []
+        while parser.parse_optional_keyword("with"):
+            subgraphs.append(syntax.parse_body(parser, syntax.parse_arguments(parser)))
+        chosen = named.kind if named == Operator(named.kind) else operator(*named)
+        return cls(chosen, operands, result_types, attrs, None, subgraphs)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        self.operator.print_bare(printer)
+        print_named_literals(printer, self.attrs)
+        syntax.print_application(printer, self)
+        for region in self.regions:
+            printer.print_string(" with")
+            syntax.print_arguments(printer, region)
+            syntax.print_body(printer, region)
+        syntax.print_attributes(printer, self)
+
+
+def is_operator(op: object, *kinds: str) -> TypeGuard[OperatorOp]:
+    """Whether `op` applies an operator of one of these kinds, such as `"onnx::Conv"`."""
+    return type(op) is OperatorOp and op.kind in kinds

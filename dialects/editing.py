@@ -1,0 +1,205 @@
+"""Walking and editing IR in linear time, without recursion where xDSL's own helpers recurse."""
+
+import gc
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from typing import cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import (
+    Attribute,
+    Block,
+    BlockArgument,
+    Operation,
+    OpResult,
+    Region,
+    SSAValue,
+    SSAValues,
+)
+from xdsl.rewriter import Rewriter
+
+from .core.control_ops import FuncOp
+from .core.operation import NNOperation
+from .core.origins import origin_of
+
+_LARGE_GRAPH_OBJECTS = 20_000
+
+
+@contextmanager
+def paused_gc() -> Generator[None]:
+    """The collector would rescan a growing graph again and again. Also usable as a decorator."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            if gc.get_count()[0] > _LARGE_GRAPH_OBJECTS and not gc.get_freeze_count():
+                # This moves the graph to the oldest generation, which spares it two scans.
+                gc.freeze()
+                gc.unfreeze()
+            gc.enable()
+
+
+def functions(module: ModuleOp) -> list[FuncOp]:
+    return [op for op in ops_of(module.body.block) if type(op) is FuncOp]
+
+
+def first_public(module: ModuleOp) -> FuncOp | None:
+    """The entry function, whose inputs are the model's."""
+    return next((function for function in functions(module) if not function.is_private), None)
+
+
+def function_around(op: Operation) -> Operation:
+    """The function that holds `op`, or the outermost op if none does."""
+    while type(op) is not FuncOp and (outer := op.parent_op()) is not None:
+        op = outer
+    return op
+
+
+def ancestor_in(block: Block, op: Operation) -> Operation:
+    """The op of `block` that is `op`, or holds it."""
+    while op.parent is not block:
+        op = cast(Operation, op.parent_op())
+    return op
+
+
+def ops_of(block: Block) -> list[Operation]:
+    """The ops of a block, as a list that stays valid while the block is edited."""
+    ops: list[Operation] = []
+    op = block.first_op
+    while op is not None:
+        ops.append(op)
+        op = op.next_op
+    return ops
+
+
+def ops_under(root: Operation) -> list[Operation]:
+    """The ops inside `root`, at any depth, in the order of a dump."""
+    ops: list[Operation] = []
+    pending = [b.first_op for region in reversed(root.regions) for b in reversed(region.blocks)]
+    while pending:
+        op = pending.pop()
+        while op is not None:
+            ops.append(op)
+            if op.regions:
+                pending.append(op.next_op)
+                for region in reversed(op.regions):
+                    block = region.last_block
+                    while block is not None:
+                        pending.append(block.first_op)
+                        block = block.prev_block
+                break
+            op = op.next_op
+    return ops
+
+
+def erase(op: Operation) -> None:
+    """Remove an op whose results are unused, or are used only by ops that are removed too."""
+    cast(Block, op.parent).detach_op(op)
+    op.drop_all_references()
+
+
+def remap_operands(op: Operation, replacements: Mapping[SSAValue, SSAValue]) -> None:
+    operands = list(op.operands)
+    for operand in operands:
+        if operand in replacements:
+            op.operands = [replacements.get(value, value) for value in operands]
+            return
+
+
+def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> None:
+    """Replace many values at once, touching each user once. Replacements are not chained."""
+    users = {use.operation: None for old in replacements for use in old.uses}
+    for user in users:
+        user.operands = [replacements.get(operand, operand) for operand in user.operands]
+
+
+def retype(new_types: Mapping[SSAValue, Attribute]) -> dict[SSAValue, SSAValue]:
+    """Give values new types. xDSL needs a new value for that: the result maps old ones to new."""
+    results: dict[SSAValue, SSAValue] = {}
+    stand_ins: dict[SSAValue, SSAValue] = {}
+    for old, new_type in new_types.items():
+        if type(old) is OpResult:
+            new = results[old] = OpResult(new_type, old.op, old.index)
+            if old.name_hint is not None:
+                new.name_hint = old.name_hint
+        elif isinstance(old, BlockArgument):
+            stand_ins[old] = BlockArgument(new_type, old.block, old.index)
+    for op in {cast(OpResult, old).op: None for old in results}:
+        op.results = SSAValues([cast(OpResult, results.get(old, old)) for old in op.results])
+    # xDSL would move an argument's uses one by one, copying the user's operands for each.
+    replace_uses(results | stand_ins)
+    arguments: dict[SSAValue, SSAValue] = {}
+    for old in stand_ins:
+        arguments[old] = new = Rewriter.replace_value_with_new_type(old, new_types[old])
+        new.location = old.location  # pyright: ignore
+    replace_uses({stand_ins[old]: new for old, new in arguments.items()})
+    return results | arguments
+
+
+def set_results(op: Operation, results: Iterable[OpResult | Attribute]) -> Sequence[OpResult]:
+    """Keep, reorder, drop or add results in place: give an old result, or the type of a new one.
+
+    The names in `op.location` follow their results.
+    """
+    origin = origin_of(op)
+    old_names = origin.names
+    names: list[str] = []
+    values: list[OpResult] = []
+    for index, item in enumerate(results):
+        if isinstance(item, OpResult):
+            named = item.index < len(old_names)
+            names.append(old_names[item.index] if named else item.name_hint or "")
+            item.index = index
+            values.append(item)
+        else:
+            names.append("")
+            values.append(OpResult(item, op, index))
+    op.results = SSAValues(values)
+    if old_names:
+        op.location = origin.named(*names).location
+    return values
+
+
+def set_arguments(region: Region, arguments: Sequence[SSAValue | Attribute]) -> Block:
+    """Like `set_results`, for the arguments of a region's block, which is built anew."""
+    old = region.block
+    new = Block(arg_types=[a.type if isinstance(a, SSAValue) else a for a in arguments])
+    kept: dict[SSAValue, SSAValue] = {}
+    for given, argument in zip(arguments, new.args):
+        if isinstance(given, SSAValue):
+            kept[given] = argument
+            argument.location = given.location  # pyright: ignore
+            argument.name_hint = given.name_hint
+    replace_uses(kept)
+    for op in ops_of(old):
+        new.add_op(old.detach_op(op))
+    region.detach_block(old)
+    region.add_block(new)
+    return new
+
+
+def copy_op(op: Operation, values: dict[SSAValue, SSAValue]) -> Operation:
+    """Like `op.clone(values)`, several times faster, for a graph that respects dominance."""
+    if not isinstance(op, NNOperation):
+        return op.clone(values)
+    regions: list[Region] = []
+    for region in op.regions:
+        old = region.block
+        block = Block(arg_types=old.arg_types)
+        for source, target in zip(old.args, block.args):
+            target.location, target.name_hint = source.location, source.name_hint
+            values[source] = target
+        for inner in ops_of(old):
+            block.add_op(copy_op(inner, values))
+        regions.append(Region(block))
+    new = type(op).__new__(type(op))
+    operands = [values.get(operand, operand) for operand in op.operands]
+    new.fill(operands, [r.type for r in op.results], op.properties.copy(), op.location, regions)
+    new.attributes.update(op.attributes)
+    for source, target in zip(op.results, new.results):
+        values[source] = target
+        if source.name_hint is not None:
+            target.name_hint = source.name_hint
+    return new

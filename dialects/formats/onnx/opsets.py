@@ -1,0 +1,46 @@
+"""Domains, operator kinds and the module's record of its model."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+from urllib.parse import unquote
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ...core.literals import LiteralAttr
+
+MODEL_FACTS = "nn.onnx"
+"""The module attribute that holds the IR version, the opset imports and the model's metadata."""
+
+OUTPUT_TYPES, OUTPUT_NAMES = "nn.output_types", "nn.output_names"
+"""What the subgraph of an `nn.op` declares, as attributes of its `nn.yield`.
+
+A runtime may need the types. Only a custom operator can depend on the names.
+"""
+
+
+def is_standard(domain: str) -> bool:
+    return not domain or domain.startswith("ai.onnx.")
+
+
+def model_facts(module: ModuleOp) -> Mapping[str, Any]:
+    facts = module.attributes.get(MODEL_FACTS)
+    return facts.data if isinstance(facts, LiteralAttr) else {}
+
+
+def declared_opsets(module: ModuleOp) -> Mapping[str, int]:
+    """The version of each domain that the model imports; "" is the default domain."""
+    return model_facts(module).get("opsets", {})
+
+
+def kind_of(domain: str, op_type: str) -> str:
+    # A custom domain that is called "onnx" must not pass for the default one.
+    escaped = "%6Fnnx" if domain == "onnx" else domain.replace("%", "%25").replace(":", "%3A")
+    return f"{escaped or 'onnx'}::{op_type}"
+
+
+@cache
+def split_kind(kind: str) -> tuple[str, str]:
+    """The domain and the operator type."""
+    domain, _, op_type = kind.partition("::")
+    return "" if domain == "onnx" else unquote(domain), op_type

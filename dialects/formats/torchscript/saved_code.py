@@ -1,0 +1,63 @@
+"""The part of a saved TorchScript module that is not in its functions or its objects.
+
+The module attribute `nn.code` holds the class declarations, and the source of the methods and
+functions that may be missing from the IR, because nothing calls them or because they were inlined.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+
+from ...core.literals import literal
+from ...diagnostics import InputDiagnostic
+from .stored_objects import decode, encode, module_literal
+from .type_text import parse_torch_type
+
+CODE = "nn.code"
+
+_CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![\w.])CONSTANTS\.c(\d+)\b')
+
+
+@dataclass
+class SavedCode:
+    classes: dict[str, str] = field(default_factory=dict[str, str])
+    """Each class without its methods, by qualified name."""
+    methods: dict[str, dict[str, str]] = field(default_factory=dict[str, dict[str, str]])
+    functions: dict[str, str] = field(default_factory=dict[str, str])
+    constants: dict[int, Any] = field(default_factory=dict[int, Any])
+    """The stored values that the source calls `CONSTANTS.c0` and so on."""
+    extra_files: dict[str, bytes] = field(default_factory=dict[str, bytes])
+
+    def store(self, module: ModuleOp) -> None:
+        module.attributes[CODE] = literal(vars(self) | {"constants": encode(self.constants)})
+
+    @staticmethod
+    def of(module: ModuleOp) -> "SavedCode":
+        """What `module` holds. The mappings are shared with it: copy one to change it."""
+        stored = module_literal(module, CODE)
+        if stored is None:
+            return SavedCode()
+        try:
+            return SavedCode(**(stored | {"constants": decode(stored["constants"])}))
+        except (KeyError, TypeError):
+            raise InputDiagnostic(f"the module attribute {CODE} is malformed") from None
+
+    def attribute_type(self, class_name: str, name: str) -> Attribute | None:
+        pattern = rf'^  (?:{re.escape(name)} :|__annotations__\["{re.escape(name)}"\] =) (.+)$'
+        declared = re.search(pattern, self.classes.get(class_name, ""), re.MULTILINE)
+        return parse_torch_type(declared[1]) if declared else None
+
+    def drop_unused_constants(self) -> None:
+        methods = [text for texts in self.methods.values() for text in texts.values()]
+        texts = (*self.classes.values(), *self.functions.values(), *methods)
+        used = {int(number) for text in texts for number in _CONSTANT.findall(text) if number}
+        self.constants = {n: value for n, value in self.constants.items() if n in used}
+
+
+def replace_constants(source: str, spell: Callable[[int], str]) -> str:
+    """`source` with each `CONSTANTS.cN` replaced by `spell(N)`."""
+    return _CONSTANT.sub(lambda match: spell(int(match[1])) if match[1] else match[0], source)

@@ -1,0 +1,238 @@
+"""The objects of a saved TorchScript module: submodules, parameters, buffers and plain values.
+
+They form a graph, since attributes can share a tensor, a storage or a list. The module attribute
+`nn.state` holds it as a flat list of cells that refer to each other as `cell(index)`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any, cast
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ...core.dtypes import DTYPES
+from ...core.literals import LiteralAttr, Tagged, literal
+from ...core.weight_files import FileRange
+from ...core.weights import Weight, WeightAttr
+from ...diagnostics import InputDiagnostic
+
+STATE = "nn.state"
+
+AttributePath = tuple[str, ...]
+"""Attribute names from the root object. An item of a container adds its index or key as text."""
+
+
+@dataclass(eq=False)
+class SavedStorage:
+    weight: WeightAttr
+    """The elements, as a tensor of rank 1."""
+    device: str = "cpu"
+
+
+@dataclass(eq=False)
+class StoredTensor:
+    storage: SavedStorage
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    requires_grad: bool = False
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The range of the storage that the elements lie in."""
+        if 0 in self.shape:
+            return self.offset, self.offset
+        reach = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
+        return self.offset, self.offset + reach + 1
+
+    @property
+    def is_contiguous(self) -> bool:
+        expected = zip(self.shape, self.strides, contiguous_strides(self.shape))
+        return 0 in self.shape or all(size == 1 or a == b for size, a, b in expected)
+
+    def weight(self) -> WeightAttr:
+        """The elements in row-major order. They are copied only if they lie in another."""
+        dtype = self.storage.weight.data.dtype
+        width = DTYPES[dtype].bits // 8
+        start, end = self.extent
+        whole = self.storage.weight.data.content
+        if isinstance(whole, FileRange):
+            content = FileRange(whole.path, whole.offset + start * width, (end - start) * width)
+        else:
+            content = memoryview(self.storage.weight.read())[start * width : end * width]
+        spanned = WeightAttr(Weight(dtype, self.shape, content))
+        if self.is_contiguous:
+            return spanned
+        import numpy as np
+
+        strides = [stride * width for stride in self.strides]
+        elements = np.ndarray(self.shape, f"V{width}", spanned.read(), 0, strides)
+        return WeightAttr(Weight(dtype, self.shape, elements.tobytes()))
+
+
+@dataclass(eq=False)
+class Instance:
+    """An object of a TorchScript class."""
+
+    class_name: str
+    attributes: dict[str, Any] = field(default_factory=dict[str, Any])
+    pickled: tuple[Any, ...] = ()
+    """For a class with `__setstate__`, one item: what that method makes the attributes from."""
+
+
+@dataclass(eq=False)
+class Container:
+    """A list or a dict."""
+
+    items: Any
+    annotation: str = ""
+    """Its type in TorchScript's source syntax."""
+
+
+@dataclass(eq=False)
+class Rebuilt:
+    """What PyTorch makes by applying a function or class: a device, an enum member and so on."""
+
+    maker: str
+    arguments: Any
+
+
+_CELLS: dict[str, type] = {
+    "storage": SavedStorage,
+    "tensor": StoredTensor,
+    "object": Instance,
+    "container": Container,
+    "rebuilt": Rebuilt,
+}
+_TAGS = {kind: tag for tag, kind in _CELLS.items()}
+
+
+def contiguous_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(max(size, 1) for size in shape[i + 1 :]) for i in range(len(shape)))
+
+
+def _map_parts(value: Any, convert: Any) -> Any:
+    kind = cast("type[object]", type(value))
+    if kind is tuple or kind is list:
+        return cast(Any, kind)(_map_parts(item, convert) for item in value)
+    if kind is dict:
+        return {_map_parts(k, convert): _map_parts(v, convert) for k, v in value.items()}
+    return convert(value)
+
+
+def encode(value: Any) -> list[Any]:
+    """`value` as a literal: itself, then the cells that it refers to."""
+    numbers: dict[Any, int] = {}
+    cells: list[Any] = []
+
+    def refer(part: Any) -> Any:
+        if type(part) not in _TAGS:
+            return part
+        if part not in numbers:
+            cells.append(part)
+            numbers[part] = len(cells)
+        return Tagged("cell", numbers[part])
+
+    encoded = [_map_parts(value, refer)]
+    for cell in cells:  # It grows as the cells are read.
+        fields = _map_parts(tuple(cast("dict[str, Any]", vars(cell)).values()), refer)
+        encoded.append(Tagged(_TAGS[cell.__class__], fields))
+    return encoded
+
+
+def decode(encoded: Any) -> Any:
+    """The inverse of `encode`."""
+
+    def follow(part: Any) -> Any:
+        return cells[part.value - 1] if type(part) is Tagged and part.tag == "cell" else part
+
+    try:
+        cells: list[Any] = [object.__new__(_CELLS[entry.tag]) for entry in encoded[1:]]
+        for cell, entry in zip(cells, encoded[1:]):
+            cell.__init__(*_map_parts(entry.value, follow))
+        return _map_parts(encoded[0], follow)
+    except (AttributeError, LookupError, TypeError):
+        raise InputDiagnostic("the stored objects of the module are malformed") from None
+
+
+def module_literal(module: ModuleOp, name: str, default: Any = None) -> Any:
+    attr = module.attributes.get(name)
+    return attr.data if isinstance(attr, LiteralAttr) else default
+
+
+def set_root_object(module: ModuleOp, root: Instance) -> None:
+    module.attributes[STATE] = literal(encode(root))
+
+
+def root_object(module: ModuleOp) -> Instance | None:
+    """A fresh copy of the object that public methods take first; None for graph text."""
+    encoded = module_literal(module, STATE)
+    root = None if encoded is None else decode(encoded)
+    return root if isinstance(root, Instance) else None
+
+
+def parts_of(value: Any) -> Iterator[tuple[str, Any]]:
+    """The attributes or items of a stored value, each with its step in a path."""
+    if isinstance(value, Instance):
+        yield from value.attributes.items()
+        return
+    items: Any = value.items if isinstance(value, Container) else value
+    if type(items) is dict:
+        yield from ((str(key), item) for key, item in cast("dict[Any, Any]", items).items())
+    elif type(items) in (list, tuple):
+        yield from ((str(index), item) for index, item in enumerate(items))
+
+
+def walk(root: Any) -> Iterator[tuple[AttributePath, Any]]:
+    """Every path from `root` with its value, in attribute order. A cycle is not followed."""
+    pending: list[tuple[AttributePath, Any, tuple[int, ...]]] = [((), root, ())]
+    while pending:
+        path, value, outer = pending.pop()
+        yield path, value
+        if id(value) not in outer:
+            inner = (*outer, id(value))
+            pending += reversed([((*path, step), part, inner) for step, part in parts_of(value)])
+
+
+def _views(module: ModuleOp) -> list[tuple[StoredTensor, list[AttributePath]]]:
+    views: dict[Any, tuple[StoredTensor, list[AttributePath]]] = {}
+    for path, value in walk(root_object(module)):
+        if isinstance(value, StoredTensor):
+            key = value.storage, value.offset, value.shape, value.strides
+            views.setdefault(key, (value, []))[1].append(path)
+    return list(views.values())
+
+
+def shared_tensors(module: ModuleOp) -> list[list[AttributePath]]:
+    """Groups of paths that hold the same tensor: the same elements of one storage."""
+    return [paths for _, paths in _views(module) if len(paths) > 1]
+
+
+def overlapping_tensors(module: ModuleOp) -> list[list[AttributePath]]:
+    """Groups of paths that hold different views of one storage, which may have common elements."""
+    views = [view for view in _views(module) if 0 not in view[0].shape]
+    numbers = {tensor.storage: number for number, (tensor, _) in enumerate(views)}
+    views.sort(key=lambda view: (numbers[view[0].storage], view[0].extent))
+    runs: list[list[list[AttributePath]]] = []
+    for _, of_one_storage in groupby(views, key=lambda view: view[0].storage):
+        reached = 0
+        for tensor, paths in of_one_storage:
+            start, end = tensor.extent
+            if start >= reached:
+                runs.append([])
+            runs[-1].append(paths)
+            reached = max(reached, end)
+    return [[path for paths in run for path in paths] for run in runs if len(run) > 1]
+
+
+def shared_containers(module: ModuleOp) -> list[list[AttributePath]]:
+    """Groups of paths that hold the same list, dict or object."""
+    groups: dict[Any, list[AttributePath]] = {}
+    for path, value in walk(root_object(module)):
+        if isinstance(value, Container | Instance):
+            groups.setdefault(value, []).append(path)
+    return [paths for paths in groups.values() if len(paths) > 1]

@@ -1,0 +1,81 @@
+"""Finding a schema by name or by operand types. Each is parsed when it is first asked for."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+
+from xdsl.ir import Attribute
+
+from ..diagnostics import InputDiagnostic
+from . import corrections
+from .matching import accepts
+from .schema import Schema
+
+_registered: dict[str, list[Schema]] = {}
+
+
+@cache
+def _table_text() -> str:
+    generated = Path(__file__).with_name("torch_schemas.txt").read_text(encoding="utf-8")
+    return generated + "\n".join(corrections.MISSING_SCHEMAS)
+
+
+@cache
+def _lines_by_kind() -> dict[str, list[str]]:
+    lines: dict[str, list[str]] = {}
+    for line in _table_text().split("\n")[1:]:
+        lines.setdefault(line.partition("(")[0].partition(".")[0], []).append(line)
+    return lines
+
+
+def kinds() -> list[str]:
+    """Every kind in the built-in table."""
+    return [kind for kind in _lines_by_kind() if kind not in corrections.OPAQUE]
+
+
+@cache
+def overloads(kind: str) -> tuple[Schema, ...]:
+    """The schemas of `kind`, in the order in which PyTorch tries them."""
+    found = list(_registered.get(kind, ()))
+    if kind not in corrections.OPAQUE:
+        effect = [] if kind.partition("::")[0] in corrections.PURE_NAMESPACES else ["effect"]
+        for line in _lines_by_kind().get(kind, ()):
+            text, *tags = line.split("\t")
+            found.append(Schema(text, tags + effect))
+    return tuple(found)
+
+
+@cache
+def lookup(kind: str, overload: str) -> Schema | None:
+    return next((schema for schema in overloads(kind) if schema.overload == overload), None)
+
+
+@lru_cache(maxsize=1 << 14)
+def resolve(kind: str, operands: tuple[Attribute, ...], results: int) -> Schema | None:
+    """The overload that takes these operands. It may want more, which then have defaults."""
+    candidates: Sequence[Schema] = overloads(kind)
+    for lenient, defaults in ((False, False), (False, True), (True, False), (True, True)):
+        for schema in candidates:
+            if accepts(schema, operands, results, lenient=lenient, defaults=defaults):
+                return schema
+    return None
+
+
+@cache
+def parse_schema(text: str) -> Schema:
+    try:
+        return Schema(text)
+    except ValueError as error:
+        raise InputDiagnostic(f"cannot read the schema {text!r}: {error}") from None
+
+
+def register_schema(text: str) -> Schema:
+    """Describe a custom operator, as in `"my::scale(Tensor x, float by) -> Tensor"`.
+
+    The operator is then taken to write and alias just what the schema says.
+    """
+    schema = parse_schema(text)
+    _registered.setdefault(schema.kind, []).insert(0, schema)
+    for cached in (overloads, lookup, resolve):
+        cached.cache_clear()
+    return schema

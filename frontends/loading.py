@@ -1,0 +1,105 @@
+"""Chooses the reader for a source. Each is imported when it is needed."""
+
+import os
+from pathlib import Path
+from typing import Any, Literal, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.diagnostics import InputDiagnostic
+from .detection import EXTENSIONS, HEAD_BYTES, decode, detect, detect_text, is_binary
+
+FORMATS = frozenset(EXTENSIONS.values())
+
+
+def read_bytes(path: Path, limit: int = -1) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(limit)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputDiagnostic(f"cannot read: {cause}", str(path)) from None
+
+
+def open_source(name: str) -> Path | bytes:
+    """A regular file is left where it is, since its weights may never be needed."""
+    return Path(name) if os.path.isfile(name) else read_bytes(Path(name))
+
+
+def choose_format(source: Path | bytes, name: str) -> str | None:
+    """By content, then by extension."""
+    head = source if isinstance(source, bytes) else read_bytes(source, HEAD_BYTES)
+    found, named = detect(head), EXTENSIONS.get(Path(name).suffix.lower())
+    if found == "torchscript" and named in ("mlir", "onnxtxt", "textproto"):
+        # A graph may be quoted in a comment or a string of such a file.
+        lines = (line.lstrip() for line in decode(head[:HEAD_BYTES]).splitlines())
+        return found if any(line.startswith("graph(") for line in lines) else named
+    if found or named or is_binary(head):
+        return found or named
+    return detect_text(decode(source if isinstance(source, bytes) else read_bytes(source)))
+
+
+def unknown_format(name: str) -> InputDiagnostic:
+    expected = "TorchScript graph text, a saved TorchScript model, ONNX or MLIR"
+    return InputDiagnostic(f"cannot tell the format: expected {expected}", name)
+
+
+def read_as(format: str, source: Path | bytes, name: str, ctx: Context | None = None) -> ModuleOp:
+    if format == "pt":
+        from .pt.reader import read_saved
+
+        return read_saved(source, name)
+    if format not in ("torchscript", "mlir"):
+        from .onnx.reader import read_model
+
+        return read_model(source, name, cast(Literal["onnx", "onnxtxt", "textproto"], format))
+    text = read_source_text(source, name)
+    if format == "torchscript":
+        from .torchscript.reader import read_text
+
+        return read_text(text, name)
+    from ..analysis.verification import verify
+    from .mlir import full_context, read_mlir
+
+    module = read_mlir(text, name, ctx or full_context())
+    verify(module, InputDiagnostic, name)
+    return module
+
+
+def read_source_text(source: Path | bytes, name: str) -> str:
+    data = source if isinstance(source, bytes) else read_bytes(source)
+    if is_binary(data):
+        raise InputDiagnostic("expected text, but this is a binary file", name)
+    return decode(data)
+
+
+def _is_text(source: str) -> bool:
+    return "\n" in source or (not os.path.exists(source) and detect_text(source) is not None)
+
+
+def load_source(source: Any) -> ModuleOp:
+    packages = {base.__module__.partition(".")[0] for base in type(source).__mro__}  # pyright: ignore
+    if isinstance(source, str) and _is_text(source):
+        content, name = source.encode("utf-8", "surrogateescape"), "<text>"
+    elif isinstance(source, str | os.PathLike):
+        name = os.fsdecode(cast("str | os.PathLike[str]", source))
+        content = open_source(name)
+    elif isinstance(source, bytes | bytearray | memoryview):
+        content, name = bytes(cast(bytes, source)), "<bytes>"
+    elif source.__class__.__name__ == "ModelProto":
+        from .onnx.reader import read_model
+
+        return read_model(source, "<model>", "onnx")
+    elif "torch" in packages:
+        from .pt.reader import read_saved
+
+        return read_saved(source, "<model>")
+    else:
+        expected = "a path, text, bytes, an ONNX ModelProto or a TorchScript object"
+        raise InputDiagnostic(
+            f"cannot load an object of type {source.__class__.__name__}: expected {expected}"
+        )
+    if (format := choose_format(content, name)) is None:
+        raise unknown_format(name)
+    return read_as(format, content, name)

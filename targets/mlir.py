@@ -1,0 +1,92 @@
+"""MLIR text, with the locations that hold names and source positions."""
+
+import os
+import zlib
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from ..dialects.core.literals import Tagged, print_literal
+from ..dialects.core.weight_files import SIDE_FILE_MARK, STAMP_LENGTH, FileRange
+from ..dialects.core.weights import WeightPrinter
+from ..dialects.editing import paused_gc
+from ..dialects.nn import WeightAttr
+from ._data_files import DataFile, data_path, replacing_both
+from .files import is_stream, write_text_file
+
+
+class _ElidingPrinter(WeightPrinter):
+    def large_weight(self, weight: WeightAttr) -> Any:
+        if isinstance(weight.data.content, FileRange):
+            return super().large_weight(weight)
+        return Tagged("elided", f"{weight.nbytes} bytes")
+
+
+class _SideFilePrinter(WeightPrinter):
+    """Refers to a side file by placeholders: its name and stamp depend on all the weights."""
+
+    def __init__(self, stream: StringIO, generic: bool) -> None:
+        super().__init__(stream, print_generic_format=generic, print_debuginfo=True)
+        self.data = DataFile(len(SIDE_FILE_MARK) + STAMP_LENGTH)
+        self.name_placeholder, self.stamp_placeholder = os.urandom(16).hex(), os.urandom(16).hex()
+
+    def large_weight(self, weight: WeightAttr) -> Any:
+        if weight.data.dtype == "string":
+            return super().large_weight(weight)
+        offset = self.data.place(weight)
+        return Tagged(
+            "file", [self.name_placeholder, offset, weight.nbytes, self.stamp_placeholder]
+        )
+
+
+@paused_gc()
+def mlir_text(
+    module: ModuleOp, *, locations: bool = True, generic: bool = False, elide: bool = False
+) -> str:
+    """Large weights print as references to their files; `elide` leaves out those that have none."""
+    text = StringIO()
+    printer = _ElidingPrinter if elide else WeightPrinter
+    printer(text, print_generic_format=generic, print_debuginfo=locations).print_op(module)
+    return text.getvalue() + "\n"
+
+
+@paused_gc()
+def write_mlir(module: ModuleOp, path: str | os.PathLike[str], *, generic: bool = False) -> None:
+    """Large weights go to a file beside `path`, so that the two depend on nothing else."""
+    if is_stream(path):
+        write_text_file(path, mlir_text(module, generic=generic))
+        return
+    stream = StringIO()
+    printer = _SideFilePrinter(stream, generic)
+    printer.print_op(module)
+    text, data = stream.getvalue() + "\n", printer.data
+    if not data.weights:
+        write_text_file(path, text)
+        return
+    beside = data_path(Path(path), data.weights)
+    with replacing_both(Path(path), beside) as (draft, data_draft):
+        stamp = _write_side_file(data_draft, data)
+        text = text.replace(f'"{printer.name_placeholder}"', _quoted(beside.name))
+        draft.write_bytes(text.replace(printer.stamp_placeholder, stamp).encode())
+
+
+def _write_side_file(path: Path, data: DataFile) -> str:
+    """Return the stamp: the checksum and the size, which the header then holds too."""
+    checksum = 0
+    with open(path, "wb") as file:
+        file.write(SIDE_FILE_MARK + bytes(STAMP_LENGTH))
+        for chunk in data.chunks():
+            checksum = zlib.crc32(chunk, checksum)
+            file.write(chunk)
+        stamp = f"{checksum:08x}{file.tell() % 2**32:08x}"
+        file.seek(len(SIDE_FILE_MARK))
+        file.write(stamp.encode())
+    return stamp
+
+
+def _quoted(text: str) -> str:
+    stream = StringIO()
+    print_literal(WeightPrinter(stream), text)
+    return stream.getvalue()

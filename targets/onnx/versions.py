@@ -1,0 +1,63 @@
+"""Choosing opset imports and the IR version."""
+
+from collections.abc import Mapping
+
+from xdsl.ir import Operation
+
+from ...dialects.diagnostics import OutputDiagnostic
+from ...dialects.formats.onnx import wire
+
+DEFAULT_OPSET = 18
+
+Uses = Mapping[tuple[str, str, int], Operation]
+"""An op for each domain, operator type and opset version that occurs."""
+
+# The last opset that came with each IR version.
+_LAST_OPSETS = {7: 14, 8: 18, 9: 20, 10: 22, 11: 23, 12: 24, 13: 27}
+
+
+def ir_version_for(opset: int) -> int:
+    return next((version for version, last in _LAST_OPSETS.items() if opset <= last), 14)
+
+
+def _revision(domain: str, op_type: str, opset: int) -> int | None:
+    import onnx.defs
+
+    if not onnx.defs.has(op_type, opset, domain):
+        return None
+    return onnx.defs.get_schema(op_type, opset, domain).since_version
+
+
+def choose_opsets(uses: Uses, declared: Mapping[str, int]) -> dict[str, int]:
+    """One version for each domain, under which every operator means what it did."""
+    by_domain: dict[str, list[tuple[str, int]]] = {}
+    for domain, op_type, opset in uses:
+        by_domain.setdefault(domain, []).append((op_type, opset))
+    chosen = dict(declared)
+    for domain, used in by_domain.items():
+        versions = sorted({opset for _, opset in used}, reverse=True)
+        candidates = [declared[domain], *versions] if domain in declared else versions
+
+        def misfit(version: int, domain: str = domain) -> tuple[str, int] | None:
+            for op_type, opset in by_domain[domain]:
+                if opset == version:
+                    continue
+                if _revision(domain, op_type, opset) != _revision(domain, op_type, version):
+                    return op_type, opset
+            return None
+
+        fitting = next((version for version in candidates if misfit(version) is None), None)
+        if fitting is None:
+            op_type, opset = misfit(candidates[0]) or used[0]
+            raise OutputDiagnostic(
+                f"{op_type} of opset {opset} means something else in opset {candidates[0]}, "
+                "which the rest of the graph needs",
+                uses[domain, op_type, opset],
+            )
+        chosen[domain] = fitting
+    return chosen
+
+
+def encode_opsets(field: int, opsets: Mapping[str, int]) -> bytes:
+    entries = (wire.string(1, domain) + wire.integer(2, v) for domain, v in opsets.items())
+    return b"".join(wire.blob(field, entry) for entry in entries)

@@ -1,0 +1,57 @@
+"""Types as values the tensors whose identity and layout nothing can see."""
+
+from typing import cast
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from ...analysis.aliases.classes import reachable
+from ...analysis.aliases.graph import Aliases
+from ...analysis.aliases.observers import (
+    computed_from,
+    identity_queries,
+    layout_queries,
+    opaque_operands,
+    switches_mode,
+)
+from ...dialects import nn
+from ...dialects.core import types
+from ...dialects.core.operator_op import operator
+from ...dialects.editing import retype
+
+_RESHAPE_OF = {
+    "aten::view": operator("aten::reshape", ""),
+    "aten::view_as": operator("aten::reshape_as", ""),
+}
+
+
+def type_values(function: Operation) -> None:
+    aliases = Aliases(function)
+    ops = aliases.ops
+    laid_out = computed_from([*layout_queries(ops), *opaque_operands(ops)])
+    pinned = set(reachable(map(aliases.class_of, (*identity_queries(ops), *laid_out))))
+    # The item types of containers stay as they are, and so do the items.
+    for value in list(aliases.related_values()):
+        if type(value.type) is not nn.RefType and type(value.type) is not types.ObjectType:
+            pinned.update(reachable([aliases.class_of(value)], pinned))
+    values: list[SSAValue] = list(function.regions[0].block.args)
+    for op in ops:
+        values += op.results
+        for region in op.regions:
+            values += region.block.args
+        is_view = type(op) is nn.OperatorOp and op.kind in _RESHAPE_OF
+        if is_view and op.results[0] not in laid_out and op.operands[1].type != nn.INT:
+            op.properties["operator"] = _RESHAPE_OF[cast(nn.OperatorOp, op).kind]
+    if any(map(switches_mode, ops)):
+        return  # Equal ops on either side of `no_grad` or `autocast` must not be merged.
+    as_value: dict[int, Attribute] = {}
+    new_types: dict[SSAValue, Attribute] = {}
+    for value in values:
+        given = value.type
+        if type(given) is not nn.RefType:
+            continue
+        found = aliases.known_class(value)
+        if found is None or not (found.escapes or found.writes or found in pinned):
+            if id(given) not in as_value:
+                as_value[id(given)] = types.with_info(nn.TensorType, given.data)
+            new_types[value] = as_value[id(given)]
+    retype(new_types)

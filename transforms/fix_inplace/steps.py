@@ -1,0 +1,177 @@
+"""The steps of `fix-inplace`, in order. A refusal at any step restores the module."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from ...analysis.aliases.graph import Aliases
+from ...analysis.dominance import describe, require_dominance, undominated_uses
+from ...dialects import nn
+from ...dialects.core import types
+from ...dialects.diagnostics import Diagnostic, PassDiagnostic, warn
+from ...dialects.editing import ancestor_in, functions, ops_of, paused_gc
+from ...dialects.formats.torchscript.stored_objects import (
+    AttributePath,
+    shared_containers,
+    shared_tensors,
+)
+from ..hoist_clones import HoistClonesPass
+from ._calls import Calls
+from ._decide import decide, opaque_refusal
+from ._groups import Groups
+from ._objects import delay_objects
+from ._plan import Inputs, Options, Plan
+from ._rewrite import Rewrite
+from ._state_sharing import StateSharing
+from ._tail import only_writes_back
+from ._value_types import type_values
+from .promote_state import Slot, promote_state
+
+
+class _Backup:
+    """Copies of just the functions that change before it is certain that the pass succeeds."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._block = module.body.block
+        self._ops = ops_of(self._block)
+        self._copies: dict[Operation, Operation] = {}
+
+    def save(self, function: Operation) -> None:
+        function = ancestor_in(self._block, function)
+        if function not in self._copies:
+            self._copies[function] = function.clone()
+
+    def restore(self) -> None:
+        for op in ops_of(self._block):
+            op.detach()
+        self._block.add_ops(self._copies.get(op, op) for op in self._ops)
+
+
+class _Driver:
+    def __init__(self, module: ModuleOp, options: Options) -> None:
+        self._module = module
+        self._options = options
+        self._backup = _Backup(module)
+        self._calls = Calls(module, options.pure)
+        self._state = StateSharing(module)
+
+    def run(self) -> None:
+        try:
+            if undominated_uses(self._module):
+                for function in functions(self._module):
+                    self._backup.save(function)
+                HoistClonesPass().apply(Context(), self._module)
+                require_dominance(self._module)
+            self._calls.inline(self._backup.save)
+            plans = [plan for function in functions(self._module) if (plan := self._plan(function))]
+            self._state.require_apart()
+            if any(plan.may_refuse for plan in plans):
+                for plan in plans:
+                    self._backup.save(plan.function)
+            for plan in plans:
+                Rewrite(plan).run()
+        except Diagnostic:
+            self._backup.restore()
+            raise
+        for function in functions(self._module):
+            type_values(function)
+        for plan in plans if self._options.inputs == "clone" else ():
+            for storage in plan.written_inputs:
+                message = (
+                    f"the caller will no longer see this write to the input "
+                    f"{describe(storage.value)}; fix-inplace{{inputs=copy-back}} passes it on"
+                )
+                warn(message, plan.write_to(storage))
+
+    def _plan(self, function: Operation) -> Plan | None:
+        aliases = Aliases(function, self._calls.is_pure)
+        if not aliases.writers:
+            return None
+        if subgraphs := list(_subgraphs_with_writes(function, aliases)):
+            self._backup.save(function)
+            for op in subgraphs:
+                self._fix_subgraph(op)
+            aliases = Aliases(function, self._calls.is_pure)
+            if not aliases.writers:
+                return None
+        if any(map(_sets_new_object, aliases.writers)):
+            self._backup.save(function)
+            delay_objects(self._module, aliases.ops)
+            aliases = Aliases(function, self._calls.is_pure)
+        _require_no_opaque_access(aliases)
+        if only_writes_back(function, aliases, self._options.inputs):
+            self._state.note(aliases, [], None)
+            return None
+        groups, slots = Groups(aliases), list[Slot]()
+        reads = (value for value in groups.tracked if type(value.owner) is nn.GetAttrOp)
+        if any(reads) or any(type(op) is nn.SetAttrOp for op in aliases.writers):
+            self._backup.save(function)
+            slots = promote_state(self._module, function, self._shared(function), aliases)
+            groups = Groups(Aliases(function, self._calls.is_pure))
+        plan = decide(function, groups, self._options, slots) if groups.tracked else None
+        self._state.note(groups.aliases, slots, plan)
+        return plan
+
+    def _fix_subgraph(self, op: Operation) -> None:
+        if (plan := self._plan(op)) is None:
+            return
+        for storage in plan.written_inputs:
+            message = "cannot remove a write to an argument of an attached subgraph"
+            write = plan.write_to(storage)
+            raise PassDiagnostic(message, write, [("the subgraph belongs to this op", op)])
+        Rewrite(plan).run()
+
+    def _shared(self, function: Operation) -> list[list[AttributePath]]:
+        if type(function) is not nn.FuncOp or function.is_private:
+            return []
+        return [*shared_tensors(self._module), *shared_containers(self._module)]
+
+
+def _sets_new_object(write: Operation) -> bool:
+    return type(write) is nn.SetAttrOp and nn.is_operator(write.object.owner, "prim::CreateObject")
+
+
+def _subgraphs_with_writes(function: Operation, aliases: Aliases) -> Iterator[Operation]:
+    """The outermost operators, such as `prim::fork`, whose attached graphs write."""
+    found: dict[Operation, None] = {}
+    if any(op.regions for op, _ in aliases.exposures):
+        for write in aliases.writers:
+            outer, outermost = write.parent_op(), None
+            while outer is not None and outer is not function:
+                outermost = outer if type(outer) is nn.OperatorOp else outermost
+                outer = outer.parent_op()
+            if outermost is not None:
+                found[outermost] = None
+    return iter(found)
+
+
+def _require_no_opaque_access(aliases: Aliases) -> None:
+    """Lists and dicts may go to an unknown op once they are complete; the plan checks that."""
+    opaque_ops = {op for op, _ in aliases.exposures}
+    for write in aliases.writers if opaque_ops else ():
+        if _sets_new_object(write):
+            continue
+        if type(write) is nn.SetAttrOp:
+            targets = [write.object]
+        else:
+            targets = [write.operands[index] for index in cast(nn.OperatorOp, write).written]
+        for target in targets:
+            of_state = type(target.owner) is nn.GetAttrOp
+            if isinstance(target.type, types.ListType | types.DictType) and not of_state:
+                continue
+            opaque = aliases.class_of(target).exposed_by
+            if opaque is not None and opaque in opaque_ops:
+                raise opaque_refusal(opaque, write)
+
+
+@paused_gc()
+def fix_inplace(
+    module: ModuleOp, inputs: Inputs = "clone", pure: Iterable[str] = (), strides: bool = True
+) -> None:
+    """With `strides` off, the result never asks for strides, which ONNX lacks."""
+    _Driver(module, Options(inputs, frozenset(pure), strides)).run()

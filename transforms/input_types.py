@@ -1,0 +1,256 @@
+"""The types that a user states for a function's inputs, such as `x:f32[batch,3,?]`."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar, cast
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, BlockArgument, SSAValue
+
+from ..analysis.facts.lattice import is_recorded, map_tensors, without_shapes
+from ..dialects.core import types
+from ..dialects.core.dtypes import DTYPES
+from ..dialects.core.origins import source_name
+from ..dialects.core.types import CompositeType, Dim
+from ..dialects.diagnostics import InputDiagnostic
+from ..dialects.editing import first_public, ops_under, retype
+from ..dialects.nn import (
+    AnyTensorType,
+    ConstantOp,
+    FuncOp,
+    GetAttrOp,
+    InitializerOp,
+    WeightAttr,
+    name_of,
+)
+
+_PLAIN: dict[str, Attribute] = {
+    "none": types.NONE,
+    "int": types.INT,
+    "float": types.FLOAT,
+    "bool": types.BOOL,
+    "str": types.STR,
+}
+_WRAPPERS = {"list": types.list_of, "optional": types.optional_of}
+_TOKEN = re.compile(r"\w+|\S")
+_T = TypeVar("_T")
+
+
+class _StatedTypeReader:
+    def __init__(self, text: str) -> None:
+        self.tokens: list[str] = _TOKEN.findall(text)[::-1]
+
+    def take(self, token: str) -> bool:
+        return self.tokens[-1:] == [token] and bool(self.tokens.pop())
+
+    def next(self) -> str:
+        if not self.tokens:
+            raise ValueError("it ends too early")
+        return self.tokens.pop()
+
+    def items(self, item: Callable[[], _T], closing: str) -> tuple[_T, ...]:
+        found: list[_T] = []
+        while not self.take(closing):
+            if found and (token := self.next()) != ",":
+                raise ValueError(f"expected ',' or {closing!r}, found {token!r}")
+            found.append(item())
+        return tuple(found)
+
+    def dim(self) -> Dim:
+        token = self.next()
+        if token.isdecimal() and int(token) < 2**63:
+            return int(token)
+        if token != "?" and not token.isidentifier():
+            raise ValueError(f"expected a size, a name or '?', found {token!r}")
+        return None if token == "?" else token
+
+    def type(self) -> Attribute:
+        if self.take("("):
+            return types.tuple_of(*self.items(self.type, ")"))
+        word = self.next()
+        if word in _WRAPPERS and self.take("<"):
+            if len(inner := self.items(self.type, ">")) != 1:
+                raise ValueError(f"{word} takes one type")
+            return _WRAPPERS[word](inner[0])
+        shape = self.items(self.dim, "]") if self.take("[") else None
+        if word in _PLAIN and shape is None:
+            return _PLAIN[word]
+        if word != "?" and word not in DTYPES:
+            raise ValueError(f"{word!r} is no element type; try f32, f16, i64 or bool")
+        return types.tensor(None if word == "?" else word, shape)
+
+
+def split_items(text: str) -> tuple[str, ...]:
+    """Cut a list of input types at the commas and spaces that are outside brackets."""
+    items, depth = [""], 0
+    for character in text:
+        depth += (character in "[(<") - (character in "])>")
+        if depth <= 0 and (character == "," or character.isspace()):
+            items.append("")
+        else:
+            items[-1] += character
+    return tuple(filter(None, items))
+
+
+def parse_input_type(item: str) -> tuple[str | None, Attribute]:
+    """The name or position before the last colon, if any, and the type after it."""
+    key, colon, text = item.rpartition(":")
+    reader = _StatedTypeReader(text)
+    try:
+        found = reader.type()
+        if reader.tokens:
+            raise ValueError(f"unexpected {reader.next()!r}")
+    except (ValueError, RecursionError) as error:
+        cause = error if isinstance(error, ValueError) else "it nests too deep"
+        raise InputDiagnostic(f"cannot read the input type {item!r}: {cause}") from None
+    return key.strip() if colon else None, found
+
+
+def format_type(type: Attribute) -> str:
+    if isinstance(type, AnyTensorType):
+        if type.shape is None:
+            return type.dtype or "?"
+        dims = ",".join("?" if dim is None else str(dim) for dim in type.shape)
+        return f"{type.dtype or '?'}[{dims}]"
+    if isinstance(type, types.TupleType):
+        return f"({','.join(map(format_type, type.elements))})"
+    if isinstance(type, types.ListType | types.SequenceType | types.OptionalType):
+        wrapper = "optional" if isinstance(type, types.OptionalType) else "list"
+        return f"{wrapper}<{format_type(type.element)}>"
+    return next((name for name, plain in _PLAIN.items() if plain == type), str(type))
+
+
+def _stated_tensor(declared: AnyTensorType, stated: AnyTensorType) -> Attribute | None:
+    if is_recorded(declared):
+        return types.with_info(type(declared), stated.data)
+    old, new = declared.shape, stated.shape
+    if declared.dtype and stated.dtype not in (None, declared.dtype):
+        return None
+    if old is not None and new is not None:
+        if len(old) != len(new):
+            return None
+        if any(type(a) is int and a >= 0 and b not in (a, None) for a, b in zip(old, new)):
+            return None
+        new = tuple(a if b is None else b for a, b in zip(old, new))
+    shape = old if new is None else new
+    info = declared.data._replace(dtype=stated.dtype or declared.dtype, shape=shape)
+    return types.with_info(type(declared), info)
+
+
+def _stated(declared: Attribute, stated: Attribute, is_onnx: bool) -> Attribute | None:
+    """`stated` in the terms of the graph, or None if the graph takes no such value."""
+    if isinstance(declared, AnyTensorType):
+        if stated == types.BOOL:
+            stated = types.tensor("bool")
+        return _stated_tensor(declared, stated) if isinstance(stated, AnyTensorType) else None
+    if declared in (types.UNKNOWN, stated):
+        return stated
+    if declared == types.NUMBER:
+        return stated if stated in (types.INT, types.FLOAT) else None
+    if isinstance(declared, types.OptionalType) and not isinstance(stated, types.OptionalType):
+        inner = stated if stated == types.NONE else _stated(declared.element, stated, is_onnx)
+        # In ONNX an optional is a wrapper, which operators unwrap.
+        if is_onnx and inner is not None:
+            return declared if inner == types.NONE else types.optional_of(inner)
+        return inner
+    if not (isinstance(declared, CompositeType) and isinstance(stated, CompositeType)):
+        return None
+    kind = types.ListType if isinstance(declared, types.SequenceType) else type(declared)
+    if kind is not type(stated) or len(declared.elements) != len(stated.elements):
+        return None
+    elements = [_stated(a, b, is_onnx) for a, b in zip(declared.elements, stated.elements)]
+    if None in elements:
+        return None
+    return types.composite(type(declared), tuple(cast(list[Attribute], elements)), declared.labels)
+
+
+def entry_function(module: ModuleOp) -> FuncOp:
+    """The function whose inputs are the model's."""
+    if (func := first_public(module)) is None:
+        raise InputDiagnostic("input types are given, but there is no public function", module)
+    return func
+
+
+def _named_inputs(func: FuncOp) -> list[tuple[str, BlockArgument]]:
+    arguments = func.block.args
+    names: Sequence[str] = func.info.get("inputs") or [name_of(value) for value in arguments]
+    inputs = list(zip(names, arguments))
+    return inputs[1:] if arguments and isinstance(arguments[0].type, types.ObjectType) else inputs
+
+
+def _find(func: FuncOp, key: str | None, place: int) -> tuple[str, BlockArgument]:
+    inputs = _named_inputs(func)
+    matches = [entry for entry in inputs if entry[0] == key]
+    matches = matches or [entry for entry in inputs if source_name(entry[0]) == key]
+    if len(matches) == 1:
+        return matches[0]
+    position = place if key is None else int(key) if key.isdecimal() else len(inputs)
+    if position < len(inputs):
+        return inputs[position]
+    wanted = f"at position {place}" if key is None else repr(key)
+    known = ", ".join(name for name, _ in inputs) or "none"
+    raise InputDiagnostic(f"there is no input {wanted}; the inputs are: {known}", func)
+
+
+def stated_types(func: FuncOp, items: Sequence[str]) -> dict[BlockArgument, Attribute]:
+    """The types that `items` give the arguments of `func`. Nothing is changed."""
+    found: dict[BlockArgument, Attribute] = {}
+    is_onnx = bool(items) and any(getattr(op, "opset", None) for op in ops_under(func))
+    for place, item in enumerate(items):
+        key, stated = parse_input_type(item)
+        name, argument = _find(func, key, place)
+        if argument in found:
+            raise InputDiagnostic(f"the type of input {name!r} is given twice", argument)
+        if (new := _stated(argument.type, stated, is_onnx)) is None:
+            types_text = f"{format_type(argument.type)}, which does not fit {format_type(stated)}"
+            raise InputDiagnostic(f"input {name!r} has type {types_text}", argument)
+        default = func.info.get("defaults", {}).get(name)
+        if type(default) is WeightAttr and isinstance(new, AnyTensorType):
+            sizes = zip(new.shape or (), default.data.shape)
+            if any(type(size) is int and size != stored for size, stored in sizes):
+                raise InputDiagnostic(f"the default of {name!r} does not fit {item!r}", argument)
+        found[argument] = new
+    _renamed_dims(found)
+    return found
+
+
+def _renamed_dims(stated: Mapping[BlockArgument, Attribute]) -> dict[Dim, Dim]:
+    """What the named dimensions of the inputs turn into."""
+    renamed: dict[Dim, Dim] = {}
+    for argument, new in stated.items():
+        if not (isinstance(argument.type, AnyTensorType) and isinstance(new, AnyTensorType)):
+            continue
+        for old_dim, new_dim in zip(argument.type.shape or (), new.shape or ()):
+            is_named = isinstance(old_dim, str) and old_dim not in ("?", new_dim)
+            if is_named and renamed.setdefault(old_dim, new_dim) != new_dim:
+                both = f"{renamed[old_dim]} and {new_dim}"
+                raise InputDiagnostic(f"dimension {old_dim!r} cannot be both {both}", argument)
+    return renamed
+
+
+def apply_input_types(func: FuncOp, items: Sequence[str]) -> None:
+    """Give the arguments their stated types, and update the types that followed from the old."""
+    stated = stated_types(func, items)
+    renamed = _renamed_dims(stated)
+    was_traced = any(is_recorded(argument.type) for argument in stated)
+
+    def rename(tensor: AnyTensorType) -> Attribute:
+        shape = tensor.shape and tuple(renamed.get(dim, dim) for dim in tensor.shape)
+        return types.with_info(type(tensor), tensor.data._replace(shape=shape))
+
+    new_types: dict[SSAValue, Attribute] = {}
+    if renamed or was_traced:
+        for op in ops_under(func):
+            if not isinstance(op, ConstantOp | InitializerOp | GetAttrOp):
+                for value in (*op.results, *(a for r in op.regions for a in r.block.args)):
+                    new_types[value] = (
+                        without_shapes(value.type, dtypes=False)
+                        if was_traced
+                        else map_tensors(value.type, rename)
+                    )
+    for argument in func.block.args:
+        new_types[argument] = stated.get(argument) or map_tensors(argument.type, rename)
+    if "output_types" in func.info:
+        outputs = [map_tensors(declared, rename) for declared in func.info["output_types"]]
+        func.info = {**func.info, "output_types": outputs}
+    retype({value: new for value, new in new_types.items() if new != value.type})

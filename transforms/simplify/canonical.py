@@ -1,0 +1,78 @@
+"""The local rules, as patterns for xDSL's `canonicalize`."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from ...analysis.aliases.permissions import Permissions
+from ...analysis.facts.flow import Facts
+from ...dialects.nn import IfOp, LoopOp, OperatorOp, is_operator
+from ._dce import keep_results, must_keep_first_result
+from ._editor import Editor
+from .patterns import ANY_KIND, FOLD_LIMIT, all_rules
+
+_LOCAL = (
+    *("fold", "no-op", "containers", "known-condition", "negated-condition"),
+    *("same-results", "trip-count", "constant-carried"),
+)
+_OLDEST_OPSET = 1
+
+
+class _RewriterEditor(Editor):
+    """Tells a `PatternRewriter` of each change. Whatever can be written is taken to be."""
+
+    def __init__(self, rewriter: PatternRewriter) -> None:
+        super().__init__()
+        self._rewriter = rewriter
+        self.sharing = Permissions()
+        self.facts = Facts(self.sharing, FOLD_LIMIT)
+
+    def insert(self, op: Operation, before: Operation) -> Operation:
+        self._rewriter.handle_operation_insertion(super().insert(op, before))
+        return op
+
+    def erase(self, op: Operation) -> None:
+        self._rewriter.erase(op)
+
+    def redirect(self, old: OpResult, new: SSAValue) -> None:
+        self._rewriter.replace_all_uses_with(old, new)
+
+    def replace_inside(self, replacements: Mapping[SSAValue, SSAValue]) -> None:
+        for old, new in replacements.items():
+            self._rewriter.replace_all_uses_with(old, new)
+
+
+def _drop_unused_results(op: Operation) -> bool:
+    carried = op.carried if type(op) is LoopOp else ()
+    kept = [
+        index
+        for index, result in enumerate(op.results)
+        if result.first_use or (index < len(carried) and carried[index].first_use)
+    ]
+    if len(kept) == len(op.results) or must_keep_first_result(op, kept, _OLDEST_OPSET):
+        return False
+    keep_results(op, kept)
+    return True
+
+
+class _LocalRules(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        graph = _RewriterEditor(rewriter)
+        if not op.regions:
+            for operand in op.operands:
+                if is_operator(producer := operand.owner, "prim::TupleConstruct"):
+                    graph.facts.visit(producer)
+            graph.facts.visit(op)
+        kind = op.kind if type(op) is OperatorOp else op.name
+        rules = [r for r in all_rules() if r.name in _LOCAL and {kind, ANY_KIND} & {*r.kinds}]
+        if any(rule.rewrite(op, graph) for rule in rules) or (
+            type(op) in (IfOp, LoopOp) and _drop_unused_results(op)
+        ):
+            rewriter.has_done_action = True
+
+
+@cache
+def canonicalization_patterns() -> Sequence[RewritePattern]:
+    return (_LocalRules(),)

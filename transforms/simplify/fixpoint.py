@@ -1,0 +1,170 @@
+"""Runs rules over a function until none applies.
+
+Each round removes dead code and then walks the function forwards once. By the time an op's turn
+comes, its operands are simplified and their facts are known, so one round does nearly everything.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, TypeGuard
+
+from xdsl.ir import Block, Operation
+
+from ...dialects.core.types import is_mutable
+from ...dialects.editing import ops_under
+from ...dialects.nn import FuncOp, OperatorOp
+from ._cse import Expressions
+from ._dce import remove_dead_code
+from ._editor import Editor, sees_outer_values
+from .finish import declare_known_types, hide_zero_divisors
+from .patterns import ANY_KIND, FOLD_LIMIT, PATTERN_NAMES, STRUCTURAL, Rewrite, Rule, all_rules
+
+if TYPE_CHECKING:
+    from ...analysis.facts.flow import Facts
+
+
+class _Dispatch(dict[str, list[Rewrite]]):
+    """The rewrites to try on each kind of op."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        super().__init__()
+        self._rules = rules
+
+    def __missing__(self, kind: str) -> list[Rewrite]:
+        self[kind] = [r.rewrite for r in self._rules if kind in r.kinds or ANY_KIND in r.kinds]
+        return self[kind]
+
+
+class _Sweep:
+    def __init__(
+        self, graph: Editor, facts: Facts | None, early: _Dispatch, late: _Dispatch, cse: bool
+    ) -> None:
+        self.graph, self.facts, self.early, self.late = graph, facts, early, late
+        self.expressions = Expressions(graph) if cse else None
+        self.changed = False
+
+    def run(
+        self, block: Block, after: Operation | None = None, end: Operation | None = None
+    ) -> None:
+        """Visit the ops between `after` and `end`, and those that rules put in their place."""
+        op = block.first_op if after is None else after.next_op
+        while op is not end and op is not None:
+            before, following = op.prev_op, op.next_op
+            if self._visit(op, block):
+                self.changed = True
+                following = block.first_op if before is None else before.next_op
+            op = following
+
+    def _visit(self, op: Operation, block: Block) -> bool:
+        """Says whether what now stands in the place of `op` has yet to be visited."""
+        graph, facts, expressions = self.graph, self.facts, self.expressions
+        if graph.waiting:
+            graph.catch_up(op)
+        if op.regions:
+            return self._visit_with_regions(op, block)
+        if expressions is not None and expressions.merge(op):
+            self.changed = True
+            return False
+        if facts is None:
+            return False
+        kind = op.kind if type(op) is OperatorOp else op.name
+        facts.visit(op)
+        if expressions is not None and expressions.merge_sizes(op, facts):
+            self.changed = True
+            return False
+        for rewrite in self.late[kind]:
+            if rewrite(op, graph):
+                if expressions is not None:
+                    expressions.forget(op)
+                return True
+        return False
+
+    def _visit_with_regions(self, op: Operation, block: Block) -> bool:
+        graph, facts, expressions = self.graph, self.facts, self.expressions
+        kind = op.kind if type(op) is OperatorOp else op.name
+        if any(rewrite(op, graph) for rewrite in self.early[kind]):
+            return True
+        if facts is not None:
+            facts.enter(op)
+        for region in op.regions:
+            for inner in region.blocks:
+                self._enter(op, inner)
+        if facts is not None:
+            facts.leave(op)
+        for rewrite in self.late[kind]:
+            before, following = op.prev_op, op.next_op
+            if rewrite(op, graph):
+                self.changed = True
+                self.run(block, before, op if op.parent is block else following)
+                if op.parent is not block:
+                    return False
+                graph.catch_up(op)
+        if expressions is not None and expressions.merge(op):
+            self.changed = True
+        return False
+
+    def _enter(self, op: Operation, block: Block) -> None:
+        outer = self.expressions
+        if outer is not None and not sees_outer_values(op):
+            self.expressions = Expressions(self.graph)
+        mark = 0 if self.expressions is None else self.expressions.open_scope()
+        if self.facts is None:
+            self.run(block)
+        else:
+            with self.facts.within(block):
+                self.run(block)
+        if self.expressions is not None:
+            self.expressions.close_scope(mark)
+        self.expressions = outer
+
+
+def _is_standard_onnx(op: Operation) -> TypeGuard[OperatorOp]:
+    return type(op) is OperatorOp and op.kind.startswith("onnx::")
+
+
+def _has_mutable_values(func: FuncOp, ops: Sequence[Operation]) -> bool:
+    kinds = {id(value.type): value.type for op in ops for value in op.results}
+    return any(map(is_mutable, (*kinds.values(), *func.block.arg_types)))
+
+
+def simplify_function(
+    func: FuncOp,
+    extra: Sequence[Rule] = (),
+    names: Collection[str] = PATTERN_NAMES,
+    fold_limit: int = FOLD_LIMIT,
+    opset: int | None = None,
+) -> None:
+    """Run the patterns with these `names`, and `extra` rules, on a function."""
+    infers = bool(extra) or not STRUCTURAL.issuperset(names)
+    rules = [*extra, *(r for r in all_rules() if r.name in names)] if infers else []
+    early, late = (_Dispatch([r for r in rules if r.early is when]) for when in (True, False))
+    ops = ops_under(func)
+    opset = next((op.opset for op in ops if _is_standard_onnx(op)), opset)
+    can_write = _has_mutable_values(func, ops)
+    all_ops, results = "dce" in names, "unused-results" in names
+    while True:
+        if (all_ops or results) and remove_dead_code(
+            func, ops, opset, all_ops=all_ops, results=results
+        ):
+            ops = ops_under(func) if can_write else ops
+        graph, facts = Editor(opset), None
+        if can_write:
+            from ...analysis.aliases.permissions import Permissions
+
+            graph.sharing = Permissions(func, ops)
+        if infers:
+            from ...analysis.facts.flow import Facts
+
+            graph.facts = facts = Facts(graph.sharing, fold_limit)
+        sweep = _Sweep(graph, facts, early, late, "cse" in names)
+        sweep.run(func.block)
+        # Merging alone leaves nothing dead, and nothing more to merge.
+        if not (sweep.changed and (infers or results)):
+            break
+        ops = ops_under(func)
+    if facts is not None:
+        ops = ops_under(func)
+        if "types" in names:
+            declare_known_types(ops, facts, is_onnx=opset is not None)
+        hide_zero_divisors(ops)

@@ -1,0 +1,117 @@
+"""The passes that run before and after the conversion itself."""
+
+import warnings
+from collections.abc import Sequence
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from ...analysis.dominance import undominated_uses
+from ...analysis.facts.lattice import refine
+from ...dialects.core.literals import literal
+from ...dialects.diagnostics import PassDiagnostic, warn
+from ...dialects.editing import (
+    copy_op,
+    erase,
+    functions,
+    ops_of,
+    ops_under,
+    replace_uses,
+    set_arguments,
+)
+from ...dialects.formats.onnx.opsets import MODEL_FACTS
+from ...dialects.nn import AnyTensorType, FuncOp, InitializerOp, OperatorOp, Origin, origin_of
+from ..fix_inplace.steps import fix_inplace
+from ..freeze import FreezePass
+from ..hoist_clones import HoistClonesPass
+from ..inline_calls import InlineCallsPass
+from ..input_types import apply_input_types
+from ..lift_constants import LiftConstantsPass
+from ..simplify.fixpoint import simplify_function
+from ._entry import convert
+from ._fixed_branches import protect_fixed_branches
+from ._grad_modes import remove_grad_modes
+from ._kernels import OPSET
+from ._lowering_table import custom_lowering
+
+
+def _entry(module: ModuleOp, name: str = "") -> FuncOp:
+    public = [function for function in functions(module) if not function.is_private]
+    chosen = [function for function in public if name in ("", function.function_name)]
+    if not chosen:
+        raise PassDiagnostic("there is no function to convert", next(iter(public), None))
+    return chosen[0]
+
+
+def _without_mutation(
+    ctx: Context, module: ModuleOp, method: str, input_types: Sequence[str]
+) -> FuncOp:
+    """The entry function, flat and pure. `module` is only read."""
+    if undominated_uses(module):
+        work = module.clone()
+        HoistClonesPass().apply(ctx, work)
+    else:
+        work = ModuleOp([copy_op(op, {}) for op in functions(module)], module.attributes.copy())
+    FreezePass(method).apply(ctx, work)
+    InlineCallsPass().apply(ctx, work)
+    function = _entry(work, method)
+    for other in functions(work):
+        if other is not function:
+            erase(other)
+    remove_grad_modes(function)
+    apply_input_types(function, input_types)
+    simplify_function(function)
+    operators = (op for op in ops_under(function) if type(op) is OperatorOp)
+    pure = {op.kind for op in operators if op.schema is None and custom_lowering(op)}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*inputs=copy-back")  # ONNX has nothing to copy back to.
+        fix_inplace(work, inputs="clone", pure=pure, strides=False)
+    return _entry(work)
+
+
+def _simplify_around_weights(function: FuncOp) -> None:
+    """Weights pass for inputs meanwhile, so that none is folded, merged or renamed."""
+    info, count = function.info, len(function.block.args)
+    weights = [op for op in ops_of(function.block) if type(op) is InitializerOp]
+    block = set_arguments(function.body, [*function.block.args, *(w.result.type for w in weights)])
+    replace_uses({op.result: value for op, value in zip(weights, block.args[count:])})
+    for op in weights:
+        block.detach_op(op)
+    function.info = {**info, "inputs": [*info["inputs"], *(op.weight_name for op in weights)]}
+    simplify_function(function, opset=OPSET)
+    block = function.block
+    used = {value: op for value, op in zip(block.args[count:], weights) if value.first_use}
+    replace_uses({value: op.result for value, op in used.items()})
+    block.insert_ops_before(list(used.values()), ops_of(block)[0])
+    set_arguments(function.body, block.args[:count])
+    function.info = {**function.info, "inputs": info["inputs"]}
+
+
+def _settle_outputs(function: FuncOp) -> list[tuple[str, Origin]]:
+    """Declare what simplifying has found out about the outputs, and say which lack a rank."""
+    info, values = function.info, function.return_op.operands
+    found = [refine(stated, value.type) for stated, value in zip(info["output_types"], values)]
+    function.info = {**info, "output_types": found}
+    return [
+        (f"the rank of {name!r} is decided at run time, so it has no shape", origin_of(function))
+        for name, output in zip(info["outputs"], found)
+        if isinstance(output, AnyTensorType) and output.shape is None
+    ]
+
+
+def convert_module(ctx: Context, module: ModuleOp, method: str, input_types: Sequence[str]) -> None:
+    if MODEL_FACTS in module.attributes:
+        return
+    function, cautions = convert(_without_mutation(ctx, module, method, input_types))
+    result = ModuleOp([function], {MODEL_FACTS: literal({"opsets": {"": OPSET}})})
+    _simplify_around_weights(function)
+    protect_fixed_branches(function)
+    LiftConstantsPass().apply(ctx, result)
+    cautions += _settle_outputs(function)
+    for message, origin in cautions:
+        warn(message, origin)
+    for op in ops_of(module.body.block):
+        erase(op)
+    module.body.block.add_op(result.body.block.detach_op(function))
+    foreign = {key: value for key, value in module.attributes.items() if not key.startswith("nn.")}
+    module.attributes = foreign | result.attributes

@@ -1,0 +1,87 @@
+"""What stands for a TorchScript value while its graph is converted.
+
+Whatever is known at conversion time is plain Python: None, numbers, strings, and lists, tuples
+and dicts of values. `Tensor`, `Scalar` and the classes below stand for what is known only at run
+time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
+
+from ...analysis.facts.torch import arguments as facts
+from ._arithmetic import Int
+from ._tensor import Refusal, Tensor
+
+
+class Vector(facts.Items):
+    """A list of numbers whose length is decided at run time, held in a tensor of rank 1."""
+
+    def __init__(self, tensor: Tensor, kind: type):
+        super().__init__(facts.Number(kind))
+        self.tensor = tensor
+        self.kind = kind
+
+
+class Sequences(facts.Items):
+    """Any other list whose length is decided at run time.
+
+    `form` describes an item, and there is one ONNX sequence for each tensor that an item takes.
+    """
+
+    def __init__(self, form: Any, columns: Sequence[SSAValue]):
+        super().__init__(form if isinstance(form, facts.KnownTensor) else facts.ANY_VALUE)
+        self.form = form
+        self.columns = columns
+        self.recipe: tuple[Int, Callable[[Int], Any]] | None = None
+        """The length, and how to compute one item. With it, the sequences may go unused."""
+
+
+class Maybe:
+    """A value that is None or not, as decided at run time."""
+
+    def __init__(self, present: Any, value: Any):
+        self.present = present
+        self.value = value
+
+
+class Failed:
+    """A value that could not be converted. That is an error only if an output depends on it."""
+
+    def __init__(
+        self,
+        causes: Sequence[Failed] = (),
+        refusal: Refusal | None = None,
+        at: Operation | None = None,
+    ):
+        self.causes = causes
+        self.refusal = refusal
+        self.at = at
+
+
+def unsupported(reason: str) -> Failed:
+    """Stands for one result of an operator, and is an error only if that result is used."""
+    return Failed(refusal=Refusal(reason))
+
+
+class Undefined:
+    """A value that is never read."""
+
+
+UNDEFINED = Undefined()
+
+Ints = list[Int] | Vector
+AnyList = list[Any] | Vector | Sequences
+Tensors = list[Tensor] | Sequences
+
+
+def failures_in(value: Any) -> list[Failed]:
+    if isinstance(value, Maybe):
+        return failures_in([value.present, value.value])
+    if type(value) in (list, tuple, dict):
+        items = value.values() if type(value) is dict else value  # pyright: ignore
+        return [failure for item in items for failure in failures_in(item)]  # pyright: ignore
+    return [value] if isinstance(value, Failed) else []
