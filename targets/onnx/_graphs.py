@@ -21,6 +21,7 @@ from ...dialects.formats.onnx.notes import Notes, about, encode_notes
 from ...dialects.formats.onnx.opsets import OUTPUT_NAMES, split_kind
 from ...dialects.formats.onnx.protos import MOST_NESTED_GRAPHS, Malformed
 from ...dialects.formats.onnx.types import NotAnOnnxType, type_bytes
+from ...dialects.names import NUMBERED, Namespace
 from ...dialects.nn import (
     CallOp,
     ConstantOp,
@@ -34,7 +35,6 @@ from ...dialects.nn import (
     origin_of,
 )
 from . import _subgraphs as subgraphs
-from ._names import Namespace
 from ._parts import MALFORMED, FunctionId, Graph, ModelParts, refusal, value_info, value_notes
 from .versions import DEFAULT_OPSET
 
@@ -50,9 +50,9 @@ class BodyWriter:
     def __init__(self, model: ModelParts, func: FuncOp) -> None:
         self._model = model
         self._func = func
-        self._namespace = Namespace(self._source_names)
-        self._node_names = Namespace()
-        self._graph_names = Namespace()
+        self._namespace = Namespace(NUMBERED, wanted=self._source_names)
+        self._node_names = Namespace(NUMBERED)
+        self._graph_names = Namespace(NUMBERED)
         # Values are keyed by `id`, which is several times faster than xDSL's hash of them.
         self._names: dict[int, str] = {}
         self._reserved: dict[int, str] = {}

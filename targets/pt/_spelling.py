@@ -3,7 +3,6 @@
 import keyword
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable
 from typing import Any, cast
 
@@ -20,6 +19,7 @@ from ...dialects.formats.torchscript.stored_objects import (
     contiguous_strides,
     decode,
 )
+from ...dialects.names import Namespace, Spelling
 from ...dialects.nn import WeightAttr
 from .._unwritable import Unwritable
 
@@ -31,6 +31,7 @@ _RESERVED = frozenset(keyword.kwlist) | frozenset(
     )
 )
 _NOT_IN_A_NAME = re.compile(r"\W", re.ASCII)
+_APPENDED_NUMBER = Spelling(lambda stem, number: f"{stem}{number}")
 _PRINTABLE = re.compile(r"[ -~\n\t]*")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
 _PLAIN_TYPES: dict[type, str] = {
@@ -70,18 +71,14 @@ class Identifiers:
     """Hands out distinct identifiers that are as near as possible to the names asked for."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
-        self._taken = set(taken)
-        self._suffixes = Counter[str]()
+        self._names = Namespace(_APPENDED_NUMBER, (*_RESERVED, "_", *taken))
 
     def fresh(self, wanted: str = "") -> str:
         stem, dot, suffix = wanted.rpartition(".")
-        base = _NOT_IN_A_NAME.sub("_", stem if dot and suffix.isdigit() else wanted)
-        name = base = "_" if not base or base.isdigit() else "_" * base[0].isdigit() + base
-        while name == "_" or name in _RESERVED or name in self._taken:
-            name = f"{base}{self._suffixes[base]}"
-            self._suffixes[base] += 1
-        self._taken.add(name)
-        return name
+        name = _NOT_IN_A_NAME.sub("_", stem if dot and suffix.isdigit() else wanted)
+        if not name or name.isdigit():
+            return self._names.claim("_")
+        return self._names.claim(f"_{name}" if name[0].isdigit() else name)
 
 
 def _stored_tensor(weight: WeightAttr, type: Attribute | None) -> StoredTensor:

@@ -30,7 +30,7 @@ from ...dialects.nn import (
     origin_of,
 )
 from ._literals import attributes_text, constant_text, one_line, quoted
-from ._names import Names
+from ._names import value_names
 
 _KIND = re.compile(r"[\w.]+::[\w.:-]+")
 _IS_ONNX = "an ONNX model cannot be written as TorchScript"
@@ -77,7 +77,7 @@ def _is_constant(value: SSAValue) -> bool:
 class _GraphWriter:
     def __init__(self, output: _Output, func: FuncOp, graph: Block, depth: int) -> None:
         self.output, self.func, self.graph, self.depth = output, func, graph, depth
-        self.names = Names(graph)
+        self.names = value_names(graph)
         self.visible: dict[int, str] = {}
         """The names of the values in scope, in order of definition."""
         self.sections: list[tuple[str, Block, list[SSAValue], int]] = []

@@ -12,6 +12,7 @@ from ...dialects.core.origins import source_name
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import copy_op, erase, ops_under, replace_uses, set_arguments
 from ...dialects.formats.torchscript.stored_objects import Instance, root_object, walk
+from ...dialects.names import UNDERSCORED, Namespace
 from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, is_operator, name_of, origin_of
 from ..fix_inplace.promote_state import promote_state
 from ..inline_calls.inliner import inline_selected
@@ -165,14 +166,7 @@ def _interface(
     written = map(name_of, function.block.args[:own])
     given = info.get("inputs") or [source_name(name) or "input" for name in written]
     paths = [slot.place.name for slot in state]
-    taken = set(paths)
-
-    def unique(name: str) -> str:
-        while name in taken:
-            name += "_"
-        taken.add(name)
-        return name
-
+    unique = Namespace(UNDERSCORED, paths).claim
     inputs = [unique(name) for name in given[1:]]
     outputs = ["output"] if count == 1 else [f"output_{index}" for index in range(count)]
     defaults = info.get("defaults", {})

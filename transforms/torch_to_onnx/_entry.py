@@ -7,6 +7,7 @@ from xdsl.ir import SSAValue
 
 from ...dialects.core.origins import source_name
 from ...dialects.diagnostics import PassDiagnostic
+from ...dialects.names import UNDERSCORED, Namespace
 from ...dialects.nn import FuncOp, Origin, ReturnOp, name_of, origin_of
 from ._builder import Builder
 from ._converter import Converter
@@ -29,13 +30,7 @@ def _input_names(function: FuncOp) -> Sequence[str]:
 
 def _unique(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
     """Of two equal names the later is kept, since state comes last and is found by its name."""
-    used, found = set(taken), list[str]()
-    for name in reversed(names):
-        while name in used:
-            name += "_"
-        used.add(name)
-        found.append(name)
-    return found[::-1]
+    return list(map(Namespace(UNDERSCORED, taken).claim, reversed(names)))[::-1]
 
 
 def _refusal_of_input(refusal: Refusal, name: str, argument: SSAValue) -> PassDiagnostic:
