@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
-from typing import cast
+from typing import TypeVar, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import (
@@ -19,10 +19,12 @@ from xdsl.ir import (
 from xdsl.rewriter import Rewriter
 
 from .core.control_ops import FuncOp
-from .core.operation import NNOperation
+from .core.operation import Location, NNOperation
 from .core.origins import origin_of
 
 _LARGE_GRAPH_OBJECTS = 20_000
+
+_Op = TypeVar("_Op", bound=Operation)
 
 
 @contextmanager
@@ -98,6 +100,19 @@ def erase(op: Operation) -> None:
     """Remove an op whose results are unused, or are used only by ops that are removed too."""
     cast(Block, op.parent).detach_op(op)
     op.drop_all_references()
+
+
+def move_before(op: Operation, before: Operation) -> None:
+    cast(Block, op.parent).detach_op(op)
+    cast(Block, before.parent).insert_op_before(op, before)
+
+
+def inline_block(block: Block, before: Operation) -> list[SSAValue]:
+    """Move all but the terminator out of a block, and give the values that it yields."""
+    *ops, end = ops_of(block)
+    for op in ops:
+        move_before(op, before)
+    return list(end.operands)
 
 
 def remap_operands(op: Operation, replacements: Mapping[SSAValue, SSAValue]) -> None:
@@ -180,26 +195,59 @@ def set_arguments(region: Region, arguments: Sequence[SSAValue | Attribute]) -> 
     return new
 
 
-def copy_op(op: Operation, values: dict[SSAValue, SSAValue]) -> Operation:
-    """Like `op.clone(values)`, several times faster, for a graph that respects dominance."""
-    if not isinstance(op, NNOperation):
-        return op.clone(values)
-    regions: list[Region] = []
-    for region in op.regions:
+class OpCopier:
+    """Copies ops several times faster than `clone`. A subclass may alter the copies."""
+
+    def __init__(self) -> None:
+        self.values: dict[SSAValue, SSAValue] = {}
+        """The copy of each value so far. An operand that has none is used as it is."""
+
+    def copy(self, op: Operation) -> Operation:
+        values = self.values
+        if not isinstance(op, NNOperation):
+            return self.finish(op, op.clone(values))
+        regions = [self._copy_region(region) for region in op.regions] if op.regions else ()
+        operands = [values.get(operand, operand) for operand in op.operands]
+        result_types, location = self.types_and_location(op)
+        new = object.__new__(type(op))
+        new.fill(operands, result_types, op.properties.copy(), location, regions)
+        if op.attributes:
+            new.attributes.update(op.attributes)
+        finished = self.finish(op, new)
+        values.update(zip(op.results, finished.results))
+        return finished
+
+    def _copy_region(self, region: Region) -> Region:
         old = region.block
+        block = self.empty_block(old)
+        self.values.update(zip(old.args, block.args))
+        for op in ops_of(old):
+            block.add_op(self.copy(op))
+        return Region(block)
+
+    def types_and_location(self, op: Operation) -> tuple[Sequence[Attribute], Location]:
+        """The result types and the location that the copy of `op` gets."""
+        return [result.type for result in op.results], op.location
+
+    def empty_block(self, old: Block) -> Block:
+        """A block with the arguments that the copy of `old` gets."""
         block = Block(arg_types=old.arg_types)
         for source, target in zip(old.args, block.args):
             target.location, target.name_hint = source.location, source.name_hint
-            values[source] = target
-        for inner in ops_of(old):
-            block.add_op(copy_op(inner, values))
-        regions.append(Region(block))
-    new = type(op).__new__(type(op))
-    operands = [values.get(operand, operand) for operand in op.operands]
-    new.fill(operands, [r.type for r in op.results], op.properties.copy(), op.location, regions)
-    new.attributes.update(op.attributes)
-    for source, target in zip(op.results, new.results):
-        values[source] = target
-        if source.name_hint is not None:
-            target.name_hint = source.name_hint
-    return new
+        return block
+
+    def finish(self, op: Operation, new: Operation) -> Operation:
+        """The op that stands for `op`, given its copy."""
+        for source, target in zip(op.results, new.results):
+            if source.name_hint is not None:
+                target.name_hint = source.name_hint
+        return new
+
+
+def copy_op(op: _Op) -> _Op:
+    """A copy of `op` and of all that it holds, which shares the weights."""
+    copier = OpCopier()
+    new = copier.copy(op)
+    for inner in ops_under(new):  # Where dominance is broken, a use may precede its definition.
+        remap_operands(inner, copier.values)
+    return cast(_Op, new)

@@ -17,7 +17,7 @@ from ..analysis.aliases.graph import Aliases
 from ..analysis.dominance import Dominance, describe, undominated_uses
 from ..dialects import nn
 from ..dialects.diagnostics import PassDiagnostic
-from ..dialects.editing import function_around, functions, paused_gc
+from ..dialects.editing import function_around, functions, move_before, paused_gc
 
 __all__ = ["HoistClone", "HoistClonesPass"]
 
@@ -146,8 +146,7 @@ class _Moves:
                 point = cast(Operation, point.next_op)
             moves[op] = point
         for op, point in moves.items():
-            op.detach()
-            cast(Block, point.parent).insert_op_before(op, point)
+            move_before(op, point)
         return list(moves)
 
 

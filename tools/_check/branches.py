@@ -11,14 +11,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis.call_graph import CallGraph
 from ...dialects.core import types
 from ...dialects.diagnostics import Diagnostic
-from ...dialects.editing import functions, ops_of, ops_under, set_results
+from ...dialects.editing import ops_of, ops_under, set_results
 from ...dialects.formats.onnx.opsets import declared_opsets
 from ...dialects.nn import (
-    CallOp,
     ConstantOp,
-    FuncOp,
     IfOp,
     LoopOp,
     OperatorOp,
@@ -47,15 +46,6 @@ def _place(op: Operation, part: str) -> str:
     return f"{where}: {part}" + (f" of {name!r}" if name and not origin.source else "")
 
 
-def _reachable(module: ModuleOp) -> list[FuncOp]:
-    by_name = {function.function_name: function for function in functions(module)}
-    found = [by_name.pop(entry_of(module).function_name)]
-    for function in found:
-        called = (op.callee_name for op in ops_under(function) if type(op) is CallOp)
-        found += filter(None, (by_name.pop(name, None) for name in called))
-    return found
-
-
 def branches_of(module: ModuleOp) -> list[Branch]:
     """The branches and loop bodies that a call can get through without raising."""
     found: list[Branch] = []
@@ -71,7 +61,7 @@ def branches_of(module: ModuleOp) -> list[Branch]:
                     found.append(Branch(region.block, _place(op, part)))
                 visit(inner)
 
-    for function in _reachable(module):
+    for function in CallGraph(module).reachable([entry_of(module)]):
         visit(ops_of(function.block))
     return found
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...analysis.dominance import undominated_uses
 from ...dialects.core.types import ObjectType
 from ...dialects.editing import copy_op, functions, ops_of
 from .._examples import Example, entry_of
@@ -43,11 +42,9 @@ class Runner(Protocol):
 
 def copy_module(module: ModuleOp, first: str = "") -> ModuleOp:
     """A copy that shares the weights, with the function named `first` as its entry."""
-    if undominated_uses(module):
-        return module.clone()
     chosen = [function for function in functions(module) if function.function_name == first]
     ops = sorted(ops_of(module.body.block), key=lambda op: op not in chosen)
-    return ModuleOp([copy_op(op, {}) for op in ops], module.attributes.copy())
+    return ModuleOp([copy_op(op) for op in ops], module.attributes.copy())
 
 
 def is_method(module: ModuleOp) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from enum import Enum, auto
 
 from xdsl.dialects.builtin import ModuleOp
@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from ...analysis.aliases.classes import AliasClass, reachable
 from ...analysis.aliases.graph import Aliases
 from ...analysis.aliases.observers import aliased_from
+from ...analysis.call_graph import CallGraph
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.editing import erase, functions, ops_under
@@ -19,7 +20,8 @@ from ...dialects.formats.torchscript.stored_objects import (
     shared_containers,
     shared_tensors,
 )
-from ._forks import inline_forks, is_fork
+from ..forks import inline_forks, is_fork
+from ..inline_calls.inliner import inline_selected
 from ._groups import is_tensor
 from ._views import OVERLAPPING
 
@@ -33,30 +35,8 @@ class _CalleeEffect(Enum):
     """It only reads, and returns new tensors."""
 
 
-def _callees_first(
-    by_name: dict[str, nn.FuncOp], calls: dict[nn.FuncOp, list[nn.CallOp]]
-) -> Iterator[nn.FuncOp]:
-    seen: set[nn.FuncOp] = set()
-    pending = [(function, False) for function in reversed(by_name.values())]
-    while pending:
-        function, ready = pending.pop()
-        if ready:
-            yield function
-        elif function not in seen:
-            seen.add(function)
-            pending.append((function, True))
-            names = (call.callee_name for call in calls[function])
-            pending += [(by_name[name], False) for name in names if name in by_name]
-
-
-def _calls_in(function: nn.FuncOp) -> list[nn.CallOp]:
-    return [op for op in ops_under(function) if type(op) is nn.CallOp]
-
-
-def _calls_and_forks(function: nn.FuncOp) -> list[Operation]:
-    return [
-        op for op in ops_under(function) if type(op) is nn.CallOp or (op.regions and is_fork(op))
-    ]
+def _has_calls_or_forks(function: nn.FuncOp) -> bool:
+    return any(type(op) is nn.CallOp or (op.regions and is_fork(op)) for op in ops_under(function))
 
 
 class Calls:
@@ -73,35 +53,27 @@ class Calls:
 
     def inline(self, save: Callable[[nn.FuncOp], None]) -> None:
         """Functions are passed to `save` before they change. Those no longer called are removed."""
-        ops = {function: _calls_and_forks(function) for function in self._by_name.values()}
-        calls = {f: [op for op in found if type(op) is nn.CallOp] for f, found in ops.items()}
-        called = {call.callee_name for found in calls.values() for call in found}
-        if not any(ops.values()):
+        everything = list(self._by_name.values())
+        callers = set(filter(_has_calls_or_forks, everything))
+        if not callers:
             return
-        for function in _callees_first(self._by_name, calls):
+        graph = CallGraph(self._module)
+        called = {callee for function in callers for callee in graph.callees(function)}
+        for function in graph.callees_first(everything, allow_recursion=True):
             aliases = (
                 self._inline_into(function, save)
-                if ops[function]
+                if function in callers
                 else Aliases(function, self.is_pure)
             )
             self._kinds[function.function_name] = self._classify(function, aliases)
-        needed = {
-            name: f for name, f in self._by_name.items() if not f.is_private or name not in called
-        }
-        pending = list(needed.values())
-        while pending:
-            for name in (call.callee_name for call in _calls_in(pending.pop())):
-                if name in self._by_name and name not in needed:
-                    needed[name] = self._by_name[name]
-                    pending.append(needed[name])
-        for name, function in self._by_name.items():
-            if name not in needed:
+        roots = (f for f in everything if not f.is_private or f not in called)
+        needed = set(CallGraph(self._module).reachable(roots))  # Inlining has changed the calls.
+        for function in everything:
+            if function not in needed:
                 save(function)
                 erase(function)
 
     def _inline_into(self, function: nn.FuncOp, save: Callable[[nn.FuncOp], None]) -> Aliases:
-        from ..inline_calls.inliner import inline_selected
-
         while True:
             aliases = Aliases(function, self.is_pure)
             everything = not function.is_private and self._writes_shared_state(function, aliases)

@@ -14,7 +14,7 @@ from ...analysis.dominance import describe, require_dominance, undominated_uses
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.diagnostics import Diagnostic, PassDiagnostic, warn
-from ...dialects.editing import ancestor_in, functions, ops_of, paused_gc
+from ...dialects.editing import ancestor_in, copy_op, functions, ops_of, paused_gc
 from ...dialects.formats.torchscript.stored_objects import (
     AttributePath,
     shared_containers,
@@ -44,7 +44,7 @@ class _Backup:
     def save(self, function: Operation) -> None:
         function = ancestor_in(self._block, function)
         if function not in self._copies:
-            self._copies[function] = function.clone()
+            self._copies[function] = copy_op(function)
 
     def restore(self) -> None:
         for op in ops_of(self._block):
@@ -60,7 +60,7 @@ class _Driver:
         self._calls = Calls(module, options.pure)
         self._state = StateSharing(module)
 
-    def run(self) -> None:
+    def run(self) -> list[Plan]:
         try:
             if undominated_uses(self._module):
                 for function in functions(self._module):
@@ -80,13 +80,7 @@ class _Driver:
             raise
         for function in functions(self._module):
             type_values(function)
-        for plan in plans if self._options.inputs == "clone" else ():
-            for storage in plan.written_inputs:
-                message = (
-                    f"the caller will no longer see this write to the input "
-                    f"{describe(storage.value)}; fix-inplace{{inputs=copy-back}} passes it on"
-                )
-                warn(message, plan.write_to(storage))
+        return plans
 
     def _plan(self, function: Operation) -> Plan | None:
         aliases = Aliases(function, self._calls.is_pure)
@@ -169,9 +163,25 @@ def _require_no_opaque_access(aliases: Aliases) -> None:
                 raise opaque_refusal(opaque, write)
 
 
+def _warn_of_written_inputs(plan: Plan) -> None:
+    for storage in plan.written_inputs:
+        message = (
+            f"the caller will no longer see this write to the input "
+            f"{describe(storage.value)}; fix-inplace{{inputs=copy-back}} passes it on"
+        )
+        warn(message, plan.write_to(storage))
+
+
 @paused_gc()
 def fix_inplace(
-    module: ModuleOp, inputs: Inputs = "clone", pure: Iterable[str] = (), strides: bool = True
+    module: ModuleOp,
+    inputs: Inputs = "clone",
+    pure: Iterable[str] = (),
+    strides: bool = True,
+    warn_of_inputs: bool = True,
 ) -> None:
     """With `strides` off, the result never asks for strides, which ONNX lacks."""
-    _Driver(module, Options(inputs, frozenset(pure), strides)).run()
+    plans = _Driver(module, Options(inputs, frozenset(pure), strides)).run()
+    if warn_of_inputs and inputs == "clone":
+        for plan in plans:
+            _warn_of_written_inputs(plan)

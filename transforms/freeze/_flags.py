@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
-from ...dialects.editing import erase, ops_of, remap_operands
+from ...dialects.editing import erase, inline_block, ops_of, remap_operands
 from ...dialects.formats.torchscript.stored_objects import AttributePath, Instance
 from ...dialects.nn import (
     NOT_CONSTANT,
@@ -102,10 +102,7 @@ class _Folder:
             return
         taken = op.regions[0 if condition else 1].block
         self.fold(taken)
-        *body, end = ops_of(taken)
-        for inner in body:
-            cast(Block, op.parent).insert_op_before(taken.detach_op(inner), op)
-        self._replaced.update(zip(op.results, end.operands))
+        self._replaced.update(zip(op.results, inline_block(taken, op)))
         erase(op)
         self._dropped_branch = True
 

@@ -15,10 +15,10 @@ from ...dialects.formats.torchscript.stored_objects import Instance, root_object
 from ...dialects.names import UNDERSCORED, Namespace
 from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, is_operator, name_of, origin_of
 from ..fix_inplace.promote_state import promote_state
+from ..forks import close_forks, open_forks
 from ..inline_calls.inliner import inline_selected
 from ._attributes import MISSING, Attributes
 from ._flags import settle_flags
-from ._forks import close_forks, open_forks
 from ._slots import FrozenSlot, find_slots, require_separate_at_first, require_separate_at_last
 from ._stored_values import Materializer, as_literal, identity
 from ._writes import drop_idle_write_backs, protect_inputs
@@ -29,7 +29,7 @@ _MOST_LISTED = 8
 def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     """A new function that does what `method` does. `module` is only read."""
     root = root_object(module)
-    function = cast(FuncOp, copy_op(method, {}))
+    function = copy_op(method)
     inline_selected(module, function, lambda _: True)
     open_forks(function)
     settle_flags(function, root)

@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
+from ...analysis.call_graph import CallGraph
 from ...analysis.dominance import require_dominance, undominated_uses
 from ...dialects.editing import paused_gc
 from ...dialects.nn import CallOp, FuncOp
@@ -17,8 +18,7 @@ from ._expansion import Expansion, check_signature
 from ._growth import MAX_COPIED_OPS, require_room, sizes
 from ._onnx_functions import needs_its_call
 from ._selection import report_names, select
-from .call_graph import CallGraph, remove_uncalled
-from .inliner import checked_order, inline, require_inlinable
+from .inliner import checked_order, inline, remove_uncalled, require_inlinable
 
 __all__ = ["InlineCall", "InlineCallsPass"]
 
@@ -106,7 +106,7 @@ class InlineCallsPass(ModulePass):
         for function in reversed(order):
             is_open = function in rewritten or function not in stays
             if function in reached and is_open and function not in flattened:
-                reached.update(graph.functions[call.callee_name] for call in graph.calls(function))
+                reached.update(graph.callees(function))
         rewritten |= reached & flattened
 
         selective = sizes(graph, order, lambda callee: callee not in stays)

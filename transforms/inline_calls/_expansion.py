@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
 from ...dialects.core import types
 from ...dialects.core.operation import NNOperation
 from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.editing import ops_of
+from ...dialects.editing import OpCopier, ops_of
 from ...dialects.nn import CallOp, ConstantOp, FuncOp, GetAttrOp, Origin, name_of, origin_of
 from ._onnx_functions import bind, is_onnx_function, without_dim_names
 
@@ -74,10 +74,11 @@ def check_signature(call: CallOp, callee: FuncOp) -> None:
             raise PassDiagnostic(message, call)
 
 
-class Expansion:
+class Expansion(OpCopier):
     """Builds the ops, and inserts none of them."""
 
     def __init__(self, call: CallOp, callee: FuncOp, operands: Sequence[SSAValue]) -> None:
+        super().__init__()
         self.ops: list[Operation] = []
         self.calls: list[CallOp] = []
         """The calls among the new ops, at any depth."""
@@ -89,10 +90,10 @@ class Expansion:
 
         *body, end = ops_of(callee.block)
         arguments = callee.block.args
-        self._values: dict[SSAValue, SSAValue] = dict(zip(arguments, operands))
+        self.values.update(zip(arguments, operands))
         if len(operands) < len(arguments):
             self.ops.append(omitted := ConstantOp(None, None, self._site.named()))
-            self._values.update(dict.fromkeys(arguments[len(operands) :], omitted.results[0]))
+            self.values.update(dict.fromkeys(arguments[len(operands) :], omitted.results[0]))
 
         returned = list(end.operands)
         self._stand_ins: dict[Operation, dict[int, SSAValue]] = {}
@@ -100,23 +101,14 @@ class Expansion:
             is_omitted = self._is_onnx and type(result.type) is types.NoneType
             if type(value) is OpResult and not is_omitted:
                 self._stand_ins.setdefault(value.op, {}).setdefault(value.index, result)
-        self.ops += map(self._copy, body)
-        self.results = [self._values[value] for value in returned[: len(call.results)]]
+        self.ops += map(self.copy, body)
+        self.results = [self.values[value] for value in returned[: len(call.results)]]
 
-    def _copy(self, op: Operation) -> Operation:
-        values = self._values
-        if not isinstance(op, NNOperation):
-            clone = op.clone(values)
-            self.calls += (inner for inner in clone.walk() if type(inner) is CallOp)
-            return clone
-        new = object.__new__(type(op))
-        if type(new) is CallOp:
-            self.calls.append(new)
+    def types_and_location(self, op: Operation) -> tuple[Sequence[Attribute], Origin]:
         results = op.results
         origin = origin_of(op)
         names = origin.names or tuple([result.name_hint or "" for result in results])
         result_types = [result.type for result in results]
-        properties = op.properties.copy()
         if self._is_onnx:
             result_types = [without_dim_names(t) for t in result_types]
         if op in self._stand_ins:
@@ -125,26 +117,22 @@ class Expansion:
                 renamed[index] = name_of(result) or renamed[index]
                 result_types[index] = _more_precise(result_types[index], result.type)
             names = tuple(renamed)
-        regions = [self._copy_region(region) for region in op.regions] if op.regions else ()
-        operands = [values[operand] for operand in op.operands]
-        new.fill(operands, result_types, properties, self._inlined(origin, names), regions)
-        if op.attributes:
-            new.attributes.update(op.attributes)
-        if self._is_onnx:
-            new = bind(new, self._call, self._callee)
-        values.update(zip(results, new.results))
-        return new
+        return result_types, self._inlined(origin, names)
 
-    def _copy_region(self, region: Region) -> Region:
-        old = region.block
+    def empty_block(self, old: Block) -> Block:
         arg_types = map(without_dim_names, old.arg_types) if self._is_onnx else old.arg_types
         block = Block(arg_types=arg_types)
         for source, target in zip(old.args, block.args):
             target.location = self._inlined(origin_of(source), (name_of(source),)).location
-            self._values[source] = target
-        for op in ops_of(old):
-            block.add_op(self._copy(op))
-        return Region(block)
+        return block
+
+    def finish(self, op: Operation, new: Operation) -> Operation:
+        if not isinstance(new, NNOperation):
+            self.calls += (inner for inner in new.walk() if type(inner) is CallOp)
+            return new
+        if type(new) is CallOp:
+            self.calls.append(new)
+        return bind(new, self._call, self._callee) if self._is_onnx else new
 
     def _inlined(self, origin: Origin, names: tuple[str, ...]) -> Origin:
         _, file, line, column, source, scope, node, notes, caller = origin

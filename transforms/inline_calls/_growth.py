@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from xdsl.ir import Block
 
+from ...analysis.call_graph import CallGraph
 from ...dialects.core.limits import MAX_DEPTH
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import ops_of
 from ...dialects.nn import CallOp, FuncOp
-from .call_graph import CallGraph
 
 MAX_COPIED_OPS = 1_000_000
 

@@ -1,4 +1,4 @@
-"""Inlines calls in one function. Callees are only read."""
+"""Inlines the calls in one function, only reading its callees, and removes uncalled functions."""
 
 from collections.abc import Callable
 from typing import cast
@@ -6,12 +6,12 @@ from typing import cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 
+from ...analysis.call_graph import CallGraph
 from ...dialects.editing import erase, paused_gc, replace_uses
 from ...dialects.nn import CallOp, FuncOp
 from ._expansion import Expansion, check_signature
 from ._growth import require_room, sizes
 from ._onnx_functions import needs_its_call
-from .call_graph import CallGraph
 
 
 def inline(graph: CallGraph, function: FuncOp, chosen: Callable[[CallOp], bool]) -> set[FuncOp]:
@@ -87,3 +87,15 @@ def inline_selected(
     if graph.calls(function):
         require_inlinable(graph, [function])
         inline(graph, function, should_inline)
+
+
+def remove_uncalled(module: ModuleOp, graph: CallGraph | None = None) -> None:
+    """Remove the private functions that no public one reaches."""
+    graph = graph or CallGraph(module)
+    functions = graph.functions.values()
+    if not any(function.is_private for function in functions):
+        return
+    reached = set(graph.reachable(function for function in functions if not function.is_private))
+    for function in functions:
+        if function not in reached:
+            erase(function)

@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from ...analysis.dominance import require_dominance
 from ...dialects.editing import functions, paused_gc
 from ...dialects.formats.onnx.opsets import declared_opsets
-from ..inline_calls.call_graph import remove_uncalled
+from ..inline_calls.inliner import remove_uncalled
 from .fixpoint import simplify_function
 from .patterns import FOLD_LIMIT, PATTERN_NAMES, check_options
 

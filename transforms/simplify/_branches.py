@@ -8,7 +8,7 @@ from ...analysis.aliases.graph import is_uninitialized
 from ...analysis.facts.contents import is_same
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
-from ...dialects.editing import set_results
+from ...dialects.editing import inline_block, set_results
 from ...dialects.nn import IfOp, OperatorOp, WeightAttr, constant_of, is_operator, origin_of
 from ._cse import SMALL_WEIGHT
 from ._editor import Editor, is_onnx_value
@@ -29,7 +29,7 @@ def take_known_branch(op: IfOp, graph: Editor) -> bool:
     truth = graph.facts.truth_of(op.operands[0])
     if truth is None:
         return False
-    return graph.replace(op, graph.inline(op.regions[0 if truth else 1].block, op))
+    return graph.replace(op, inline_block(op.regions[0 if truth else 1].block, op))
 
 
 @rule("known-condition", "nn.if")
@@ -38,7 +38,7 @@ def drop_impossible_branch(op: IfOp, graph: Editor) -> bool:
     blocks = [region.block for region in op.regions if not graph.facts.raises(region.block)]
     if len(blocks) != 1 or graph.sharing is not None or not is_onnx_value(op.operands[0]):
         return False
-    return graph.opset is not None and graph.replace(op, graph.inline(blocks[0], op))
+    return graph.opset is not None and graph.replace(op, inline_block(blocks[0], op))
 
 
 @rule("negated-condition", "nn.if", early=True)

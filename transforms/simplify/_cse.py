@@ -11,7 +11,7 @@ from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
 from ...dialects.core.operation import NNOperation
-from ...dialects.editing import ops_of, ops_under
+from ...dialects.editing import move_before, ops_of, ops_under
 from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, InitializerOp, OperatorOp, WeightAttr
 from ...dialects.schemas.corrections import READ_GLOBAL_STATE
 from ._editor import Editor, sees_outer_values
@@ -207,7 +207,7 @@ class Expressions:
                 return False
             outermost = outer
         if outermost is not op:
-            self._graph.move(op, outermost)
+            move_before(op, outermost)
         return True
 
 

@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ...dialects.core import types
 from ...dialects.core.effects import Effect, effect_of
-from ...dialects.editing import erase, ops_of, replace_uses
+from ...dialects.editing import erase, replace_uses
 from ...dialects.nn import ConstantOp, IfOp, LoopOp, OperatorOp, name_of, origin_of
 
 if TYPE_CHECKING:
@@ -58,17 +58,6 @@ class Editor:
         """A constant with the name of the result that it will replace."""
         origin = origin_of(result)._replace(names=(name_of(result),), node="", notes=())
         return self.insert(ConstantOp(value, type, origin), result.op).results[0]
-
-    def move(self, op: Operation, before: Operation) -> None:
-        cast(Block, op.parent).detach_op(op)
-        cast(Block, before.parent).insert_op_before(op, before)
-
-    def inline(self, block: Block, before: Operation) -> list[SSAValue]:
-        """Move the ops of a block out, and give what it yields."""
-        *ops, last = ops_of(block)
-        for op in ops:
-            self.move(op, before)
-        return list(last.operands)
 
     def erase(self, op: Operation) -> None:
         erase(op)

@@ -9,7 +9,7 @@ from ...analysis.facts.lattice import join
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
-from ...dialects.editing import ops_of, remap_operands, retype
+from ...dialects.editing import move_before, ops_of, remap_operands, retype
 from ...dialects.nn import IfOp, LoopOp, OperatorOp, WeightAttr
 from ._branches import block_of
 from ._cse import SMALL_WEIGHT, can_be_shared, expression_key, is_position_independent
@@ -74,7 +74,7 @@ def hoist_invariant_ops(loop: LoopOp, graph: Editor) -> bool:
             and can_be_shared(op, sharing)
             and yielded.isdisjoint(op.results)
         ):
-            graph.move(op, loop)
+            move_before(op, loop)
             changed = True
     return changed
 
@@ -119,7 +119,7 @@ def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
         if type(key) is WeightAttr and key.nbytes <= SMALL_WEIGHT and op.results[0] in positions:
             continue
         del candidates[key]
-        graph.move(twin, branch)
+        move_before(twin, branch)
         twins.update(zip(op.results, twin.results))
         merged.append(op)
     graph.replace_inside(twins)

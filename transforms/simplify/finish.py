@@ -108,7 +108,7 @@ def copy_repeated_outputs(ops: Sequence[Operation]) -> None:
             if not is_repeat or type(owner) is not InitializerOp:
                 continue
             if type(owner.value) is WeightAttr and owner.value.nbytes <= SMALL_WEIGHT:
-                copy = copy_op(owner, {})
+                copy = copy_op(owner)
                 cast(Block, last.parent).insert_op_before(copy, last)
                 values[index] = copy.results[0]
         if len(seen) < len(values):

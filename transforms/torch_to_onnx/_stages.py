@@ -1,6 +1,5 @@
 """The passes that run before and after the conversion itself."""
 
-import warnings
 from collections.abc import Sequence
 
 from xdsl.context import Context
@@ -47,11 +46,9 @@ def _without_mutation(
     ctx: Context, module: ModuleOp, method: str, input_types: Sequence[str]
 ) -> FuncOp:
     """The entry function, flat and pure. `module` is only read."""
-    if undominated_uses(module):
-        work = module.clone()
+    work = ModuleOp([copy_op(op) for op in functions(module)], module.attributes.copy())
+    if undominated_uses(work):
         HoistClonesPass().apply(ctx, work)
-    else:
-        work = ModuleOp([copy_op(op, {}) for op in functions(module)], module.attributes.copy())
     FreezePass(method).apply(ctx, work)
     InlineCallsPass().apply(ctx, work)
     function = _entry(work, method)
@@ -63,9 +60,8 @@ def _without_mutation(
     simplify_function(function)
     operators = (op for op in ops_under(function) if type(op) is OperatorOp)
     pure = {op.kind for op in operators if op.schema is None and custom_lowering(op)}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*inputs=copy-back")  # ONNX has nothing to copy back to.
-        fix_inplace(work, inputs="clone", pure=pure, strides=False)
+    # ONNX has no strides, and no way to pass a write on to the caller.
+    fix_inplace(work, inputs="clone", pure=pure, strides=False, warn_of_inputs=False)
     return _entry(work)
 
 

@@ -4,14 +4,16 @@ from collections.abc import Iterable
 
 from xdsl.dialects.builtin import ModuleOp
 
-from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.editing import erase, functions, ops_under
-from ...dialects.nn import CallOp, FuncOp
+from ..dialects.diagnostics import PassDiagnostic
+from ..dialects.editing import functions, ops_under
+from ..dialects.nn import CallOp, FuncOp
 
 _SHOWN_OF_A_CYCLE = 12
 
 
 class CallGraph:
+    """The functions of a module by name, and the calls in each, found when first asked for."""
+
     def __init__(self, module: ModuleOp) -> None:
         self.functions = {function.function_name: function for function in functions(module)}
         self._calls: dict[FuncOp, list[CallOp]] = {}
@@ -26,8 +28,25 @@ class CallGraph:
             self._calls[function] = [op for op in ops if type(op) is CallOp and self.callee(op)]
         return self._calls[function]
 
-    def callees_first(self, roots: Iterable[FuncOp]) -> list[FuncOp]:
-        """The functions that `roots` reach, each after those that it calls. Refuses recursion."""
+    def callees(self, function: FuncOp) -> list[FuncOp]:
+        return [self.functions[call.callee_name] for call in self.calls(function)]
+
+    def reachable(self, roots: Iterable[FuncOp]) -> list[FuncOp]:
+        """`roots` and the functions that they reach, nearest first."""
+        found = list(dict.fromkeys(roots))
+        seen = set(found)
+        for function in found:
+            for callee in self.callees(function):
+                if callee not in seen:
+                    seen.add(callee)
+                    found.append(callee)
+        return found
+
+    def callees_first(self, roots: Iterable[FuncOp], allow_recursion: bool = False) -> list[FuncOp]:
+        """The functions that `roots` reach, each after those that it calls.
+
+        A call that closes a cycle is refused, or with `allow_recursion` passed over.
+        """
         done: dict[FuncOp, None] = {}
         for root in roots:
             active = {} if root in done else {root: iter(self.calls(root))}
@@ -38,7 +57,8 @@ class CallGraph:
                     done[function] = None
                     active.popitem()
                 elif (callee := self.functions[call.callee_name]) in active:
-                    raise _recursion(list(active), callee, call)
+                    if not allow_recursion:
+                        raise _recursion(list(active), callee, call)
                 elif callee not in done:
                     active[callee] = iter(self.calls(callee))
         return list(done)
@@ -49,19 +69,3 @@ def _recursion(active: list[FuncOp], callee: FuncOp, call: CallOp) -> PassDiagno
     if len(names) > _SHOWN_OF_A_CYCLE:
         names[_SHOWN_OF_A_CYCLE - 2 : -2] = ["..."]
     return PassDiagnostic(f"recursive calls cannot be inlined: {' -> '.join(names)}", call)
-
-
-def remove_uncalled(module: ModuleOp, graph: CallGraph | None = None) -> None:
-    """Remove the private functions that no public one reaches."""
-    graph = graph or CallGraph(module)
-    if not any(function.is_private for function in graph.functions.values()):
-        return
-    reached = {function for function in graph.functions.values() if not function.is_private}
-    pending = list(reached)
-    while pending:
-        callees = {graph.functions[call.callee_name] for call in graph.calls(pending.pop())}
-        pending += callees - reached
-        reached |= callees
-    for function in graph.functions.values():
-        if function not in reached:
-            erase(function)
