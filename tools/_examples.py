@@ -10,21 +10,15 @@ from xdsl.ir import Attribute
 
 from ..dialects.core import types
 from ..dialects.core.dtypes import DTYPES
+from ..dialects.core.function_info import is_onnx
 from ..dialects.core.origins import source_name
 from ..dialects.diagnostics import InputDiagnostic
-from ..dialects.editing import first_public, ops_under
-from ..dialects.formats.onnx.opsets import MODEL_FACTS
+from ..dialects.editing import first_public, functions
 from ..dialects.nn import FuncOp, WeightAttr, name_of
 from ..transforms.input_types import format_type
 
 Example = tuple[Any, ...]
 
-_PYTHON_TYPES: dict[Attribute, type] = {
-    types.BOOL: bool,
-    types.INT: int,
-    types.FLOAT: float,
-    types.STR: str,
-}
 _BY_TORCH_NAME = {f"torch.{dtype.torch}": name for name, dtype in DTYPES.items() if dtype.torch}
 _BY_NUMPY_NAME = {dtype.numpy: name for name, dtype in DTYPES.items()}
 
@@ -35,10 +29,8 @@ def entry_of(module: ModuleOp) -> FuncOp:
     return function
 
 
-def is_onnx(module: ModuleOp) -> bool:
-    return MODEL_FACTS in module.attributes or any(
-        getattr(op, "opset", None) for op in ops_under(module)
-    )
+def holds_onnx(module: ModuleOp) -> bool:
+    return any(map(is_onnx, functions(module)))
 
 
 def inputs_of(function: FuncOp) -> list[tuple[str, Attribute]]:
@@ -105,9 +97,9 @@ def _as_argument(value: Any, declared: Attribute) -> Any:
         if not _is_array(value):
             raise TypeError("a tensor")
         return value
-    if declared in _PYTHON_TYPES or declared == types.NUMBER:
+    if declared in types.PYTHON_TYPES or declared == types.NUMBER:
         value = value.item() if _is_array(value) and value.shape in ((), (1,)) else value
-        wanted = _PYTHON_TYPES.get(declared, float if isinstance(value, float) else int)
+        wanted = types.PYTHON_TYPES.get(declared, float if isinstance(value, float) else int)
         if not isinstance(value, int | float if wanted is float else wanted):
             raise TypeError(f"of type {wanted.__name__}")
         return wanted(value)
@@ -153,7 +145,7 @@ def load_examples(path: str | os.PathLike[str], module: ModuleOp) -> list[Exampl
 def as_examples(found: Sequence[Any], module: ModuleOp, path: str | None = None) -> list[Example]:
     """Like `load_examples`, for tuples of arguments, or dicts of them by name."""
     function = entry_of(module)
-    inputs, for_onnx = inputs_of(function), is_onnx(module)
+    inputs, for_onnx = inputs_of(function), holds_onnx(module)
     defaults = {**function.info.get("initial", {}), **function.info.get("defaults", {})}
     examples: list[Example] = []
     for given in found:
@@ -197,7 +189,7 @@ def _type_of(values: Sequence[Any], declared: Attribute) -> Attribute | None:
         return None if None in parts else types.tuple_of(*cast("list[Attribute]", parts))
     if declared == types.NUMBER and len(kinds := set(map(type, values))) == 1:
         return types.FLOAT if kinds == {float} else types.INT
-    return declared if declared in _PYTHON_TYPES else None
+    return declared if declared in types.PYTHON_TYPES else None
 
 
 def input_types_of(examples: Sequence[Example], module: ModuleOp) -> tuple[str, ...]:
@@ -205,7 +197,7 @@ def input_types_of(examples: Sequence[Example], module: ModuleOp) -> tuple[str, 
 
     An ONNX model declares its inputs, so there are none for it.
     """
-    if is_onnx(module):
+    if holds_onnx(module):
         return ()
     function = entry_of(module)
     inputs = inputs_of(function)

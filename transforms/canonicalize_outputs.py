@@ -36,7 +36,7 @@ def _permuted(items: Sequence[_Item], start: int, order: Sequence[int]) -> list[
 
 def _order_results(op: IfOp | LoopOp, position: Callable[[Operation], int]) -> bool:
     """Returns whether anything moved."""
-    count = len(op.operands) - 2 if isinstance(op, LoopOp) else len(op.results)
+    count = op.carried_count if isinstance(op, LoopOp) else len(op.results)
     if count < 2:
         return False
 

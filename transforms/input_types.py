@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, BlockArgument, SSAValue
 from ..analysis.facts.lattice import is_recorded, map_tensors, without_shapes
 from ..dialects.core import types
 from ..dialects.core.dtypes import DTYPES
+from ..dialects.core.function_info import is_onnx
 from ..dialects.core.origins import source_name
 from ..dialects.core.types import CompositeType, Dim
 from ..dialects.diagnostics import InputDiagnostic
@@ -137,7 +138,7 @@ def _stated_tensor(declared: AnyTensorType, stated: AnyTensorType) -> Attribute 
     return types.with_info(type(declared), info)
 
 
-def _stated(declared: Attribute, stated: Attribute, is_onnx: bool) -> Attribute | None:
+def _stated(declared: Attribute, stated: Attribute, for_onnx: bool) -> Attribute | None:
     """`stated` in the terms of the graph, or None if the graph takes no such value."""
     if isinstance(declared, AnyTensorType):
         if stated == types.BOOL:
@@ -148,9 +149,9 @@ def _stated(declared: Attribute, stated: Attribute, is_onnx: bool) -> Attribute 
     if declared == types.NUMBER:
         return stated if stated in (types.INT, types.FLOAT) else None
     if isinstance(declared, types.OptionalType) and not isinstance(stated, types.OptionalType):
-        inner = stated if stated == types.NONE else _stated(declared.element, stated, is_onnx)
+        inner = stated if stated == types.NONE else _stated(declared.element, stated, for_onnx)
         # In ONNX an optional is a wrapper, which operators unwrap.
-        if is_onnx and inner is not None:
+        if for_onnx and inner is not None:
             return declared if inner == types.NONE else types.optional_of(inner)
         return inner
     if not (isinstance(declared, CompositeType) and isinstance(stated, CompositeType)):
@@ -158,7 +159,7 @@ def _stated(declared: Attribute, stated: Attribute, is_onnx: bool) -> Attribute 
     kind = types.ListType if isinstance(declared, types.SequenceType) else type(declared)
     if kind is not type(stated) or len(declared.elements) != len(stated.elements):
         return None
-    elements = [_stated(a, b, is_onnx) for a, b in zip(declared.elements, stated.elements)]
+    elements = [_stated(a, b, for_onnx) for a, b in zip(declared.elements, stated.elements)]
     if None in elements:
         return None
     return types.composite(type(declared), tuple(cast(list[Attribute], elements)), declared.labels)
@@ -195,13 +196,13 @@ def _find(func: FuncOp, key: str | None, place: int) -> tuple[str, BlockArgument
 def stated_types(func: FuncOp, items: Sequence[str]) -> dict[BlockArgument, Attribute]:
     """The types that `items` give the arguments of `func`. Nothing is changed."""
     found: dict[BlockArgument, Attribute] = {}
-    is_onnx = bool(items) and any(getattr(op, "opset", None) for op in ops_under(func))
+    for_onnx = is_onnx(func)
     for place, item in enumerate(items):
         key, stated = parse_input_type(item)
         name, argument = _find(func, key, place)
         if argument in found:
             raise InputDiagnostic(f"the type of input {name!r} is given twice", argument)
-        if (new := _stated(argument.type, stated, is_onnx)) is None:
+        if (new := _stated(argument.type, stated, for_onnx)) is None:
             types_text = f"{format_type(argument.type)}, which does not fit {format_type(stated)}"
             raise InputDiagnostic(f"input {name!r} has type {types_text}", argument)
         default = func.info.get("defaults", {}).get(name)

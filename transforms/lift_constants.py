@@ -19,6 +19,7 @@ from ..analysis.aliases.observers import identity_queries
 from ..dialects import nn
 from ..dialects.core import types
 from ..dialects.core.data_ops import is_elided
+from ..dialects.core.function_info import is_onnx
 from ..dialects.core.weights import LARGE
 from ..dialects.editing import erase, functions, ops_of, ops_under, paused_gc, replace_uses
 
@@ -37,13 +38,10 @@ _ONNX_TYPES = (
 )
 
 
-def _is_onnx(func: nn.FuncOp, ops: list[Operation]) -> bool:
-    for op in ops:
-        if type(op) is nn.OperatorOp:
-            return op.opset is not None
-    module = func.parent_op()
-    if module is not None and "nn.onnx" in module.attributes:
-        return True
+def _could_be_onnx(func: nn.FuncOp, ops: list[Operation]) -> bool:
+    """Whether a function has no operator to tell its format by, and only types that ONNX has."""
+    if any(type(op) is nn.OperatorOp for op in ops):
+        return False
     values = (*func.block.args, *(result for op in ops for result in op.results))
     return all(isinstance(value.type, _ONNX_TYPES) for value in values)
 
@@ -85,7 +83,7 @@ class _Lifting:
         """The ops, new or moved, that each block is to start with."""
         self.replaced: dict[Operation, SSAValue] = {}
         ops = ops_under(func)
-        if not _is_onnx(func, ops):
+        if not is_onnx(func) and not _could_be_onnx(func, ops):
             self._pool(ops)
         elif _is_main_graph(func):
             self._make_initializers(ops)

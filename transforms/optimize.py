@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ..analysis.dominance import require_dominance
+from ..dialects.core.function_info import MODEL_FACTS
 from ..dialects.diagnostics import PassDiagnostic, warn
 from ..dialects.editing import ops_under, paused_gc
 from ..dialects.nn import OperatorOp, SetAttrOp
@@ -57,7 +58,7 @@ class OptimizePass(ModulePass):
             yield _TryFixInplacePass()
             yield SimplifyPass((), self.skip, (), self.fold_limit)
         yield LiftConstantsPass(scope="local")
-        if "nn.onnx" in module.attributes:
+        if MODEL_FACTS in module.attributes:
             copy_repeated_outputs(ops_under(module))
         yield CanonicalizeOutputsPass()
 

@@ -208,8 +208,7 @@ class Aliases:
                 for yielded, result in zip(terminator(region).operands, op.results):
                     self._same(yielded, result)
         elif type(op) is LoopOp:
-            yielded = terminator(op.body).operands[1:]
-            for *others, argument in zip(op.operands[2:], yielded, op.results, op.carried):
+            for *others, argument in zip(op.initial, op.yields, op.results, op.carried):
                 for other in others:
                     self._same(other, argument)
         elif type(op) is GetAttrOp:

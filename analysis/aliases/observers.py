@@ -14,15 +14,12 @@ from .graph import Aliases, aliased_operands, holds_tensor, only_reads
 def joined_values(value: SSAValue) -> Sequence[SSAValue] | None:
     """What flows into a result of an `if` or `loop`, or a carried value; None for other values."""
     if type(value) is OpResult:
-        op, index = value.op, value.index
-    elif type(value) is BlockArgument:
-        op, index = value.block.parent_op(), value.index - 2
-    else:
-        return None
-    if type(op) is IfOp:
-        return [terminator(region).operands[index] for region in op.regions]
-    if type(op) is LoopOp and index >= 0:
-        return [*op.operands[2 + index : 3 + index], terminator(op.body).operands[1 + index]]
+        if type(op := value.op) is IfOp:
+            return [terminator(region).operands[value.index] for region in op.regions]
+        return op.sources_of(value.index) if type(op) is LoopOp else None
+    if type(value) is BlockArgument and type(op := value.block.parent_op()) is LoopOp:
+        position = op.carried_position(value)
+        return None if position is None else op.sources_of(position)
     return None
 
 

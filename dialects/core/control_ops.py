@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, Self, cast
 
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
     lazy_traits_def,
@@ -29,6 +29,7 @@ from . import _syntax as syntax
 from . import types
 from ._strings import text_attr, text_of
 from .effects import DeclaredEffects, Effect, EffectfulOperation
+from .function_info import FunctionInfo
 from .literals import LiteralAttr, literal, parse_named_literals, print_named_literals
 from .operation import Canonicalizable, Location, NNOperation
 
@@ -143,9 +144,9 @@ class FuncOp(NNOperation):
         return self.sym_visibility == StringAttr("private")
 
     @property
-    def info(self) -> Mapping[str, Any]:
+    def info(self) -> FunctionInfo:
         """The entries in square brackets. To change one, assign a new mapping."""
-        return entries_of(self, "entries")
+        return cast(FunctionInfo, entries_of(self, "entries"))
 
     @info.setter
     def info(self, info: Mapping[str, Any]) -> None:
@@ -384,6 +385,38 @@ class LoopOp(EffectfulOperation):
         return self.block.args[2:]
 
     @property
+    def carried_count(self) -> int:
+        return len(self.operands) - 2
+
+    def carried_position(self, argument: BlockArgument) -> int | None:
+        """Which carried value an argument of the body is; None for the index and the condition."""
+        return argument.index - 2 if argument.index >= 2 else None
+
+    @property
+    def scanned_results(self) -> Sequence[OpResult]:
+        return self.results[self.carried_count :]
+
+    @property
+    def next_condition(self) -> SSAValue:
+        return terminator(self.regions[0]).operands[0]
+
+    @property
+    def yields(self) -> Sequence[SSAValue]:
+        """What the body yields for each result: the carried values, then the scan outputs."""
+        return terminator(self.regions[0]).operands[1:]
+
+    @property
+    def carried_yields(self) -> Sequence[SSAValue]:
+        return self.yields[: self.carried_count]
+
+    def sources_of(self, position: int) -> list[SSAValue]:
+        """What flows into one result: its initial value if it is carried, and its yield."""
+        yielded = terminator(self.regions[0]).operands[1 + position]
+        if position < self.carried_count:
+            return [self.operands[2 + position], yielded]
+        return [yielded]
+
+    @property
     def effect(self) -> Effect:
         return Effect.PURE
 
@@ -399,8 +432,8 @@ class LoopOp(EffectfulOperation):
             _verify_condition(self.condition)
         _verify_condition(yielded[0])
         _verify_flow("the initial values", self.initial, self.carried)
-        _verify_flow("the loop body", yielded[1:], self.results)
-        _verify_flow("the carried values", yielded[1 : 1 + len(self.carried)], self.carried)
+        _verify_flow("the loop body", self.yields, self.results)
+        _verify_flow("the carried values", self.carried_yields, self.carried)
 
     @classmethod
     def parse_fields(cls, parser: Parser) -> Self:

@@ -416,6 +416,9 @@ ANY = opaque("Any")
 DEVICE = opaque("Device")
 FUNCTION = opaque("Function")
 
+PYTHON_TYPES: dict[Attribute, type] = {BOOL: bool, INT: int, FLOAT: float, STR: str}
+"""The plain types that an input may have, and the class of their values in Python."""
+
 TYPES: list[type[Attribute]] = [
     TensorType,
     RefType,

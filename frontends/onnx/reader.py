@@ -10,6 +10,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import VerifyException
 
+from ...dialects.core.function_info import MODEL_FACTS
 from ...dialects.core.literals import LiteralAttr
 from ...dialects.core.origins import SourceFile
 from ...dialects.core.weight_files import WeightFile
@@ -17,7 +18,7 @@ from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import paused_gc
 from ...dialects.formats.onnx.attributes import attribute_from_proto
 from ...dialects.formats.onnx.notes import other_fields, read_notes
-from ...dialects.formats.onnx.opsets import MODEL_FACTS, kind_of
+from ...dialects.formats.onnx.opsets import kind_of
 from ...dialects.formats.onnx.protos import Malformed, Proto, text, texts
 from ...dialects.formats.onnx.types import type_from_proto
 from ...dialects.nn import FuncOp, Origin, ReturnOp

@@ -177,7 +177,7 @@ class _GraphWriter:
             if block is section:
                 continue
             outer_count = len(visible)
-            arguments = (block.args[0], *block.args[2:]) if type(op) is LoopOp else block.args
+            arguments = (block.args[0], *op.carried) if type(op) is LoopOp else block.args
             listed = ", ".join(self.arguments(arguments))
             self.output.lines.append(f"{indent}  block{index}({listed}):")
             self.body(block, indent + "    ", "->")

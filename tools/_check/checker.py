@@ -15,7 +15,7 @@ from ...analysis.dominance import require_dominance
 from ...dialects.diagnostics import CheckDiagnostic, Diagnostic, InputDiagnostic, OutputDiagnostic
 from ...dialects.editing import functions, ops_under
 from ...dialects.nn import OperatorOp, origin_of
-from .._examples import Example, entry_of, inputs_of, is_onnx
+from .._examples import Example, entry_of, holds_onnx, inputs_of
 from .._pipeline import apply_passes
 from .branches import OnnxProbe, TorchProbe, branches_of, inline_functions
 from .comparison import EXACT, Comparison, map_leaves
@@ -74,7 +74,7 @@ class Checker:
         self._function = entry_of(self._before)
         self._file = origin_of(self._function).file or None
         self._names = [name for name, _ in inputs_of(self._function)]
-        self._is_onnx = is_onnx(module)
+        self._is_onnx = holds_onnx(module)
         self._gradients = asks_for_gradients(module)
         is_usable = original and original.format != "mlir"
         if original and original.format == "torchscript" and len(functions(module)) > 1:
@@ -101,7 +101,7 @@ class Checker:
     def start(self, module: ModuleOp) -> Runner:
         if self._is_onnx:
             return OnnxRunner(module)
-        if is_onnx(module):
+        if holds_onnx(module):
             return ExportRunner(OnnxRunner(module), self._names, self._first_state)
         name = self._function.function_name
         return TorchRunner(
@@ -113,8 +113,8 @@ class Checker:
         )
 
     def _judge(self, module: ModuleOp, passes: Sequence[ModulePass]) -> Judge:
-        exported = is_onnx(module) and not self._is_onnx
-        random = is_onnx(module) and _is_random(module)
+        exported = holds_onnx(module) and not self._is_onnx
+        random = holds_onnx(module) and _is_random(module)
         branching = any(op.regions for f in functions(self._before) for op in ops_under(f))
         tolerance = self._settings.tolerance
         comparison = Comparison(tolerance, exported, not random, not (random and branching))
@@ -216,7 +216,7 @@ class Checker:
         if not judge.comparison.values:
             skipped = "values" if judge.comparison.shapes else "values and shapes"
             yield f"the model draws random numbers, so {skipped} were not compared"
-        if sum(not f.is_private for f in functions(after)) > 1 and not is_onnx(after):
+        if sum(not f.is_private for f in functions(after)) > 1 and not holds_onnx(after):
             yield f"only {self._function.function_name} was run"
 
     def _fail(self, history: Sequence[Example]) -> NoReturn:

@@ -86,7 +86,7 @@ class Sampler:
                 if array.dtype.kind in "iuO" and array.size > 1:  # Only these may be in range.
                     return self._numbers.permuted(array)
                 return self._array(array.dtype, array.shape)
-            kinds = {bool: types.BOOL, int: types.INT, float: types.FLOAT, str: types.STR}
+            kinds = {kind: declared for declared, kind in types.PYTHON_TYPES.items()}
             return self._value(kinds[type(value)]) if type(value) in kinds else value
 
         return map_leaves(change, self._chance.choice(examples))

@@ -34,11 +34,12 @@ def keep_results(op: Operation, kept: Sequence[int]) -> None:
 
 def must_keep_first_result(op: Operation, kept: Sequence[int], opset: int | None) -> bool:
     """An ONNX `If` or `Loop` needs a result, and an old `Loop` a carried value."""
-    is_loop = type(op) is LoopOp
-    if not op.results or not is_onnx_value(op.block.args[0] if is_loop else op.operands[0]):
+    if not op.results or not is_onnx_value(
+        op.block.args[0] if type(op) is LoopOp else op.operands[0]
+    ):
         return False
-    if is_loop and opset is not None and opset < _FIRST_OPSET_WITHOUT_CARRIED:
-        return not kept or kept[0] >= len(op.operands) - 2 > 0
+    if type(op) is LoopOp and opset is not None and opset < _FIRST_OPSET_WITHOUT_CARRIED:
+        return not kept or kept[0] >= op.carried_count > 0
     return not kept
 
 
@@ -85,10 +86,10 @@ class _Liveness:
                 elif id(op) not in live:
                     live.add(id(op))
                     pending += op.operands
-            elif type(value) is BlockArgument and value.index >= 2:
+            elif type(value) is BlockArgument:
                 owner = value.block.parent_op()
-                if type(owner) is LoopOp:
-                    self._mark_result(owner, value.index - 2)
+                if type(owner) is LoopOp and (index := owner.carried_position(value)) is not None:
+                    self._mark_result(owner, index)
 
     def _is_split(self, op: Operation) -> bool:
         return self._by_result and type(op) in (IfOp, LoopOp)
@@ -106,19 +107,17 @@ class _Liveness:
         self.live.update(map(id, lasts))
         self._pending.append(op.operands[0])
         if type(op) is LoopOp:
-            self._pending += op.operands[1], lasts[0].operands[0]
+            self._pending += op.condition, op.next_condition
 
     def _mark_result(self, op: Operation, index: int) -> None:
         self._mark_op(op)
         if not self._is_split(op) or id(op.results[index]) in self.live:
             return
         self.live.add(id(op.results[index]))
-        if type(op) is IfOp:
+        if type(op) is LoopOp:
+            self._pending += op.sources_of(index)
+        else:
             self._pending += [terminator(region).operands[index] for region in op.regions]
-            return
-        self._pending.append(terminator(op.regions[0]).operands[1 + index])
-        if 2 + index < len(op.operands):
-            self._pending.append(op.operands[2 + index])
 
 
 def remove_dead_code(

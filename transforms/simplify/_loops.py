@@ -5,7 +5,6 @@ from typing import cast
 from xdsl.ir import SSAValue
 
 from ...analysis.facts.contents import integer_weight, is_same
-from ...dialects.core.control_ops import terminator
 from ...dialects.core.weights import Weight
 from ...dialects.editing import inline_block
 from ...dialects.nn import AnyTensorType, LoopOp, WeightAttr, constant_of
@@ -28,12 +27,11 @@ def _no_rows(result: SSAValue) -> WeightAttr | None:
 def remove_loop_that_never_runs(op: LoopOp, graph: Editor) -> bool:
     if graph.facts.runs(op) is not False:
         return False
-    initial = list(op.operands)[2:]
-    empty = list(map(_no_rows, op.results[len(initial) :]))
+    empty = list(map(_no_rows, op.scanned_results))
     if None in empty:
         return False
-    scans = map(graph.constant_for, op.results[len(initial) :], empty)
-    return graph.replace(op, [*initial, *scans])
+    scans = map(graph.constant_for, op.scanned_results, empty)
+    return graph.replace(op, [*op.initial, *scans])
 
 
 @rule("trip-count", "nn.loop", early=True)
@@ -45,7 +43,7 @@ def inline_loop_that_runs_once(op: LoopOp, graph: Editor) -> bool:
         return False
     index, going, *carried = op.block.args
     if is_onnx_value(index):
-        if graph.facts.shape_of(op.operands[1]) or getattr(index.type, "shape", None):
+        if graph.facts.shape_of(op.condition) or getattr(index.type, "shape", None):
             return False  # The body takes them as tensors of rank 1.
         first = integer_weight([0], ()), WeightAttr(Weight("bool", (), b"\1"))
     else:
@@ -57,7 +55,7 @@ def inline_loop_that_runs_once(op: LoopOp, graph: Editor) -> bool:
 
 def _unchanging(op: LoopOp, graph: Editor) -> set[int]:
     """The carried values that always equal their initial value, though they may trade places."""
-    initial, yielded = list(op.operands)[2:], list(terminator(op.body).operands)[1:]
+    initial, yielded = op.initial, op.yields
     position: dict[SSAValue, int] = {value: index for index, value in enumerate(op.carried)}
     feeds: dict[int, list[int]] = {}
     changing: list[int] = []
@@ -77,7 +75,7 @@ def _unchanging(op: LoopOp, graph: Editor) -> set[int]:
 
 @rule("constant-carried", "nn.loop", early=True)
 def forward_unchanging_values(op: LoopOp, graph: Editor) -> bool:
-    initial, carried = list(op.operands)[2:], op.carried
+    initial, carried = op.initial, op.carried
     unchanging = [
         index
         for index in sorted(_unchanging(op, graph))
@@ -91,11 +89,11 @@ def forward_unchanging_values(op: LoopOp, graph: Editor) -> bool:
 
 @rule("same-results", "nn.loop", early=True)
 def merge_equal_carried_values(op: LoopOp, graph: Editor) -> bool:
-    initial, carried = list(op.operands)[2:], op.carried
+    initial, carried = op.initial, op.carried
     first_of: dict[tuple[object, ...], int] = {}
     merged: dict[SSAValue, SSAValue] = {}
     changed = False
-    for index, following in enumerate(list(terminator(op.body).operands)[1:]):
+    for index, following in enumerate(op.yields):
         result, is_carried = op.results[index], index < len(initial)
         key = (
             (following, initial[index], carried[index].type)

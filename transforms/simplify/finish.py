@@ -71,7 +71,7 @@ def declare_known_types(ops: Sequence[Operation], facts: Facts, is_onnx: bool) -
             continue
         values: Sequence[SSAValue] = op.results
         if type(op) is LoopOp:
-            if len(op.results) > len(op.operands) - 2 and not facts.runs(op):
+            if op.scanned_results and not facts.runs(op):
                 untouched.update(ops_under(op))
             else:
                 values = (*values, *op.carried)

@@ -27,12 +27,6 @@ from ._forms import (
 from ._symbolic import UNDEFINED, Failed, Maybe
 from ._tensor import Refusal, Tensor
 
-_KINDS: dict[Attribute, type] = {
-    types.BOOL: bool,
-    types.INT: int,
-    types.FLOAT: float,
-    types.STR: str,
-}
 _BOOL = types.tensor("bool", ())
 
 
@@ -48,8 +42,8 @@ def form_of_type(declared: Attribute) -> Any:
         if declared.dtype not in REAL:
             raise Refusal(f"tensors of dtype {declared.dtype} are not supported")
         return TensorSlot(declared.dtype, declared.shape)
-    if declared in _KINDS:
-        return ScalarSlot(_KINDS[declared])
+    if declared in types.PYTHON_TYPES:
+        return ScalarSlot(types.PYTHON_TYPES[declared])
     if isinstance(declared, types.OptionalType):
         return Maybe(ScalarSlot(bool), form_of_type(declared.element))
     if isinstance(declared, types.ListType):
@@ -150,7 +144,7 @@ class Interface:
             return
         form = list_form(value) if is_list(value) else form_of(value, constants=True)
         if isinstance(form, ListSlot) and form.item is UNDEFINED:
-            kind = _KINDS.get(getattr(declared, "element", types.UNKNOWN))
+            kind = types.PYTHON_TYPES.get(getattr(declared, "element", types.UNKNOWN))
             form = ListSlot(TensorSlot("f32", None) if kind is None else ScalarSlot(kind))
         found = _single_type(form)
         if is_list(value) and isinstance(form, ListSlot) and form.kind is not None:

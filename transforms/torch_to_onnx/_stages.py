@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...analysis.dominance import undominated_uses
 from ...analysis.facts.lattice import refine
+from ...dialects.core.function_info import MODEL_FACTS
 from ...dialects.core.literals import literal
 from ...dialects.diagnostics import PassDiagnostic, warn
 from ...dialects.editing import (
@@ -18,7 +19,6 @@ from ...dialects.editing import (
     replace_uses,
     set_arguments,
 )
-from ...dialects.formats.onnx.opsets import MODEL_FACTS
 from ...dialects.nn import AnyTensorType, FuncOp, InitializerOp, OperatorOp, Origin, origin_of
 from ..fix_inplace.steps import fix_inplace
 from ..freeze import FreezePass

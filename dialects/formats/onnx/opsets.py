@@ -7,10 +7,8 @@ from urllib.parse import unquote
 
 from xdsl.dialects.builtin import ModuleOp
 
+from ...core.function_info import MODEL_FACTS
 from ...core.literals import LiteralAttr
-
-MODEL_FACTS = "nn.onnx"
-"""The module attribute that holds the IR version, the opset imports and the model's metadata."""
 
 OUTPUT_TYPES, OUTPUT_NAMES = "nn.output_types", "nn.output_names"
 """What the subgraph of an `nn.op` declares, as attributes of its `nn.yield`.

@@ -90,14 +90,8 @@ def refined(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
 
 
 def _is_instance(value: Any, candidate: Attribute) -> bool:
-    plain: dict[Attribute, type] = {
-        types.BOOL: bool,
-        types.INT: int,
-        types.FLOAT: float,
-        types.STR: str,
-    }
-    if candidate in plain:
-        return kind_of(value) is plain[candidate]
+    if candidate in types.PYTHON_TYPES:
+        return kind_of(value) is types.PYTHON_TYPES[candidate]
     if candidate == types.REF:
         return isinstance(value, Tensor)
     if candidate == types.NONE:
