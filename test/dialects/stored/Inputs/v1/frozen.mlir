@@ -1,0 +1,36 @@
+builtin.module attributes {nn.code = #nn.literal<{"classes": {"__torch__.counter.Mode": "class Mode(Enum):\0A  ADD = 1\0A  SUB = 2\0A"}, "methods": {"__torch__.counter.Mode": {}}, "functions": {}, "constants": [{}], "extra_files": {}}>} {
+  nn.func @forward(%x.1: !nn.ref loc(fused["name"("x.1"), "scripted.pt":0:0]), %shift.1: !nn.optional<!nn.float> loc(fused["name"("shift.1"), "scripted.pt":0:0]), %total: !nn.ref loc(fused["name"("total"), "scripted.pt":0:0]), %calls: !nn.int loc(fused["name"("calls"), "scripted.pt":0:0])) [inputs = ["x", "shift", "total", "calls"], outputs = ["output", "total.next", "calls.next"], defaults = {"shift": none}, state = ["total", "calls"], initial = {"total": #nn.weight<f32[2] = [0.0, 0.0]>, "calls": 0}] {
+    %0 = nn.constant none : !nn.none loc("scripted.pt":0:0)
+    %1 = nn.op "aten::clone"(%total, %0) : (!nn.ref, !nn.none) -> !nn.ref loc("scripted.pt":0:0)
+    %column = nn.initializer "column" = #nn.weight<f32[2] = [1.0, 3.0]> : !nn.ref<f32[2], strides = [2]> loc(fused["name"("column"), "scripted.pt":0:0])
+    %mode = nn.constant stored([cell(1), rebuilt(("__torch__.counter.Mode", 1))]) : !nn.opaque<"Enum<__torch__.counter.Mode>"> loc(fused["name"("mode"), "scripted.pt":0:0])
+    %table = nn.constant {"bias": 0.5} : !nn.dict<!nn.str, !nn.float> loc(fused["name"("table"), "scripted.pt":0:0])
+    %first.weight = nn.initializer "first.weight" = #nn.weight<f32[2] = [2.0, 3.0]> : !nn.ref<f32[2]> loc(callsite(fused["name"("first.weight"), "scripted.pt":0:0, "scope"("first")] at fused["name"("18"), "scripted.pt":0:0, "source"("counter.py:30:36")]))
+    %2 = nn.constant "bias" : !nn.str loc(fused["name"("51"), "scripted.pt":0:0, "source"("counter.py:34:31")])
+    %3 = nn.constant none : !nn.none loc(fused["name"("45"), "scripted.pt":0:0, "source"("counter.py:33:20")])
+    %4 = nn.constant enum("__torch__.counter.Mode.ADD") : !nn.opaque<"Enum<__torch__.counter.Mode>"> loc(fused["name"("27"), "scripted.pt":0:0, "source"("counter.py:31:24")])
+    %5 = nn.constant 1 : !nn.int loc(fused["name"("7"), "scripted.pt":0:0, "source"("counter.py:29:22")])
+    %6 = nn.op "aten::add.int"(%calls, %5) : (!nn.int, !nn.int) -> !nn.int loc(fused["name"("8"), "scripted.pt":0:0, "source"("counter.py:29:8")])
+    %7 = nn.op "aten::mul.Tensor"(%x.1, %first.weight) : (!nn.ref, !nn.ref<f32[2]>) -> !nn.ref loc(callsite(fused["name"("18"), "scripted.pt":0:0, "source"("counter.py:14:15"), "scope"("first")] at fused["name"("18"), "scripted.pt":0:0, "source"("counter.py:30:36")]))
+    %8 = nn.op "aten::mul.Tensor"(%7, %first.weight) : (!nn.ref, !nn.ref<f32[2]>) -> !nn.ref loc(callsite(fused["name"("19"), "scripted.pt":0:0, "source"("counter.py:14:15"), "scope"("second")] at fused["name"("19"), "scripted.pt":0:0, "source"("counter.py:30:24")]))
+    %9 = nn.op "aten::add_.Tensor"(%1, %8, %5) : (!nn.ref, !nn.ref, !nn.int) -> !nn.ref loc(fused["name"("23"), "scripted.pt":0:0, "source"("counter.py:30:8")])
+    %10 = nn.op "aten::eq.enum"(%mode, %4) : (!nn.opaque<"Enum<__torch__.counter.Mode>">, !nn.opaque<"Enum<__torch__.counter.Mode>">) -> !nn.bool loc(fused["name"("28"), "scripted.pt":0:0, "source"("counter.py:31:11")])
+    %x0 = nn.if(%10) : (!nn.bool) -> !nn.ref {
+      %x0.1 = nn.op "aten::add.Tensor"(%1, %column, %5) : (!nn.ref, !nn.ref<f32[2], strides = [2]>, !nn.int) -> !nn.ref loc(fused["name"("x0.1"), "scripted.pt":0:0, "source"("counter.py:32:16")])
+      nn.yield %x0.1 : !nn.ref loc("scripted.pt":0:0)
+    } else {
+      nn.yield %x.1 : !nn.ref loc("scripted.pt":0:0)
+    } loc(fused["name"("x0"), "scripted.pt":0:0, "source"("counter.py:31:8")])
+    %11 = nn.op "aten::__is__"(%shift.1, %3) : (!nn.optional<!nn.float>, !nn.none) -> !nn.bool loc(fused["name"("46"), "scripted.pt":0:0, "source"("counter.py:33:11")])
+    %shift0 = nn.if(%11) : (!nn.bool) -> !nn.float {
+      %shift0.1 = nn.op "aten::__getitem__.Dict_str"(%table, %2) : (!nn.dict<!nn.str, !nn.float>, !nn.str) -> !nn.float loc(fused["name"("shift0.1"), "scripted.pt":0:0, "source"("counter.py:34:20")])
+      nn.yield %shift0.1 : !nn.float loc("scripted.pt":0:0)
+    } else {
+      %shift0.3 = nn.op "prim::unchecked_cast"(%shift.1) : (!nn.optional<!nn.float>) -> !nn.float loc(fused["name"("shift0.3"), "scripted.pt":0:0])
+      nn.yield %shift0.3 : !nn.float loc("scripted.pt":0:0)
+    } loc(fused["name"("shift0"), "scripted.pt":0:0, "source"("counter.py:33:8")])
+    %12 = nn.op "aten::add.Scalar"(%x0, %shift0, %5) : (!nn.ref, !nn.float, !nn.int) -> !nn.ref loc(fused["name"("62"), "scripted.pt":0:0, "source"("counter.py:35:15")])
+    %13 = nn.op "prim::TupleConstruct"(%12, %6) : (!nn.ref, !nn.int) -> !nn.tuple<!nn.ref, !nn.int> loc(fused["name"("67"), "scripted.pt":0:0])
+    nn.return %13, %1, %6 : !nn.tuple<!nn.ref, !nn.int>, !nn.ref, !nn.int loc("scripted.pt":0:0)
+  } loc("scripted.pt":0:0)
+} loc(unknown)
