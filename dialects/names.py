@@ -1,11 +1,12 @@
 """Unique names that stay as close as they can to the names asked for."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 
-class Spelling(NamedTuple):
+@dataclass(frozen=True)
+class Spelling:
     """Which names a format allows, and how it makes up a new one."""
 
     variant: Callable[[str, int], str]
@@ -36,7 +37,11 @@ class Namespace:
         taken: Iterable[str] = (),
         wanted: Callable[[], Iterable[str]] = tuple,
     ) -> None:
-        self._variant, self._is_unfit, self._stem = spelling
+        self._variant, self._is_unfit, self._stem = (
+            spelling.variant,
+            spelling.is_unfit,
+            spelling.stem,
+        )
         self._taken = set(taken)
         self._list_wanted = wanted
         self._next_number: dict[str, int] = {}

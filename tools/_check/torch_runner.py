@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
 from ...dialects.core import types
+from ...dialects.core.function_info import FunctionInfo
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import functions, ops_under
 from ...dialects.formats.torchscript.pytorch import import_torch
@@ -152,8 +153,9 @@ class TorchRunner:
         method = function.info.get("method")
         self._call = getattr(self._model, method) if method else self._model
         self._types = [declared for _, declared in inputs_of(function)]
-        info: Mapping[str, Any] = function.info if frozen else {}
-        self._state = {path: to_torch(info["initial"][path]) for path in info.get("state", ())}
+        info: FunctionInfo = function.info if frozen else {}
+        initial = info.get("initial", {})
+        self._state = {path: to_torch(initial[path]) for path in info.get("state", ())}
         self._first_state = len(info.get("outputs", ())) - len(self._state)
 
     def state(self) -> dict[str, Any]:

@@ -162,7 +162,7 @@ def _interface(
     function: FuncOp, own: int, count: int, state: Sequence[FrozenSlot]
 ) -> Mapping[str, Any]:
     """State is named by its path, so an argument or result of the same name gives way."""
-    info = dict(function.info)
+    info = function.info
     written = map(name_of, function.block.args[:own])
     given = info.get("inputs") or [source_name(name) or "input" for name in written]
     paths = [slot.place.name for slot in state]
@@ -181,5 +181,6 @@ def _interface(
             if slot.place.stored is not MISSING
         },
     }
-    kept = {key: info[key] for key in info.keys() - {"class", "method", "returns", *entries}}
+    dropped = {"class", "method", "returns", *entries}
+    kept = {key: value for key, value in info.items() if key not in dropped}
     return {key: value for key, value in entries.items() if value or key == "inputs"} | kept

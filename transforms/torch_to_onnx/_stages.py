@@ -73,24 +73,29 @@ def _simplify_around_weights(function: FuncOp) -> None:
     replace_uses({op.result: value for op, value in zip(weights, block.args[count:])})
     for op in weights:
         block.detach_op(op)
-    function.info = {**info, "inputs": [*info["inputs"], *(op.weight_name for op in weights)]}
+    function.info = {
+        **info,
+        "inputs": [*info.get("inputs", []), *(op.weight_name for op in weights)],
+    }
     simplify_function(function, opset=OPSET)
     block = function.block
     used = {value: op for value, op in zip(block.args[count:], weights) if value.first_use}
     replace_uses({value: op.result for value, op in used.items()})
     block.insert_ops_before(list(used.values()), ops_of(block)[0])
     set_arguments(function.body, block.args[:count])
-    function.info = {**function.info, "inputs": info["inputs"]}
+    function.info = {**function.info, "inputs": info.get("inputs", [])}
 
 
 def _settle_outputs(function: FuncOp) -> list[tuple[str, Origin]]:
     """Declare what simplifying has found out about the outputs, and say which lack a rank."""
     info, values = function.info, function.return_op.operands
-    found = [refine(stated, value.type) for stated, value in zip(info["output_types"], values)]
+    found = [
+        refine(stated, value.type) for stated, value in zip(info.get("output_types", ()), values)
+    ]
     function.info = {**info, "output_types": found}
     return [
         (f"the rank of {name!r} is decided at run time, so it has no shape", origin_of(function))
-        for name, output in zip(info["outputs"], found)
+        for name, output in zip(info.get("outputs", ()), found)
         if isinstance(output, AnyTensorType) and output.shape is None
     ]
 
