@@ -3,13 +3,14 @@
 import argparse
 import collections
 import gc
+import re
 import sys
 import time
 import traceback
 
 from support.choices import from_seed, shrink
 
-KINDS = ("torchscript", "onnx", "export")
+KINDS = ("torchscript", "onnx", "export", "modules")
 
 
 def generator_and_trial(kind):
@@ -19,9 +20,11 @@ def generator_and_trial(kind):
         return onnx_case, onnx_trial
     import torch
 
-    from support import torch_trials
+    from support import module_trials, torch_trials
 
     torch.set_num_threads(1)
+    if kind == "modules":
+        return module_trials.module_case, module_trials.module_trial
     if kind == "export":
         return torch_trials.export_case, torch_trials.export_trial
     return torch_trials.torch_case, torch_trials.torch_trial
@@ -48,7 +51,7 @@ def run(kind, seeds):
         found[outcome_of(trial, from_seed(generate, seed)[0])].append(seed)
     print(f"{kind}, seeds {seeds[0]} to {seeds[-1]}, {time.process_time() - started:.0f} s of CPU")
     for outcome, its_seeds in sorted(found.items(), key=lambda item: -len(item[1])):
-        examples = "" if outcome == "right" else f"  {its_seeds[:8]}"
+        examples = "" if re.fullmatch(r"right( \(\w+\))?", outcome) else f"  {its_seeds[:8]}"
         print(f"{len(its_seeds):8} {outcome}{examples}", flush=True)
     return sum(len(seeds) for outcome, seeds in found.items() if outcome.startswith("FAULT"))
 

@@ -114,13 +114,17 @@ def run(runner, values):
     return outputs
 
 
+def _part(holder, name):
+    return holder[int(name)] if isinstance(holder, tuple) else getattr(holder, name)
+
+
 def judge(model, reference, examples):
     """Assert that `model` gives what `reference` does on `examples`, taken in order."""
     runner = session(model)
     inputs = runner.get_inputs()
     given = len(list(leaves(tuple(examples[0]))))
     state = [
-        copy.deepcopy(functools.reduce(getattr, item.name.split("."), reference))
+        copy.deepcopy(functools.reduce(_part, item.name.split("."), reference))
         for item in inputs[given:]
     ]
     for example in examples:

@@ -139,7 +139,11 @@ def _holes(template):
     return frozenset(re.findall(rf"{{([{KINDS}])}}", template))
 
 
-class _Writer:
+class Writer:
+    """Writes statements. A scope has the names of the variables of each kind."""
+
+    expressions, writes = EXPRESSIONS, WRITES
+
     def __init__(self, pick, excluded):
         self.pick = pick
         self.excluded = excluded
@@ -166,6 +170,9 @@ class _Writer:
         self.count += 1
         return f"{kind}{self.count}"
 
+    def rebinding(self, name, value):
+        return [f"{name} = {value}"]
+
     def block(self, scope, depth, most):
         scope = {kind: list(names) for kind, names in scope.items()}
         lines = []
@@ -179,20 +186,20 @@ class _Writer:
     def statement(self, scope, depth):
         form = self.pick(("wwwddddrrifuo", "wwwwddrrrrifu", "wwwwwddrrrif", "wwdr")[depth])
         if form == "w":
-            return self.fill(WRITES, scope).split("\n")
+            return self.fill(self.writes, scope).split("\n")
         if form in "dr":
             kind = self.pick("mmmvvvvllkpzs")
-            if (value := self.fill(EXPRESSIONS[kind], scope)) is None:
+            if (value := self.fill(self.expressions[kind], scope)) is None:
                 return []
             if form == "r" and scope[kind]:
-                return [f"{self.pick(scope[kind])} = {value}"]
+                return self.rebinding(self.pick(scope[kind]), value)
             scope[kind].append(self.name(kind))
             return [f"{scope[kind][-1]} = {value}"]
         if form == "i":
             lines = self.nested(f"if {self.fill(CONDITIONS, scope)}:", scope, depth)
             return lines + (self.nested("else:", scope, depth) if self.pick([0, 1]) else [])
         if form == "o":
-            if (value := self.fill(EXPRESSIONS["o"], scope)) is None:
+            if (value := self.fill(self.expressions["o"], scope)) is None:
                 return []
             optional, vector = self.name("o"), self.name("v")
             inner = {**scope, "v": [vector, *scope["v"]]}
@@ -209,7 +216,7 @@ class _Writer:
 def program(pick, excluded=(), statements=8):
     """The source of a function `f`. Templates that contain one of `excluded` are not used."""
     scope = {kind: [] for kind in KINDS} | {"m": ["m0", "x"], "v": ["v0"], "i": ["0", "2", "-1"]}
-    lines, scope = _Writer(pick, excluded).block(scope, 0, statements)
+    lines, scope = Writer(pick, excluded).block(scope, 0, statements)
     names = [name for kind in KINDS for name in scope[kind]]
     results = dict.fromkeys([pick(scope["m"]), *(pick(names) for _ in range(pick(range(6))))])
     body = ["m0 = x * 1", "v0 = y + 0", *lines, f"return ({', '.join(results)},)"]

@@ -74,7 +74,7 @@ def transformed(module, steps, plant=None):
         elif step == THROUGH_MLIR:
             module = parse_mlir(mlir_text(module))
         else:
-            run_passes(module, parse_passes(step, _available()))
+            run_passes(module, parse_passes(step, _available()) if type(step) is str else [step])
             assert not undominated_uses(module), f"{step} breaks dominance"
     if plant:
         plant(module)
