@@ -115,7 +115,7 @@ class _Original:
 
     def module(self):
         """A copy, which costs less than reading the archive again."""
-        copies = [copy_op(function, {}) for function in functions(self._module)]
+        copies = [copy_op(function) for function in functions(self._module)]
         return ModuleOp(copies, self._module.attributes.copy())
 
 

@@ -50,6 +50,18 @@ NEW_VALUES = {
     "s": ["SELF + 1", "n"],
 }
 SWAPS = ["self.a, self.b = self.b, self.a", "self.u, self.w = self.w, self.u"]
+# Whether these reach their operand depends on its strides.
+LAYOUT_WRITES = [
+    "{m}.contiguous().add_(1)",
+    "{m}.flatten()[3:9].neg_()",
+    "{v}.contiguous().sub_(1)",
+]
+# By the attribute that each needs: what leaves one tensor in two places.
+ENTANGLEMENTS = {
+    "self.u": ["self.u = self.w", "self.u = self.w = {v} + 1", "self.u = self.a[0]"],
+    "self.rows": ["self.rows.append(self.u)", "self.rows = [v0, v0]"],
+    "self.pair": ["self.pair = (m0, m0[0])", "self.pair = (self.a, v0)"],
+}
 CACHE = [
     "last = self.cache\nif last is not None:\n    {v}.add_(last * 1)\nself.cache = {v} * 2",
     "if self.cache is None:\n    self.cache = {v} + 1",
@@ -97,8 +109,9 @@ class _MethodWriter(programs.Writer):
     def __init__(self, pick, excluded, kinds, extras, entangles):
         super().__init__(pick, excluded)
         self.kinds, self.extras, self.entangles = kinds, extras, entangles
+        self.writes = programs.WRITES + LAYOUT_WRITES
         if not entangles:
-            self.writes = [_as_new_tensor(template) for template in programs.WRITES]
+            self.writes = [_as_new_tensor(template) for template in self.writes]
 
     def rebinding(self, name, value):
         if name in self.kinds and not (self.entangles and self.kinds[name] in "mvlpk"):
@@ -156,6 +169,8 @@ def model(pick):
     }
     setup, kinds = _attributes(pick, OWN | containers)
     extras, child = list(SWAPS), None
+    if entangles:
+        extras += [line for name in kinds for line in ENTANGLEMENTS.get(name, ())]
     if not traced and pick([False] * 5 + [True]):
         setup.append("self.cache = optional()")
         extras += CACHE

@@ -35,11 +35,15 @@ class OpenBlock:
         self.is_open = False
 
 
-def numpy_dtype(dtype: str) -> np.dtype[Any]:
-    code = DTYPES[dtype].onnx
+def _onnx_code(dtype: str) -> int:
+    code = DTYPES[dtype].onnx if dtype in DTYPES else None
     if code is None:
         raise Refusal(f"ONNX has no dtype {dtype}")
-    return onnx.helper.tensor_dtype_to_np_dtype(code)
+    return code
+
+
+def numpy_dtype(dtype: str) -> np.dtype[Any]:
+    return onnx.helper.tensor_dtype_to_np_dtype(_onnx_code(dtype))
 
 
 def _converted(array: Any, dtype: str) -> WeightAttr:
@@ -130,7 +134,7 @@ class Builder:
         if weight and weight.size <= _MOST_FOLDED and type(value.value.owner) is ConstantOp:
             return self.constant(_converted(weight.numpy(), dtype))
         numpy_dtype(dtype)
-        attrs = {"to": DTYPES[dtype].onnx}
+        attrs = {"to": _onnx_code(dtype)}
         result_type = types.tensor(dtype, value.shape)
         return self.wrap(self.emit("onnx::Cast", [value.value], [result_type], attrs)[0])
 

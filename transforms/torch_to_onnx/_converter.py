@@ -226,7 +226,9 @@ class Converter:
                 result = call(self.g, schema, operands)
             except (ArithmeticError, LookupError, ValueError) as error:
                 raise Refusal(f"its arguments are not valid ({error})") from error
-        results: Sequence[Any] = [result] if len(op.results) == 1 else result or ()
+        if len(op.results) == 1:
+            result = [result]
+        results: Sequence[Any] = () if result is None else result
         if isinstance(results, Tensor | Failed) or len(results) != len(op.results):
             raise Refusal(f"its lowering must give {len(op.results)} results")
         if schema is None or (schema.is_generic and op.kind != "aten::tensor"):
