@@ -24,20 +24,17 @@ from ...dialects.nn import (
     constant_of,
     is_operator,
 )
+from ...dialects.schemas.kinds import (
+    CONSTRUCTS,
+    CONTEXTS,
+    EDITS_BY_COMPARISON,
+    PROJECTIONS,
+    UNPACKS,
+)
 from ...dialects.schemas.schema import TYPE_VARIABLES, Pattern, Schema
 from .classes import ITEM, KEY, AliasClass, Key, reachable
 
-CONSTRUCTS = ("prim::ListConstruct", "prim::TupleConstruct", "prim::DictConstruct")
-PROJECTIONS = (
-    "prim::ListUnpack",
-    "prim::TupleUnpack",
-    "prim::TupleIndex",
-    "prim::TupleSlice",
-    "prim::ModuleContainerIndex",
-    "prim::IfThenElse",
-)
-_STRUCTURAL = frozenset((*CONSTRUCTS, *PROJECTIONS))
-_CONTEXTS = ("prim::Enter", "prim::Exit")
+_STRUCTURAL = CONSTRUCTS | PROJECTIONS
 # These take a list of tensors by that name, not by a type variable, and keep its elements.
 _KEEP_TENSOR_ITEMS = ("aten::sorted", "aten::keys", "aten::items", "aten::dict", "aten::popitem")
 
@@ -64,7 +61,7 @@ def only_reads(op: Operation) -> bool:
         or schema.may_alias
         or schema.is_generic
         or schema.kind in _STRUCTURAL
-        or schema.kind in _CONTEXTS
+        or schema.kind in CONTEXTS
         or schema.kind in _KEEP_TENSOR_ITEMS
     )
 
@@ -72,7 +69,7 @@ def only_reads(op: Operation) -> bool:
 def writes_items(schema: Schema, index: int) -> bool:
     """Whether a written operand is a list whose tensors, rather than itself, are written."""
     pattern = schema.arguments[index].pattern
-    return pattern == ("[]", ("Tensor",)) and schema.kind not in ("aten::sort", "aten::remove")
+    return pattern == ("[]", ("Tensor",)) and schema.kind not in EDITS_BY_COMPARISON
 
 
 def returned_operand(schema: Schema, result: int) -> int | None:
@@ -240,7 +237,7 @@ class Aliases:
 
     def _visit_operator(self, op: OperatorOp) -> None:
         schema = op.schema
-        if schema is None or schema.kind in _CONTEXTS:
+        if schema is None or schema.kind in CONTEXTS:
             return self._visit_unknown(op)
         if schema.writes or schema.writes_statistics:
             self._visit_write(op, schema)
@@ -317,7 +314,7 @@ class Aliases:
         if kind in CONSTRUCTS:
             for index, operand in enumerate(operands):
                 self._held(operand, results[0], construct_key(kind, index))
-        elif kind in ("prim::ListUnpack", "prim::TupleUnpack"):
+        elif kind in UNPACKS:
             for index, result in enumerate(results):
                 self._held(result, operands[0], index if kind == "prim::TupleUnpack" else ITEM)
         elif kind == "prim::IfThenElse":

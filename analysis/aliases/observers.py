@@ -8,6 +8,7 @@ from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
 from ...dialects.editing import ops_under
 from ...dialects.nn import CallOp, GetAttrOp, IfOp, LoopOp, OperatorOp
+from ...dialects.schemas.kinds import MODE_SWITCHES
 from .graph import Aliases, aliased_operands, holds_tensor, only_reads
 
 
@@ -30,7 +31,7 @@ def is_opaque(op: Operation) -> bool:
 
 def switches_mode(op: Operation) -> bool:
     """Whether `op` may turn gradients or autocasting on or off for the ops after it."""
-    return type(op) is OperatorOp and op.kind in ("prim::Enter", "aten::set_grad_enabled")
+    return type(op) is OperatorOp and op.kind in MODE_SWITCHES
 
 
 def _closure(seeds: Iterable[SSAValue], aliases_only: bool) -> set[SSAValue]:

@@ -10,19 +10,11 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.core.types import is_mutable
 from ...dialects.nn import FuncOp, OperatorOp, SetAttrOp, is_operator
+from ...dialects.schemas.kinds import SHAPE_CHANGING_WRITES
 from ..facts.lattice import without_shapes
 from .classes import AliasClass, reachable
 from .graph import Aliases
 from .observers import identity_queries, layout_observed, switches_mode
-
-_RESHAPE_IN_PLACE = frozenset(
-    f"aten::{name}_"
-    for name in (
-        *("squeeze", "unsqueeze", "transpose", "t", "swapaxes", "swapdims", "as_strided", "set"),
-        *("resize", "resize_as", "_resize_output", "resize_as_sparse", "sparse_resize"),
-        *("sparse_resize_and_clear", "addmm", "addmv", "addr", "addbmm", "baddbmm"),
-    )
-)
 
 
 def reshapes(op: Operation) -> bool:
@@ -31,7 +23,7 @@ def reshapes(op: Operation) -> bool:
     if schema is None or schema.is_generic or not schema.writes:
         return False
     in_place = schema.writes == (0,) and schema.kind.endswith("_")
-    return not in_place or schema.kind in _RESHAPE_IN_PLACE
+    return not in_place or schema.kind in SHAPE_CHANGING_WRITES
 
 
 class _Use(Flag):

@@ -23,6 +23,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..schemas import corrections
 from ..schemas.catalog import lookup, overloads, parse_schema, resolve
+from ..schemas.kinds import RANDOM_IN_ONNX
 from ..schemas.matching import accepts
 from ..schemas.schema import Schema
 from . import _syntax as syntax
@@ -35,17 +36,6 @@ from .operation import Canonicalizable, Location
 from .weights import WeightAttr
 
 _STANDARD_DOMAINS = ("onnx::", "ai.onnx.ml::", "ai.onnx.preview::")
-_RANDOM_IN_ONNX = frozenset(
-    f"onnx::{name}"
-    for name in (
-        "RandomNormal",
-        "RandomNormalLike",
-        "RandomUniform",
-        "RandomUniformLike",
-        "Bernoulli",
-        "Multinomial",
-    )
-)
 
 
 class Operator(NamedTuple):
@@ -207,7 +197,7 @@ class OperatorOp(EffectfulOperation):
     def is_random(self) -> bool:
         """Whether the op may draw random numbers."""
         if self.opset is not None:
-            return self.kind in _RANDOM_IN_ONNX or (self.kind == "onnx::Dropout" and self._trains())
+            return self.kind in RANDOM_IN_ONNX or (self.kind == "onnx::Dropout" and self._trains())
         schema = self.schema
         if schema is None or not schema.is_random:
             return False
@@ -226,7 +216,7 @@ class OperatorOp(EffectfulOperation):
         if opset is not None:
             if not kind.startswith(_STANDARD_DOMAINS):
                 return Effect.UNKNOWN
-            random = kind in _RANDOM_IN_ONNX or (kind == "onnx::Dropout" and self._trains())
+            random = kind in RANDOM_IN_ONNX or (kind == "onnx::Dropout" and self._trains())
             return Effect.WRITE if random else Effect.PURE
         schema = self.schema
         if schema is None:

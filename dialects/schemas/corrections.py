@@ -1,10 +1,6 @@
 """What PyTorch's schemas leave out or get wrong. Tests compare these claims with PyTorch."""
 
-
-def aten(names: str) -> frozenset[str]:
-    """The kinds in a text of names. A name without a namespace is in `aten`."""
-    return frozenset(name if "::" in name else f"aten::{name}" for name in names.split())
-
+from .kinds import CONTEXTS, DROPOUTS, IDENTITY_TESTS, aten
 
 MISSING_SCHEMAS = (
     "prim::ListConstruct(...) -> Any",
@@ -38,8 +34,8 @@ VIEWS = aten("""
 """)
 """Always return new tensors on the storage of their first operand."""
 
-UNDECLARED_ALIASES = aten("""
-    type_as dropout feature_dropout alpha_dropout feature_alpha_dropout atleast_1d atleast_2d
+UNDECLARED_ALIASES = DROPOUTS | aten("""
+    type_as atleast_1d atleast_2d
     atleast_3d sum_to_size cartesian_prod conj_physical to_dense dequantize lift broadcast_tensors
     meshgrid einsum _cast_Byte _cast_Char _cast_Double _cast_Float _cast_Half _cast_Int _cast_Long
     _cast_Short to_sparse to_sparse_csr to_sparse_csc to_sparse_bsr to_sparse_bsc diff
@@ -72,7 +68,7 @@ RANDOM_SWITCHES = ("train", "training", "dropout_p", "dropout")
 RANDOM = aten("_no_grad_normal_ _no_grad_uniform_")
 NOT_RANDOM = aten("fractional_max_pool2d fractional_max_pool3d")
 
-SIDE_EFFECTS = aten("prim::Enter prim::Exit prim::TimePoint seed wait prim::awaitable_wait")
+SIDE_EFFECTS = CONTEXTS | aten("prim::TimePoint seed wait prim::awaitable_wait")
 """Besides these, every operator that neither returns nor writes anything has one."""
 
 PURE_NAMESPACES = ("aten", "prim", "quantized", "_quantized", "mkldnn", "mkl", "onednn", "sparse")
@@ -80,7 +76,7 @@ PURE_NAMESPACES = ("aten", "prim", "quantized", "_quantized", "mkldnn", "mkl", "
 
 READ_GLOBAL_STATE = aten("is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled")
 
-SEE_IDENTITY = aten("__is__ __isnot__ prim::id hash is_set_to _version is_leaf _is_alias_of")
+SEE_IDENTITY = IDENTITY_TESTS | aten("prim::id hash is_set_to _version is_leaf _is_alias_of")
 
 SEE_LAYOUT = aten("""
     stride sym_stride storage_offset sym_storage_offset is_contiguous sym_is_contiguous is_set_to

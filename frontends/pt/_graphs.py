@@ -15,10 +15,9 @@ from ...dialects.editing import erase, functions, ops_under, replace_uses, retyp
 from ...dialects.formats.torchscript.type_text import parse_torch_type
 from ...dialects.nn import CallOp, ConstantOp, FuncOp, OperatorOp, Origin, origin_of
 from ...dialects.schemas.catalog import parse_schema
+from ...dialects.schemas.kinds import CALLS
 from ..torchscript.reader import read_text
 from ._constants import Constants
-
-_CALLS = ("prim::CallFunction", "prim::CallMethod")
 
 
 def _nodes(block: Any) -> Iterator[Any]:
@@ -64,7 +63,7 @@ class FunctionReader:
         for op, node in zip(printed, _nodes(graph), strict=True):
             if type(op) is ConstantOp:
                 self._complete_constant(op, node)
-            elif type(op) is OperatorOp and op.kind in _CALLS:
+            elif type(op) is OperatorOp and op.kind in CALLS:
                 self._resolve_call(op, node)
             elif type(op) is OperatorOp and op.schema is None:
                 _add_schema(op, node)

@@ -8,6 +8,7 @@ from xdsl.ir import Attribute
 from ...dialects.core import types
 from ...dialects.formats.torchscript.type_text import parse_torch_type
 from ...dialects.nn import OperatorOp
+from ...dialects.schemas.kinds import UNCHECKED_CASTS
 from .._unwritable import Unwritable
 from ._spelling import Speller, member_name
 
@@ -21,7 +22,6 @@ _BUILTINS = {
     "aten::grad": "torch.autograd.grad",
 }
 _ANY_CONTAINER = {"AnyListType": "list", "AnyTupleType": "tuple"}
-_CASTS = ("prim::unchecked_cast", "prim::unchecked_unwrap_optional")
 
 
 def expression_of(speller: Speller, op: OperatorOp, uses: list[str]) -> str:
@@ -65,7 +65,7 @@ def _instruction(speller: Speller, op: OperatorOp, uses: list[str]) -> str:
         case "prim::CallMethod":
             return f"{uses[0]}.{member_name(op.attrs['name'])}({', '.join(uses[1:])})"
         case _:
-            return f"unchecked_cast({spell(result)}, {uses[0]})" if kind in _CASTS else ""
+            return f"unchecked_cast({spell(result)}, {uses[0]})" if kind in UNCHECKED_CASTS else ""
 
 
 def _tested_types(op: OperatorOp) -> Sequence[Attribute]:

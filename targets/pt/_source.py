@@ -26,6 +26,7 @@ from ...dialects.nn import (
     name_of,
     origin_of,
 )
+from ...dialects.schemas.kinds import UNPACKS
 from .._unwritable import Unwritable
 from ._barriers import BARRIER, needs_barrier
 from ._operators import expression_of
@@ -34,7 +35,6 @@ from ._spelling import Identifiers, Speller, is_identifier, member_name, quoted
 _ENDLESS = 2**63 - 1
 _LONGEST_NESTED = 200
 _LAUNCHERS = {"prim::fork": "fork", "prim::awaitable": "awaitable"}
-_UNPACKS = ("prim::TupleUnpack", "prim::ListUnpack")
 
 
 class Line(NamedTuple):
@@ -287,7 +287,7 @@ class FunctionPrinter:
             self._line(f"{self._define(op.results[0])} : {declared} = {uses[0]}[{uses[1]}]")
         elif _is_built_where_used(op):
             self._variables[op.results[0]] = expression_of(self._speller, op, uses)
-        elif kind in _UNPACKS:
+        elif kind in UNPACKS:
             self._assign(op, uses[0], unpacks=True)
         else:
             uses = self._nested_uses(op)

@@ -8,11 +8,12 @@ torch = pytest.importorskip("torch")
 
 from support import operator_cases  # noqa: E402
 from support.operator_cases import DTYPES, GROUPS  # noqa: E402
+from xdsl_nn.analysis.aliases.permissions import Permissions  # noqa: E402
+from xdsl_nn.analysis.facts.flow import Facts  # noqa: E402
 from xdsl_nn.analysis.facts.torch.arguments import KnownTensor  # noqa: E402
 from xdsl_nn.analysis.facts.torch.promotion import result_type  # noqa: E402
-from xdsl_nn.analysis.facts.torch.rules import infer  # noqa: E402
 from xdsl_nn.dialects import nn  # noqa: E402
-from xdsl_nn.dialects.editing import functions, ops_of, retype  # noqa: E402
+from xdsl_nn.dialects.editing import functions, ops_of, ops_under, retype  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
 
 NAMES = {dtype: name for name, dtype in DTYPES.items()} | {torch.bfloat16: "bf16"}
@@ -24,12 +25,13 @@ KNOWLEDGE = {
 
 
 def propagate(script, argument_types):
-    """The values that the function returns, typed by applying the rules to its top level."""
+    """The values that the function returns, with the types that `Facts` finds at its top level."""
     function = functions(load(script))[0]
     retype({a: t for a, t in zip(function.block.args, argument_types) if t is not None})
-    for op in ops_of(function.block):
-        if isinstance(op, nn.OperatorOp) and (found := infer(op, op.operand_types)):
-            retype(dict(zip(op.results, found, strict=True)))
+    facts, ops = Facts(Permissions(function, ops_under(function))), ops_of(function.block)
+    for op in ops:
+        facts.visit(op)
+    retype({result: facts.type_of(result) for op in ops for result in op.results})
     return list(function.return_op.operands)
 
 

@@ -1,17 +1,12 @@
 """Decide whether a rewritten ONNX model still means what the original meant.
 
-Usage: python judge_onnx.py BEFORE AFTER.onnx
-
-BEFORE is a case file whose `# run: {...}` header lines give the inputs to try.
-Exit status 0: right. 1: wrong, with the reason printed. 2: unusable arguments.
+The original is a case file whose `# run: {...}` header lines give the inputs to try.
 """
 
 from __future__ import annotations
 
-import argparse
 import itertools
 import json
-import sys
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -262,26 +257,3 @@ def _metadata_faults(before: onnx.ModelProto, after: onnx.ModelProto) -> Iterato
 def _size_faults(before: onnx.ModelProto, after: onnx.ModelProto) -> Iterator[str]:
     if after.ByteSize() > SIZE_FACTOR * before.ByteSize() + SIZE_SLACK:
         yield f"size: {before.ByteSize()} bytes became {after.ByteSize()}"
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(description="Compare a rewritten model to a case.")
-    parser.add_argument("before", type=Path)
-    parser.add_argument("after", type=Path)
-    arguments = parser.parse_args()
-    try:
-        runs(arguments.before)
-    except Exception as error:
-        parser.error(f"cannot use {arguments.before}: {_brief(error)}")
-    try:
-        after = load(arguments.after)
-    except Exception as error:
-        reason = f"invalid: cannot read {arguments.after}: {_brief(error)}"
-    else:
-        reason = judge(arguments.before, after)
-    print(reason or "right")
-    return 1 if reason else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -14,12 +14,14 @@ from ...dialects.core.dtypes import DTYPES
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import ops_under
 from ...dialects.nn import WeightAttr, constant_of, is_operator
+from ...dialects.schemas.kinds import COMPARISONS
 from ...transforms.input_types import stated_types
 from .._examples import Example, entry_of, inputs_of
 from .comparison import map_leaves
 
 _COMPARISONS = (
-    *(f"aten::{name}" for name in ("eq", "ne", "lt", "le", "gt", "ge", "__contains__")),
+    *COMPARISONS,
+    "aten::__contains__",
     *(f"onnx::{name}" for name in ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")),
 )
 _LARGEST_THRESHOLD = 100_000

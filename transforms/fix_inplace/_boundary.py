@@ -13,7 +13,7 @@ from ...analysis.aliases.observers import switches_mode
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.editing import erase, replace_uses
-from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.kinds import aten
 from ._containers import item_at
 from ._emit import Emitter, Operand
 from ._groups import Group, is_tensor, without_optional

@@ -8,8 +8,6 @@ from typing import cast
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis.aliases.graph import (
-    CONSTRUCTS,
-    PROJECTIONS,
     aliased_operands,
     returned_operand,
     writes_items,
@@ -18,7 +16,15 @@ from ...analysis.aliases.observers import has_tensor_keys
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.kinds import (
+    CASTS,
+    CONSTRUCTS,
+    ITEM_READS,
+    PROJECTIONS,
+    RESIZES,
+    UNPACKS,
+    aten,
+)
 from ...dialects.schemas.schema import TYPE_VARIABLES, Schema, mentions
 from ._conflicts import Simulation
 from ._groups import is_group, is_tensor
@@ -26,8 +32,8 @@ from ._plan import Action, Plan, conflict_notes
 from ._refs import Bundle, Lvalue, Ref, Storage, View
 from ._timeline import Timeline
 from ._traits import Sharing, reinterprets
-from ._twins import RESIZING, changes_layout, has_pure_form, needs_cast
-from ._views import CASTS, OVERLAPPING, constant_ints, overlaps_for_sure
+from ._twins import changes_layout, has_pure_form, needs_cast
+from ._views import OVERLAPPING, constant_ints, overlaps_for_sure
 
 _IS = aten("__is__ __isnot__")
 _LOOK_AT_NO_ITEM = aten("len keys __contains__")
@@ -136,11 +142,11 @@ class Classifier:
                 return self._view(op, source)
         elif isinstance(source, Bundle):
             members = source.members
-            if kind in ("prim::TupleIndex", "aten::__getitem__"):
+            if kind in ITEM_READS:
                 index = nn.constant_of(op.operands[1])
                 known = type(index) is int and -len(members) <= index < len(members)
                 members = [members[index]] if known else ()
-            elif kind not in ("prim::TupleUnpack", "prim::ListUnpack"):
+            elif kind not in UNPACKS:
                 return None
             if len(members) == len(op.results):
                 plan.forwarded[op] = members
@@ -266,7 +272,7 @@ class Classifier:
     def _reshape(self, op: nn.OperatorOp, target: Lvalue) -> Action:
         storage = target.storage
         self._time.note_write(storage, op)
-        if op.kind in RESIZING:
+        if op.kind in RESIZES:
             if (
                 type(target) is not Storage
                 or storage.sources
@@ -274,7 +280,7 @@ class Classifier:
             ):
                 raise self._refusal(op, f"{op.kind} changes a storage that other tensors may share")
             earlier = [
-                o for _, o in self._time.replaced.get(storage, ()) if nn.is_operator(o, *RESIZING)
+                o for _, o in self._time.replaced.get(storage, ()) if nn.is_operator(o, *RESIZES)
             ]
             if (earlier or len(self._time.loops) > storage.loops) and not _is_overwritten(op):
                 message = f"{op.kind} may bring back elements that an earlier one dropped"

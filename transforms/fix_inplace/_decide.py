@@ -10,13 +10,14 @@ from ...analysis.aliases.classes import reachable
 from ...analysis.dominance import describe
 from ...dialects import nn
 from ...dialects.diagnostics import PassDiagnostic
+from ...dialects.schemas.kinds import CALLS, RESIZES
 from ._conflicts import Simulation
 from ._groups import Group, Groups, is_tensor
 from ._plan import Options, Plan, conflict_notes
 from ._refs import Storage
 from ._timeline import Timeline
 from ._trace import trace
-from ._twins import RESIZING, changes_layout
+from ._twins import changes_layout
 from .promote_state import Slot
 
 
@@ -26,7 +27,7 @@ def decide(function: Operation, groups: Groups, options: Options, slots: Sequenc
     while True:
         timeline = trace(plan)
         for storage, op in timeline.replaced_under_views():
-            if nn.is_operator(op, *RESIZING):
+            if nn.is_operator(op, *RESIZES):
                 message = f"{op.kind} changes a storage that has views"
                 raise PassDiagnostic(message, op, [("the tensor is defined here", storage.value)])
             timeline.make_general(storage.found, op)
@@ -121,7 +122,7 @@ def _require_same_shape(storage: Storage, writes: dict[Group, Operation]) -> Non
 def opaque_refusal(opaque: Operation, write: Operation) -> PassDiagnostic:
     kind = opaque.kind if type(opaque) is nn.OperatorOp else opaque.name
     what = "an attribute that is set" if type(write) is nn.SetAttrOp else "what is written"
-    if kind in ("prim::CallMethod", "prim::CallFunction", "nn.call"):
+    if kind in (*CALLS, "nn.call"):
         cause = "a call whose body is not in the file"
         advice = "dump `inlined_graph` instead, or give the .pt file"
     else:

@@ -9,12 +9,12 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ...analysis.aliases.observers import computed_from, joined_values
 from ...dialects import nn
-from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.kinds import DROPOUTS, aten
 from ._emit import INTS, Emitter, Operand
 from ._groups import Group
 from ._plan import Action, Plan
 from ._refs import Storage
-from ._traits import DROPOUTS, FACTORIES, RESHAPES, producer
+from ._traits import FACTORIES, RESHAPES, producer
 from ._twins import changes_layout
 from ._views import LAYOUT_DECIDES, numbering
 

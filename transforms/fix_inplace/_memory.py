@@ -14,6 +14,7 @@ from ...analysis.aliases.observers import computed_from, layout_queries, opaque_
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
+from ...dialects.schemas.kinds import CASTS
 from ...dialects.schemas.schema import Schema
 from . import _views as views
 from ._emit import INTS, Emitter
@@ -71,7 +72,7 @@ class Memory:
             place = place.parent
         origin = builder.origin
         for step in reversed(stale):
-            if step.op.kind not in views.CASTS or value.type != step.value.type:
+            if step.op.kind not in CASTS or value.type != step.value.type:
                 builder.origin = nn.origin_of(step.op).named(nn.name_of(step.value))
                 value = views.replay(builder, step, value, step.value.type)
             builder.set(step, (root, value))
@@ -171,7 +172,7 @@ class Memory:
         storage, schema = place.storage, cast(Schema, op.schema)
         general = storage.found in self._plan.general
         steps = place.chain() if type(place) is View else []
-        steps = [step for step in steps if step.op.kind not in views.CASTS]
+        steps = [step for step in steps if step.op.kind not in CASTS]
         invertible = all(map(views.has_inverse, steps))
         if not (exact or self.scatters(place)):
             new, exact = builder.op("aten::type_as", new, old, type=old.type), True

@@ -8,10 +8,11 @@ from typing import Any, cast
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from ...analysis.aliases.classes import ITEM
-from ...analysis.aliases.graph import CONSTRUCTS, writes_items
+from ...analysis.aliases.graph import writes_items
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.editing import erase, ops_of, replace_uses, set_arguments
+from ...dialects.schemas.kinds import CONSTRUCTS, EDITS_BY_COMPARISON
 from ...dialects.schemas.schema import TYPE_VARIABLES, Pattern, Schema
 from ._boundary import Boundary
 from ._containers import changed, item_at
@@ -194,7 +195,7 @@ class Rewrite:
 
     def _change(self, op: nn.OperatorOp) -> None:
         memory, schema, target = self._memory, cast(Schema, op.schema), op.operands[0]
-        if op.kind in ("aten::sort", "aten::remove"):
+        if op.kind in EDITS_BY_COMPARISON:
             self._require_blind(op)
         new, item = changed(self._builder, op.kind, *self._container_operands(op, schema))
         place = cast(Lvalue, memory.refs.get(target))

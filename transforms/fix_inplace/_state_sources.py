@@ -10,8 +10,7 @@ from ...analysis.aliases.observers import aliased_by, joined_values
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.formats.torchscript.stored_objects import AttributePath
-from ...dialects.schemas.corrections import aten
-from ._views import CASTS
+from ...dialects.schemas.kinds import CASTS, aten
 from .promote_state import path_of
 
 _GIVE_AN_ITEM = aten("__getitem__ get pop prim::ListUnpack")

@@ -5,7 +5,7 @@ from xdsl.ir import Operation, SSAValue
 from ...analysis.aliases.graph import Aliases
 from ...dialects import nn
 from ...dialects.editing import ancestor_in, ops_of, ops_under
-from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.kinds import aten
 from ._groups import is_tensor
 from ._plan import Inputs
 from ._traits import producer

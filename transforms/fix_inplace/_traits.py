@@ -10,11 +10,10 @@ from ...analysis.aliases.graph import returned_operand
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.core.dtypes import BY_TORCH_CODE, DTYPES
-from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.kinds import DROPOUTS, aten
 
 REINTERPRETING = aten("view_as_real view_as_complex real imag")
 RESHAPES = aten("reshape reshape_as flatten ravel")
-DROPOUTS = aten("dropout feature_dropout alpha_dropout feature_alpha_dropout")
 FACTORIES = aten("zeros ones empty rand randn eye")
 _NEW_LIKE = aten("new_zeros new_ones new_empty new_full")
 _CONTIGUOUS = (

@@ -12,22 +12,17 @@ from ...analysis.aliases.graph import returned_operand
 from ...dialects import nn
 from ...dialects.core.types import DEVICE
 from ...dialects.schemas.catalog import overloads
-from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.kinds import RESIZES, STORAGE_SWAPS, VIEWS_IN_PLACE, aten
 from ...dialects.schemas.schema import Argument, Schema
 from ._emit import Emitter, Operand
 from ._statistics import with_statistics
 from ._traits import Traits
 
-RESHAPING = aten("t_ transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_ as_strided_ detach_")
-"""Change what a tensor views, not what is stored."""
+RESHAPING = VIEWS_IN_PLACE | aten("detach_")
+"""Leave what is stored as it is."""
 
-RESIZING = aten("resize_ resize_as_")
-
-_CHANGE_LAYOUT = RESHAPING | RESIZING | aten("requires_grad_ set_")
-_NO_PURE_FORM = aten("""
-    set_ set_data _resize_output_ _copy_from_and_resize sparse_resize_ sparse_resize_and_clear_
-    resize_as_sparse_ copy_sparse_to_sparse_ _coalesced_
-""")
+_CHANGE_LAYOUT = RESHAPING | RESIZES | aten("requires_grad_ set_")
+_NO_PURE_FORM = STORAGE_SWAPS | aten("_coalesced_")
 _RENAMED = {
     "aten::_index_put_impl_": "aten::_index_put_impl",
     "aten::_no_grad_uniform_": "aten::uniform",

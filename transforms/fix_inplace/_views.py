@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import nn
 from ...dialects.core import types
-from ...dialects.schemas.corrections import aten
+from ...dialects.schemas.kinds import CASTS, aten
 from ...dialects.schemas.schema import Schema
 from ._containers import item_at, spliced
 from ._emit import REFS, Emitter, Operand
@@ -20,7 +20,7 @@ OVERLAPPING = aten("expand expand_as broadcast_to unfold as_strided broadcast_te
 DETACHING = aten("detach detach_ data prim::data requires_grad_")
 CONJUGATING = aten("adjoint mH matrix_H conj _conj _neg_view")
 LAYOUT_DECIDES = RESHAPES | aten("contiguous")
-CASTS = aten("prim::unchecked_cast prim::unchecked_unwrap_optional _unwrap_optional")
+
 
 _MOST_POSITIONS_CHECKED = 10_000
 _PIECES = aten("__getitem__ prim::ListUnpack")

@@ -24,6 +24,7 @@ from ...dialects.nn import (
     name_of,
     origin_of,
 )
+from ...dialects.schemas.kinds import IDENTITY_TESTS
 from ._attributes import MISSING, Attributes
 
 _PLAIN = (type(None), bool, int, float, str)
@@ -112,7 +113,7 @@ class _Folder:
         if type(op) is not OperatorOp:
             return NOT_CONSTANT
         kind = op.kind
-        if kind in ("aten::__is__", "aten::__isnot__"):
+        if kind in IDENTITY_TESTS:
             absent = [self._is_none(operand) for operand in op.operands]
             decided = None not in absent and any(absent)
             return all(absent) == (kind == "aten::__is__") if decided else NOT_CONSTANT

@@ -11,6 +11,7 @@ from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
 from ...dialects.editing import move_before, ops_of, remap_operands, retype
 from ...dialects.nn import IfOp, LoopOp, OperatorOp, WeightAttr
+from ...dialects.schemas.kinds import COMPARISONS, IDENTITY_TESTS, aten
 from ._branches import block_of
 from ._cse import SMALL_WEIGHT, can_be_shared, expression_key, is_position_independent
 from ._editor import Editor, is_onnx_value
@@ -22,17 +23,15 @@ _NEVER_RAISE = frozenset(
         *("onnx::Identity", "onnx::LeakyRelu", "onnx::Log", "onnx::Neg", "onnx::Not"),
         *("onnx::Reciprocal", "onnx::Relu", "onnx::Round", "onnx::Shape", "onnx::Sigmoid"),
         *("onnx::Sign", "onnx::Sin", "onnx::Size", "onnx::Sqrt", "onnx::Tanh"),
-        *("prim::ListConstruct", "prim::TupleConstruct", "aten::__is__", "aten::__isnot__"),
-        "aten::__not__",
+        *("prim::ListConstruct", "prim::TupleConstruct", "aten::__not__"),
+        *IDENTITY_TESTS,
     )
 )
 _BROADCAST = frozenset(
     f"onnx::{name}"
     for name in ("Add", "Sub", "Mul", "And", "Or", "Xor", "Equal", "Less", "Greater", "Min", "Max")
 )
-_ON_SCALARS = frozenset(
-    f"aten::{name}" for name in ("add", "sub", "mul", "neg", "eq", "ne", "lt", "le", "gt", "ge")
-)
+_ON_SCALARS = COMPARISONS | aten("add sub mul neg")
 
 
 def _cannot_raise(op: Operation, graph: Editor) -> bool:

@@ -7,6 +7,7 @@ from xdsl.ir import Attribute, SSAValue
 from ...analysis.facts.contents import is_value
 from ...dialects.core import types
 from ...dialects.nn import NOT_CONSTANT, OperatorOp, is_operator, origin_of
+from ...dialects.schemas.kinds import CASTS, DROPOUTS, ITEM_READS, UNPACKS
 from ._editor import Editor
 from ._fold import is_printable
 from .patterns import rule
@@ -31,7 +32,7 @@ def _forward(op: OperatorOp, value: SSAValue, graph: Editor) -> bool:
     return _can_stand_for(value.type, op.results[0].type) and graph.replace(op, [value])
 
 
-@rule("no-op", "prim::unchecked_cast", "aten::_unwrap_optional", "prim::unchecked_unwrap_optional")
+@rule("no-op", *CASTS)
 def remove_cast_to_same_type(op: OperatorOp, graph: Editor) -> bool:
     return _forward(op, op.operands[0], graph)
 
@@ -42,7 +43,7 @@ def remove_double_negation(op: OperatorOp, graph: Editor) -> bool:
     return is_operator(inner, "aten::__not__") and _forward(op, inner.operands[0], graph)
 
 
-@rule("no-op", "aten::dropout", "aten::feature_dropout", "aten::alpha_dropout")
+@rule("no-op", *DROPOUTS)
 def remove_idle_dropout(op: OperatorOp, graph: Editor) -> bool:
     """Outside training, dropout returns the very tensor that it was given."""
     if len(op.operands) != 3 or op.written:
@@ -84,7 +85,7 @@ def remove_needless_clone(op: OperatorOp, graph: Editor) -> bool:
     return not sharing.shows_layout(result) and graph.replace(op, [source])
 
 
-@rule("containers", "aten::__getitem__", "prim::TupleIndex")
+@rule("containers", *ITEM_READS)
 def forward_item(op: OperatorOp, graph: Editor) -> bool:
     if len(op.operands) != 2:
         return False
@@ -94,7 +95,7 @@ def forward_item(op: OperatorOp, graph: Editor) -> bool:
     return is_value(items[index]) and _forward(op, items[index], graph)
 
 
-@rule("containers", "prim::ListUnpack", "prim::TupleUnpack")
+@rule("containers", *UNPACKS)
 def forward_unpacked_items(op: OperatorOp, graph: Editor) -> bool:
     items = graph.facts.items_of(op.operands[0])
     if items is None or len(items) != len(op.results):

@@ -9,7 +9,6 @@ from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis.aliases.graph import CONSTRUCTS
 from ...analysis.facts.torch import arguments as facts
 from ...analysis.facts.torch.promotion import REAL
 from ...analysis.facts.torch.rules import infer_call
@@ -29,6 +28,7 @@ from ...dialects.nn import (
     origin_of,
 )
 from ...dialects.schemas import Schema
+from ...dialects.schemas.kinds import CONSTRUCTS, UNPACKS
 from ._arithmetic import Scalar, is_constant
 from ._builder import Builder
 from ._control import branch, loop
@@ -42,7 +42,7 @@ from ._tensor import Raises, Refusal, Tensor
 
 DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
 """Their only effect is on the Python process."""
-_UNPACK = ("prim::TupleUnpack", "prim::TupleIndex", "prim::ListUnpack", "prim::unchecked_cast")
+_UNPACK = (*UNPACKS, "prim::TupleIndex", "prim::unchecked_cast")
 _MOST_UNROLLED = 1024
 """The most turns that one nest of unrolled loops may have."""
 _MOST_BOOKKEEPING_TURNS = 16

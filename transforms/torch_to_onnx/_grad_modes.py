@@ -3,6 +3,7 @@
 from ...dialects.core.types import ObjectType
 from ...dialects.editing import erase, ops_under
 from ...dialects.nn import FuncOp, SetAttrOp, is_operator
+from ...dialects.schemas.kinds import CONTEXTS
 
 _MODULE = "__torch__.torch.autograd.grad_mode."
 
@@ -14,7 +15,7 @@ def remove_grad_modes(function: FuncOp) -> None:
             continue
         users = {use.operation: use.index for use in op.results[0].uses}
         is_only_entered = all(
-            (type(user) is SetAttrOp or is_operator(user, "prim::Enter", "prim::Exit"))
+            (type(user) is SetAttrOp or is_operator(user, *CONTEXTS))
             and index == 0
             and not any(result.first_use for result in user.results)
             for user, index in users.items()

@@ -13,6 +13,7 @@ from ....dialects.core import types
 from ....dialects.core.dtypes import DTYPES
 from ....dialects.core.types import CompositeType, Dim
 from ....dialects.nn import NOT_CONSTANT, AnyTensorType, OperatorOp
+from ....dialects.schemas.kinds import CASTS, IDENTITY_TESTS, ITEM_READS, UNPACKS
 from ...aliases.permissions import reshapes
 from ..contents import Size, is_value
 from ..lattice import NEVER, join, without_shapes
@@ -59,13 +60,13 @@ def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
     return [(NEVER, NOT_CONSTANT)]
 
 
-@_rule("prim::unchecked_cast", "aten::_unwrap_optional", "prim::unchecked_unwrap_optional")
+@_rule(*CASTS)
 def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
     known, content = facts.of(op.operands[0])
     return None if content is None else [(known, content)]
 
 
-@_rule("aten::__is__", "aten::__isnot__")
+@_rule(*IDENTITY_TESTS)
 def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
     a, b = map(facts.type_of, op.operands)
     other = b if a == types.NONE else a if b == types.NONE else None
@@ -129,14 +130,14 @@ def _item(container: SSAValue, index: Any, facts: Facts) -> Fact:
     return facts.of(items[index]) if is_value(items[index]) else (found, items[index])
 
 
-@_rule("aten::__getitem__", "prim::TupleIndex")
+@_rule(*ITEM_READS)
 def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
     if len(op.operands) != 2:
         return None
     return [_item(op.operands[0], facts.content_of(op.operands[1]), facts)]
 
 
-@_rule("prim::ListUnpack", "prim::TupleUnpack")
+@_rule(*UNPACKS)
 def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
     items = facts.items_of(op.operands[0])
     if items is not None and len(items) != len(op.results):

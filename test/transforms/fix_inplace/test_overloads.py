@@ -111,7 +111,7 @@ def test_pure_forms_match():
 
 
 def test_writes_through_every_view_match():
-    faults, compared = {}, set()
+    faults, refused, compared = {}, set(), set()
     for schema in SCHEMAS:
         if not (schema.is_view or schema.may_alias) or len(schema.returns) != 1:
             continue
@@ -125,12 +125,14 @@ def test_writes_through_every_view_match():
             try:
                 fault = compare(header + line + returning(values), arguments)
             except PassDiagnostic:
+                refused.add(schema.kind)
                 continue
             if fault:
                 faults[schema.text] = fault[:200]
             elif fault is not None:
                 compared.add(schema)
     assert faults == {}
+    assert refused == set()
     assert len(compared) > 80
 
 

@@ -11,6 +11,7 @@ from ....dialects.core import types
 from ....dialects.core.literals import Tagged
 from ....dialects.formats.torchscript.type_text import parse_torch_type
 from ....dialects.nn import OperatorOp
+from ....dialects.schemas.kinds import CASTS
 from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, equal, kind_of, negated
 from .._builder import Builder
 from .._lowering_table import lowers
@@ -82,7 +83,7 @@ def slice_tuple(g: Builder, op: OperatorOp, items: tuple[Any, ...]) -> list[Any]
     return [items[op.attrs["beg"] : op.attrs["end"]]]
 
 
-@_instruction("prim::unchecked_cast", "prim::unchecked_unwrap_optional", "aten::_unwrap_optional")
+@_instruction(*CASTS)
 def refined(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
     if isinstance(op.results[0].type, types.OptionalType | types.NoneType):
         return [None if op.results[0].type == types.NONE else value]

@@ -1,0 +1,55 @@
+"""Sets of operator kinds that say what an operator is, whichever pass asks."""
+
+
+def aten(names: str) -> frozenset[str]:
+    """The kinds in a text of names. A name without a namespace is in `aten`."""
+    return frozenset(name if "::" in name else f"aten::{name}" for name in names.split())
+
+
+UNCHECKED_CASTS = aten("prim::unchecked_cast prim::unchecked_unwrap_optional")
+CASTS = UNCHECKED_CASTS | aten("_unwrap_optional")
+"""Return their operand under another type. `_unwrap_optional` raises if it is None."""
+
+CONSTRUCTS = aten("prim::ListConstruct prim::TupleConstruct prim::DictConstruct")
+UNPACKS = aten("prim::ListUnpack prim::TupleUnpack")
+ITEM_READS = aten("__getitem__ prim::TupleIndex")
+PROJECTIONS = UNPACKS | aten(
+    "prim::TupleIndex prim::TupleSlice prim::ModuleContainerIndex prim::IfThenElse"
+)
+"""Instructions of the interpreter that return parts of their operands."""
+
+EDITS_BY_COMPARISON = aten("sort remove")
+"""On a list, they compare its items and change only the list."""
+
+COMPARISONS = aten("eq ne lt le gt ge")
+IDENTITY_TESTS = aten("__is__ __isnot__")
+
+CALLS = aten("prim::CallFunction prim::CallMethod")
+CONTEXTS = aten("prim::Enter prim::Exit")
+MODE_SWITCHES = aten("prim::Enter set_grad_enabled")
+"""May turn gradients or autocasting on or off for the ops after them."""
+
+DROPOUTS = aten("dropout feature_dropout alpha_dropout feature_alpha_dropout")
+"""Outside training, they return the very tensor that they were given."""
+
+RANDOM_IN_ONNX = aten("""
+    onnx::RandomNormal onnx::RandomNormalLike onnx::RandomUniform onnx::RandomUniformLike
+    onnx::Bernoulli onnx::Multinomial
+""")
+"""For PyTorch's operators, ask `Schema.is_random`."""
+
+VIEWS_IN_PLACE = aten("t_ transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_ as_strided_")
+"""Change what a tensor views, not what is stored."""
+
+RESIZES = aten("resize_ resize_as_")
+
+STORAGE_SWAPS = aten("""
+    set_ set_data _resize_output_ _copy_from_and_resize sparse_resize_ sparse_resize_and_clear_
+    resize_as_sparse_ copy_sparse_to_sparse_
+""")
+"""May give a tensor another storage, of another size."""
+
+SHAPE_CHANGING_WRITES = (
+    VIEWS_IN_PLACE | RESIZES | STORAGE_SWAPS | aten("addmm_ addmv_ addr_ addbmm_ baddbmm_")
+)
+"""In-place operators that may change a shape. The products count since they broadcast `self`."""
