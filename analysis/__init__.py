@@ -1,4 +1,9 @@
-"""Read-only facts about a graph."""
+"""Read-only facts about a graph.
+
+`dominance` orders ops and says where a value is in scope, and `call_graph` which function calls
+which. `aliases` finds what may share storage and what writes it. `facts` infers types, shapes and
+constants. `verification` runs xDSL's verifier and locates its errors.
+"""
 
 from .aliases.graph import Aliases
 from .dominance import Dominance

@@ -1,4 +1,9 @@
-"""Files out."""
+"""Files out: a package or module for each format, and `save`, which chooses by extension.
+
+`torchscript` writes graph text, `pt` saved models, `onnx` ONNX models, `mlir` this dialect,
+`torch_mlir` the input of torch-mlir and IREE, and `dot` pictures. `files` sees to it that a failure
+leaves no half-written file. A target runs no pass.
+"""
 
 import os
 

@@ -60,7 +60,11 @@ def data_path(model: Path, weights: Iterable[WeightAttr]) -> Path:
 
 @contextmanager
 def replacing_both(model: Path, data: Path) -> Generator[tuple[Path, Path]]:
-    """Like `replacing`. Once the data is replaced, the model follows even if interrupted."""
+    """Like `replacing`, for a model and its data file.
+
+    The old model does not fit the new data. So if an interrupt comes after the data file has been
+    replaced, the model is replaced too before the interrupt is raised.
+    """
     written: os.stat_result | None = None
     interruption: BaseException | None = None
     with replacing(model) as model_draft:

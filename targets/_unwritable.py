@@ -1,5 +1,5 @@
-"""The error of the parts of a target that spell one type or literal, and know no location."""
+"""The error for code that writes one type or literal, and so does not know its location."""
 
 
 class Unwritable(Exception):
-    """The format has no spelling for something. Whoever catches this knows the place."""
+    """The format cannot express something. The caller that catches this adds the location."""

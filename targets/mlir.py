@@ -18,6 +18,8 @@ from .files import is_stream, write_text_file
 
 
 class _ElidingPrinter(WeightPrinter):
+    """Prints only the size of a large weight that is in no file."""
+
     def large_weight(self, weight: WeightAttr) -> Any:
         if isinstance(weight.data.content, FileRange):
             return super().large_weight(weight)
@@ -25,7 +27,10 @@ class _ElidingPrinter(WeightPrinter):
 
 
 class _SideFilePrinter(WeightPrinter):
-    """Refers to a side file by placeholders: its name and stamp depend on all the weights."""
+    """Prints large weights as references to a side file, and lays that file out.
+
+    The file's name and stamp depend on all the weights, so placeholders are printed for them.
+    """
 
     def __init__(self, stream: StringIO, generic: bool) -> None:
         super().__init__(stream, print_generic_format=generic, print_debuginfo=True)
@@ -73,7 +78,7 @@ def write_mlir(module: ModuleOp, path: str | os.PathLike[str], *, generic: bool 
 
 
 def _write_side_file(path: Path, data: DataFile) -> str:
-    """Return the stamp: the checksum and the size, which the header then holds too."""
+    """Write the weights, and return the stamp that is put in the header: checksum and size."""
     checksum = 0
     with open(path, "wb") as file:
         file.write(SIDE_FILE_MARK + bytes(STAMP_LENGTH))

@@ -1,4 +1,8 @@
-"""Drivers."""
+"""Drivers, which put frontends, passes and targets together.
+
+`run_passes` and `check` are for Python, `_nn_opt` is the command, and `universe` registers
+everything with xDSL. The `_generate` modules write the schema table and the dialect's reference.
+"""
 
 from __future__ import annotations
 

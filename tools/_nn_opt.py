@@ -49,6 +49,8 @@ class _NotGiven(str):
 
 
 class NNOpt(xDSLOptMain):
+    """The `nn-opt` command: reads a model, runs passes, checks the result and writes it."""
+
     passes: list[ModulePass]
     has_resources = False
     """Whether the input has `dense_resource` blobs, which only xDSL's own target prints."""

@@ -21,7 +21,7 @@ Configurable = TypeVar("Configurable", bound=ArgSpecConvertible)
 def reading_spec(what: str, text: str) -> Generator[None]:
     try:
         yield
-    except ArgSpecParseError as error:  # It is no Exception, and has its cause on the last line.
+    except ArgSpecParseError as error:  # Not an `Exception`. Its last line gives the cause.
         cause = str(error).strip().splitlines()[-1].strip()
         raise InputDiagnostic(f"cannot read the {what} {text!r}: {cause}") from None
 

@@ -12,6 +12,8 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 class Progress:
+    """The time that each stage took, and the status line of the current one."""
+
     def __init__(self) -> None:
         self.times: list[tuple[str, float]] = []
         self._started = time.perf_counter()

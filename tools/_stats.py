@@ -16,6 +16,8 @@ _MOST_KINDS = 20
 
 
 class Census(NamedTuple):
+    """How many ops of each kind a module has, and how many bytes of weights."""
+
     kinds: Counter[str]
     weight_bytes: int
 

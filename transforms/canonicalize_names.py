@@ -18,18 +18,23 @@ __all__ = ["CanonicalizeNamesPass"]
 
 
 def _interface_names(function: FuncOp) -> set[str]:
-    """Only a function that names its outputs, as an ONNX graph does, is run by these names."""
+    """The names that callers use, which must not change.
+
+    Only a function that names its outputs, as an ONNX graph does, is called by names.
+    """
     info = function.info
     return {*info.get("inputs", ()), *info["outputs"]} if "outputs" in info else set()
 
 
 def _has_attached_graphs(op: Operation) -> bool:
-    """TorchScript prints these after the graph, each with numbers of its own."""
+    """Whether the op's regions are subgraphs, which TorchScript prints and numbers separately."""
     return type(op) is OperatorOp and op.opset is None
 
 
 @dataclass
 class _Renamer:
+    """Renames the values of one function."""
+
     keep_names: bool
     interface: Collection[str]
 

@@ -172,7 +172,10 @@ class HoistClone(RewritePattern):
             self._order = None
 
     def _seemed_in_place(self, clone: Operation) -> bool:
-        """Other patterns change the graph, so the numbering may be old or incomplete."""
+        """Whether the last numbering of the ops says that the clone dominates its uses.
+
+        Other patterns change the graph, so that numbering may be old or incomplete.
+        """
         order, value = self._order, clone.results[0]
         try:
             return order is not None and all(order.dominates(value, use) for use in value.uses)

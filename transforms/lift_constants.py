@@ -68,12 +68,18 @@ def _weight_of(op: Operation) -> nn.WeightAttr | None:
 
 
 def _bits(weight: nn.WeightAttr) -> Hashable:
-    """A weight's own hash reads only its start, on which many large weights may agree."""
+    """A key for a weight's contents.
+
+    A weight's own hash reads only its first bytes, which many large weights may have in common.
+    """
     return (weight, weight.checksum) if weight.nbytes > LARGE else weight
 
 
 class _Lifting:
-    """What becomes of the constants of one function. The start of a block dominates all in it."""
+    """What becomes of the constants of one function.
+
+    They go to the start of a block, which dominates every use in that block.
+    """
 
     def __init__(self, func: nn.FuncOp, min_size: int, scope: Scope) -> None:
         self._func = func

@@ -65,6 +65,8 @@ class OptimizePass(ModulePass):
 
 @dataclass(frozen=True)
 class _TryFixInplacePass(ModulePass):
+    """`fix-inplace`, with a refusal turned into a warning."""
+
     name = "fix-inplace"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:

@@ -166,7 +166,7 @@ class Aliases:
         self._exposed_writes: dict[Operation, None] = {}
         exposures = self.exposures
         if type(function) is FuncOp and function.is_private:
-            # Unlike a user, a caller may pass one tensor twice.
+            # The model's inputs are assumed distinct, but a call may pass one tensor twice.
             arguments = function.block.args
             if write := next(
                 (c.writes for c in reachable(self._mutable_classes(arguments)) if c.writes), None
@@ -225,7 +225,7 @@ class Aliases:
     def _visit_unknown(self, op: Operation) -> None:
         values: list[SSAValue] = [*op.operands, *op.results]
         if self.is_pure(op):
-            # It reads an object's attributes itself, so they must be up to date.
+            # Even a pure callee reads the attributes of an object, so the object is exposed.
             values = [v for v in op.operands if type(v.type) is types.ObjectType]
         elif type(op) is not OperatorOp and effect_of(op) is Effect.PURE:
             values = [*op.operands, *op.results] if self._mutable_classes(op.results) else []
@@ -308,7 +308,7 @@ class Aliases:
             if not is_mutable(cast(types.CompositeType, results[0].type).element):
                 return
             if all(only_reads(use.operation) for use in results[0].uses):
-                # Joining would make everything that is ever concatenated one class.
+                # The items keep their own classes, or all operands of a `cat` would alias.
                 self._members[results[0]] = operands
                 return
         if kind in CONSTRUCTS:

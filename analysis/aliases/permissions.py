@@ -27,6 +27,8 @@ def reshapes(op: Operation) -> bool:
 
 
 class _Use(Flag):
+    """What may happen to a value or its aliases."""
+
     EDITED = auto()
     """The tensor or container itself may be written."""
     WRITTEN = auto()

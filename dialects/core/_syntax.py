@@ -18,6 +18,8 @@ _NOT_IN_A_HINT = re.compile(r"[^A-Za-z0-9_.]+|_(?=\d+$)")
 
 @dataclass
 class _Scopes:
+    """What the parser keeps track of while it reads the regions of one function."""
+
     depth: int = 0
     closed: dict[str, tuple[SSAValue, ...]] = field(default_factory=dict[str, tuple[SSAValue, ...]])
     """Values of regions that have ended. A graph that breaks dominance still refers to them."""
@@ -109,7 +111,10 @@ def function_scope() -> Generator[None]:
 
 
 def parse_body(parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Region:
-    """Parse `{ ops }`. xDSL's own region parser copies every visible name for every region."""
+    """Parse `{ ops }`.
+
+    xDSL's own region parser is not used, since it copies every visible name for every region.
+    """
     scopes = _scopes.get() or _Scopes()
     if scopes.depth > MAX_DEPTH:
         parser.raise_error(f"regions nest more than {MAX_DEPTH} deep")
@@ -145,7 +150,7 @@ def print_body(printer: Printer, region: Region) -> None:
 
 
 def _hint_names(values: Sequence[SSAValue]) -> None:
-    """Hints are derived only when printing, so that other outputs do not pay for them."""
+    """Let values print under their source names. Only printing MLIR needs this, so it waits."""
     for value in values:
         name = name_of(value)
         hint = _NOT_IN_A_HINT.sub(".", name).strip(".")

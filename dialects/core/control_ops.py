@@ -51,6 +51,8 @@ def terminator(region: Region) -> Operation:
 
 
 class _Terminator(EffectfulOperation, ABC):
+    """The last op of a region, whose operands are the values that the region gives."""
+
     values = var_operand_def()
 
     def __init__(self, *values: SSAValue, location: Location = None):
@@ -249,7 +251,10 @@ _FITS_ANYTHING = (types.UnknownType, types.OpaqueType, types.OptionalType, types
 
 
 def _may_flow(given: Attribute, into: Attribute) -> bool:
-    """Both sources let the types at a join differ in detail, so only the kinds are compared."""
+    """Whether a value of one type may be yielded or carried as another.
+
+    TorchScript and ONNX both let such types differ in detail, so only their kinds are compared.
+    """
     if isinstance(given, _FITS_ANYTHING) or isinstance(into, _FITS_ANYTHING):
         return True
     if isinstance(given, types.AnyTensorType) and isinstance(into, types.AnyTensorType):

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class DType(NamedTuple):
+    """An element type: its name in the dialect, its width, and its names and codes elsewhere."""
+
     name: str
     bits: int
     numpy: str | None

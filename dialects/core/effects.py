@@ -14,7 +14,7 @@ from .types import is_mutable
 
 
 class Effect(IntEnum):
-    """What an op itself does, its regions aside. Each level allows less than the one before."""
+    """What an op itself does, its regions aside. Each level allows fewer rewrites."""
 
     PURE = 0
     """May be merged, moved and erased."""
@@ -28,6 +28,8 @@ class Effect(IntEnum):
 
 
 class EffectfulOperation(NNOperation, ABC):
+    """An `nn` op that states its own `Effect`."""
+
     @property
     @abstractmethod
     def effect(self) -> Effect: ...

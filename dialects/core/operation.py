@@ -21,16 +21,20 @@ if TYPE_CHECKING:
 Location = Origin | LocationAttr | None
 
 PATTERN_PROVIDERS: list[Callable[[], Sequence[RewritePattern]]] = []
-"""Where canonicalization patterns come from: the dialect may not import the transforms."""
+"""The transforms add their canonicalization patterns here, as the dialect may not import them."""
 
 
 class Canonicalizable(HasCanonicalizationPatternsTrait):
+    """Gives xDSL's `canonicalize` the patterns of `PATTERN_PROVIDERS`."""
+
     @classmethod
     def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
         return tuple(pattern for provide in PATTERN_PROVIDERS for pattern in provide())
 
 
 class NNOperation(IRDLOperation, ABC):
+    """The base class of the dialect's ops."""
+
     def fill(
         self,
         operands: Sequence[SSAValue],

@@ -39,6 +39,8 @@ _STANDARD_DOMAINS = ("onnx::", "ai.onnx.ml::", "ai.onnx.preview::")
 
 
 class Operator(NamedTuple):
+    """Which operator an `nn.op` applies."""
+
     kind: str
     """`aten::add`, or an ONNX domain and type; `onnx` stands for the default domain."""
     overload: str | None = None

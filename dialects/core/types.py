@@ -20,6 +20,8 @@ _interned = lru_cache(maxsize=1 << 14)
 
 
 class TensorInfo(NamedTuple):
+    """What is known of a tensor. None stands for a part that is unknown."""
+
     dtype: str | None = None
     shape: tuple[Dim, ...] | None = None
     strides: tuple[Dim, ...] | None = None
@@ -140,6 +142,8 @@ class SparseType(AnyTensorType):
 
 
 class _PlainType(Data[None], TypeAttribute, ABC):
+    """A type without parameters."""
+
     mutable: ClassVar[bool] = False
 
     @classmethod
@@ -207,6 +211,8 @@ class UnknownType(_PlainType):
 
 
 class Composition(NamedTuple):
+    """The parameters of a `CompositeType`."""
+
     elements: tuple[Attribute, ...]
     labels: tuple[str, ...] = ()
 

@@ -67,7 +67,10 @@ class WeightFile(str):
 
     @cached_property
     def stamp(self) -> str:
-        """Names this version of the file. Only someone who can see the file can know it."""
+        """A hash that identifies this version of the file.
+
+        It cannot be worked out without access to the file.
+        """
         from hashlib import sha256
 
         return sha256(repr(self._identity).encode()).hexdigest()[:STAMP_LENGTH]
@@ -99,8 +102,10 @@ class WeightFile(str):
 
 
 class FileRange(NamedTuple):
+    """Bytes that stay in a file until they are read."""
+
     path: str
-    """Best a `WeightFile`. With a plain path, weights are whatever the file holds when read."""
+    """A `WeightFile` notices if the file changes. A plain path gives whatever is there now."""
     offset: int
     length: int
 
@@ -137,7 +142,8 @@ def file_beside(model: str, location: str) -> WeightFile:
 def stamped_file(text_file: str, location: str, stamp: str) -> WeightFile:
     """The file that a weight in MLIR text refers to, if it is the one that the text was made from.
 
-    The stamp also keeps text from elsewhere from drawing the user's files into a model.
+    Since the stamp must match, text from someone else cannot name one of the user's files and have
+    it copied into a model.
     """
     if os.path.isabs(location):
         file = WeightFile(location)

@@ -36,6 +36,8 @@ def byte_count(dtype: str, shape: Sequence[int]) -> int:
 
 
 class Weight(NamedTuple):
+    """The dtype, shape and elements of a dense tensor."""
+
     dtype: str
     shape: tuple[int, ...]
     content: bytes | memoryview | FileRange | tuple[bytes, ...]
@@ -119,7 +121,7 @@ class WeightAttr(Data[Weight]):
 
     @cached_property
     def checksum(self) -> int:
-        """Of all the bytes, where `hash` reads only the first."""
+        """A checksum of all the bytes. `hash` reads only the first few."""
         checksum = 0
         for chunk in self.chunks():
             checksum = zlib.crc32(chunk, checksum)

@@ -1,4 +1,8 @@
-"""Pictures of graphs, in Graphviz's language or rendered by it."""
+"""Pictures of graphs, in Graphviz's language or rendered by it.
+
+`drawing` turns a module into a `_picture` of nodes, boxes and edges, with texts from `_labels`.
+`graphviz` prints that picture, and runs `dot` on it.
+"""
 
 from dataclasses import dataclass
 from typing import IO

@@ -18,7 +18,7 @@ _SHOWN_DTYPES = ("f32", "f64", "bool", "i32", "i64")
 
 
 def shortened(text: str) -> str:
-    """Names in a model differ mostly at their ends, so the middle goes."""
+    """Cut the middle out of a long text, since a model's names differ mostly at their ends."""
     half = _WIDTH // 2
     return text if len(text) <= _WIDTH else f"{text[: half - 1]}…{text[-half:]}"
 
@@ -36,7 +36,7 @@ def wrapped(items: list[str]) -> list[str]:
 
 
 def type_text(type: Attribute) -> str:
-    """Empty where the type says too little to be worth its space."""
+    """A short label for a type; "" if the type says too little to be worth showing."""
     if not isinstance(type, types.AnyTensorType):
         return ""
     if type.shape is None:

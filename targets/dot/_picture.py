@@ -11,6 +11,8 @@ from ...dialects.diagnostics import OutputDiagnostic
 
 @dataclass(eq=False)
 class Vertex:
+    """A node of the picture."""
+
     lines: list[str]
     marks: list[str]
     """Names of styles. A later one overrides an earlier one."""
@@ -18,12 +20,16 @@ class Vertex:
 
 @dataclass(eq=False)
 class Box:
+    """A frame around nodes and further boxes."""
+
     title: str
     mark: str
     items: list[Vertex | Box] = field(default_factory=list["Vertex | Box"])
 
 
 class Edge(NamedTuple):
+    """An arrow from one node to another."""
+
     source: Vertex
     target: Vertex
     marks: tuple[str, ...] = ()
@@ -31,6 +37,8 @@ class Edge(NamedTuple):
 
 
 class Picture:
+    """All that is drawn."""
+
     def __init__(self) -> None:
         self.root = Box("", "")
         self.edges: list[Edge] = []
@@ -59,7 +67,7 @@ class Picture:
         _prune(self.root, kept)
 
     def _find(self, name: str) -> list[Vertex]:
-        """TorchScript's numeric suffixes may be left out."""
+        """The nodes of the value called `name`, which may lack a suffix such as `.1`."""
         if name in self.named:
             return self.named[name]
         stems = ((known.rpartition("."), nodes) for known, nodes in self.named.items())

@@ -30,7 +30,10 @@ def draw(module: ModuleOp, depth: int | None = None, function: str | None = None
 
 
 def _written_values(function: nn.FuncOp) -> list[SSAValue]:
-    """What known writes reach. Counting every call as a write would mark almost everything."""
+    """The values that an operator is known to write, and their aliases.
+
+    Calls are left out: counting each as a write would mark almost every value.
+    """
     aliases = Aliases(function, is_pure=lambda op: True)
     return [value for value in aliases.related_values() if aliases.class_of(value).writes]
 
@@ -46,6 +49,8 @@ def _home(value: SSAValue) -> Block | None:
 
 
 class _Drawing:
+    """Builds the picture of some functions."""
+
     def __init__(self, module: ModuleOp, roots: Sequence[Operation], depth: int | None) -> None:
         self.picture = Picture()
         self._depth = depth
@@ -71,7 +76,7 @@ class _Drawing:
                 self._add_leaf(op, box)
 
     def _folded_text(self, op: Operation) -> str | None:
-        """What stands for a constant, a list of them or a parameter, in the nodes that use it."""
+        """The text for a constant, a list of them or a parameter, which its users show inline."""
         if len(op.results) != 1 or op.results[0] in self._stray or op.results[0] in self._written:
             return None
         if isinstance(op, nn.ConstantOp | nn.InitializerOp):

@@ -11,7 +11,7 @@ from ...dialects.editing import ops_under
 from ...dialects.nn import ConstantOp, LoopOp
 
 BARRIER = "ops.prim.TimePoint()"
-"""Reading the clock is the one harmless side effect."""
+"""The op that is put after such a loop. It reads the clock: a side effect that does no harm."""
 
 
 def _only_user(op: Operation) -> Operation | None:

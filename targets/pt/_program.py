@@ -87,7 +87,7 @@ class Program:
         pending = sorted(pickler.classes | pickler.annotations)
         while pending:
             for mention in _QUALIFIED_NAME.findall(pending.pop()):
-                # It may go on to a member, as in `Color.RED`.
+                # A mention may end in a member of the class, as `Color.RED` does.
                 for name in (mention, mention.rpartition(".")[0]):
                     if name not in self._written and (lines := self._definition(name)):
                         self._written.add(name)

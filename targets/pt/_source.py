@@ -38,20 +38,27 @@ _LAUNCHERS = {"prim::fork": "fork", "prim::awaitable": "awaitable"}
 
 
 class Line(NamedTuple):
+    """A line of source, and the op that it was printed for."""
+
     text: str
     op: Operation | None = None
     expression: str = ""
-    """If the line only computes a value for one use, what that use may hold in its place."""
+    """The right-hand side, if the line sets a temporary that may be folded into its one use."""
 
 
 class Callee(NamedTuple):
+    """How the source calls a function of the module."""
+
     name: str
     """The name of a method, or the qualified name of a function."""
     is_method: bool
 
 
 class FunctionPrinter:
-    """Each value becomes a variable that is assigned once, apart from those of joins."""
+    """Prints one function, with a variable for each value.
+
+    Only the results of branches and the carried values of loops are assigned more than once.
+    """
 
     def __init__(self, speller: Speller, callees: Mapping[str, Callee], indent: int) -> None:
         self.lines: list[Line] = []
@@ -121,9 +128,10 @@ class FunctionPrinter:
         return [self._variables[value] for value in values]
 
     def _nested_uses(self, op: Operation) -> list[str]:
-        """The operands, with those that the last lines compute moved into this one.
+        """The expressions for the operands. Temporaries of the last lines are moved into them.
 
-        For each variable that only one branch has, PyTorch's compiler scans the whole file.
+        This keeps variables few: for each one that only one branch has, PyTorch's compiler scans
+        the whole file.
         """
         uses = self._uses(op.operands)
         here = _source_line(op)
@@ -304,7 +312,10 @@ class FunctionPrinter:
 
 
 def _is_built_where_used(op: OperatorOp) -> bool:
-    """PyTorch's compiler drops a write to an element between such a container and its use."""
+    """Whether a tuple or list must be spelled out at its use, and not kept in a variable.
+
+    Otherwise PyTorch's compiler drops a write to an element that comes between the two.
+    """
     if op.kind not in ("prim::TupleConstruct", "prim::ListConstruct") or len(op.results) != 1:
         return False
     users = [use.operation for use in op.results[0].uses]

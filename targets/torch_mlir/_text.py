@@ -80,7 +80,7 @@ class Text:
         return self.apply("Constant", type_text(weight.type), value=weight)
 
     def cast(self, value: Typed, type: str) -> Typed:
-        """In MLIR, the types that meet at a join must be equal."""
+        """`value` with the given type. MLIR wants equal types where branches or iterations meet."""
         if value[1] == type:
             return value
         if not (value[1].startswith(_TENSOR) and type.startswith(_TENSOR)):
@@ -90,7 +90,7 @@ class Text:
         return cast
 
     def reshaped(self, value: Typed, type: str) -> Typed:
-        """A count or a condition may be a scalar, or a vector of one element."""
+        """A count or condition in the given type. It may be a scalar or a vector of one element."""
         if value[1] == type:
             return value
         sizes = [] if "[]" in type else [1]

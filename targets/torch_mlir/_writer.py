@@ -87,6 +87,8 @@ def _is_region(value: Any) -> bool:
 
 
 class _Writer:
+    """Writes the ops of one function, with inferred types."""
+
     def __init__(self, ops: list[Operation]) -> None:
         self._text = Text()
         self._values: dict[SSAValue, Typed] = {}
@@ -166,7 +168,11 @@ class _Writer:
         self._regions(regions, ())
 
     def _branch(self, op: nn.IfOp, operands: list[Typed]) -> None:
-        """Inference may rule out one side, but the text needs a type that fits both."""
+        """Write an `If` with result types that fit both branches.
+
+        Inference may rule out one branch and find narrower types. The results are then cast to
+        those.
+        """
         inferred = [self._define(result)[1] for result in op.results]
         sides = [map(self._type_of, terminator(region).operands) for region in op.regions]
         results = list(map(self._define, op.results, map(join, *sides)))

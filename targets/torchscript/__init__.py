@@ -1,4 +1,8 @@
-"""Writes TorchScript's graph text."""
+"""Writes TorchScript's graph text, without importing PyTorch.
+
+`writer` prints the graphs. `_names`, `_literals` and `_tensors` spell value names, constants and
+tensors as PyTorch does.
+"""
 
 from dataclasses import dataclass
 from typing import IO

@@ -22,7 +22,7 @@ def _escape(byte: int) -> str:
         return _ESCAPES[byte]
     if byte < 128:
         return f"\\{byte:03o}"
-    # PyTorch takes the digits of a signed char, and so counts down from "0".
+    # PyTorch reads the byte as a negative char. Its octal digits then fall below "0" in ASCII.
     return "\\" + "".join(chr(2 * ord("0") - ord(digit)) for digit in f"{256 - byte:03o}")
 
 

@@ -55,7 +55,10 @@ def write_text(module: ModuleOp) -> str:
 
 
 class _Output:
-    """The lines so far, and the texts of attributes, by the ids that the module keeps alive."""
+    """The lines so far, and caches of printed text.
+
+    The caches go by the `id` of an attribute, which is safe because the module keeps it alive.
+    """
 
     def __init__(self, functions: dict[str, FuncOp]) -> None:
         self.functions = functions
@@ -75,6 +78,8 @@ def _is_constant(value: SSAValue) -> bool:
 
 
 class _GraphWriter:
+    """Prints one graph, and then the subgraphs that follow it as sections."""
+
     def __init__(self, output: _Output, func: FuncOp, graph: Block, depth: int) -> None:
         self.output, self.func, self.graph, self.depth = output, func, graph, depth
         self.names = value_names(graph)
@@ -83,7 +88,11 @@ class _GraphWriter:
         self.sections: list[tuple[str, Block, list[SSAValue], int]] = []
 
     def write(self, title: str, captured: Sequence[SSAValue] = ()) -> None:
-        """A section cannot see the graph around it: what it `captured` is copied or passed in."""
+        """Print the graph under `title`.
+
+        A section cannot see the graph around it. Of the outer values that it has `captured`,
+        constants are repeated inside it, and the others become further inputs.
+        """
         inputs = [*self.graph.args, *(value for value in captured if not _is_constant(value))]
         header = ",\n      ".join(self.arguments(inputs))
         self.output.lines.append(f"{title}graph({header}):")
@@ -193,7 +202,7 @@ class _GraphWriter:
         if (section := _section_of(op)) is None:
             return f"{self.head(op)}({self.uses(op.operands)})"
         captured = list({value: None for value, _ in undominated_uses(op)})
-        self.uses(captured)  # Refuses what the graph around it does not define either.
+        self.uses(captured)  # Called to refuse a captured value that is not in scope here.
         kind = f"{cast(OperatorOp, op).kind}_{len(self.sections)}"
         self.sections.append((kind, section, captured, self.depth + len(indent) // 4 + 1))
         operands = [*op.operands, *(value for value in captured if not _is_constant(value))]

@@ -36,6 +36,8 @@ _PATIENCE_FACTOR = 100
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of a check."""
+
     runs: int
     seed: int = 0
     tolerance: float | None = None
@@ -56,7 +58,10 @@ def _is_random(module: ModuleOp) -> bool:
 
 
 class Checker:
-    """Made before the passes run, so that a model that cannot be checked is refused early."""
+    """Compares a model with its rewritten form.
+
+    It is made before the passes run, so that a model that cannot be checked is refused early.
+    """
 
     def __init__(
         self,
@@ -229,7 +234,7 @@ class Checker:
         raise error
 
     def _first_fault(self, history: Sequence[Example]) -> tuple[ModulePass | None, str]:
-        """Apply the passes again, one at a time."""
+        """Find the pass that causes a difference, by applying the passes again one at a time."""
         module = copy_module(self._source)
         for count, step in enumerate([None, *self._passes]):
             with warnings.catch_warnings():

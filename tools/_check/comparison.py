@@ -40,6 +40,8 @@ def _describe(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Comparison:
+    """How closely two values must agree."""
+
     tolerance: float | None = None
     across_runtimes: bool = False
     values: bool = True

@@ -21,6 +21,8 @@ def _as_onnx(value: Any) -> Any:
 
 @dataclass
 class Judge:
+    """Compares the results, the written inputs and the state of two runs."""
+
     comparison: Comparison
     names: Sequence[str]
     first_state: Mapping[str, Any]
@@ -62,7 +64,10 @@ class Judge:
         return self._of_returned(example, expected, extra) if self.returns_inputs else None
 
     def _of_returned(self, example: Example, expected: Outcome, extra: list[Any]) -> str | None:
-        """`extra` must be the final values of some inputs, in order: all that changed, at least."""
+        """Check the `extra` results that `fix-inplace{inputs=return}` adds.
+
+        They must be the final values of inputs, in order, and include every input that changed.
+        """
         matched = {0}
         for name, first, last in zip(self.names, example, expected.inputs):
             parts = [value for _, value in self._parts(name, last)]

@@ -63,6 +63,8 @@ def _fed(value: Any, declared: str) -> Any:
 
 
 class OnnxRunner:
+    """Runs one ONNX model in an onnxruntime session."""
+
     def __init__(self, module: ModuleOp, original: Original | None = None) -> None:
         self._runtime = ort = _onnxruntime()
         self.names = [name for name, _ in inputs_of(entry_of(module))]
@@ -79,7 +81,7 @@ class OnnxRunner:
             source = _binary(original) if original else str(Path(folder, "model.onnx"))
             if original is None:
                 with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")  # The real output gives them.
+                    warnings.simplefilter("ignore")  # Writing the user's output warns already.
                     write_model(module, cast(str, source))
             try:
                 self._session = ort.InferenceSession(source, options, ["CPUExecutionProvider"])

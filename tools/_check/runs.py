@@ -19,6 +19,8 @@ class Original(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What one call of a model gave and left behind."""
+
     results: Any
     inputs: Example
     """As they are after the call."""
@@ -30,11 +32,15 @@ class RunFailed(Exception):
 
 
 class Endless(RunFailed):
+    """A run was given up because it took too long."""
+
     def __init__(self) -> None:
         super().__init__("a loop does not end")
 
 
 class Runner(Protocol):
+    """A model that is loaded in a runtime."""
+
     def run(self, example: Example) -> Outcome:
         """Call the model on a copy of `example`. Its state lasts from one call to the next."""
         ...

@@ -44,6 +44,8 @@ def _thresholds(module: ModuleOp) -> list[Any]:
 
 
 class Sampler:
+    """Makes up inputs for a module's entry function."""
+
     def __init__(self, module: ModuleOp, input_types: Sequence[str], seed: int) -> None:
         self._function = function = entry_of(module)
         stated = stated_types(function, input_types)
@@ -85,7 +87,8 @@ class Sampler:
                 return value
             if isinstance(value, np.ndarray):
                 array = cast(Any, value)
-                if array.dtype.kind in "iuO" and array.size > 1:  # Only these may be in range.
+                # Integers may be indices, so only the example's own are sure to be in range.
+                if array.dtype.kind in "iuO" and array.size > 1:
                     return self._numbers.permuted(array)
                 return self._array(array.dtype, array.shape)
             kinds = {kind: declared for declared, kind in types.PYTHON_TYPES.items()}

@@ -86,7 +86,7 @@ def _cause(error: Exception) -> str:
 
 
 def _from_text(text: str) -> Any:
-    """None for the graphs that PyTorch prints but cannot parse."""
+    """The graph as PyTorch parses it; None for those that it prints but cannot parse."""
     torch = pytorch()
     text = re.sub(r"(?m)^( *) = ", r"\1", re.sub(r"(?m)^(?:#|//).*\n", "", text))
     try:
@@ -128,6 +128,8 @@ def _attributes(stored: Instance, live: Any, prefix: str = "") -> Iterator[tuple
 
 
 class TorchRunner:
+    """Runs one TorchScript model in PyTorch."""
+
     def __init__(
         self,
         module: ModuleOp,
@@ -159,7 +161,7 @@ class TorchRunner:
         self._first_state = len(info.get("outputs", ())) - len(self._state)
 
     def state(self) -> dict[str, Any]:
-        """It shares memory with the model."""
+        """The module's state by path. The values are not copies: the next run may change them."""
         live = _attributes(self._root, self._model._c) if self._root else ()
         return to_numpy(self._state or dict(live))
 

@@ -1,4 +1,9 @@
-"""`inline-calls`: replaces calls of TorchScript functions and methods, and of ONNX functions."""
+"""`inline-calls`: replaces calls of TorchScript functions and methods, and of ONNX functions.
+
+`inliner` does the work, also for other passes, and `_expansion` copies one callee. `_selection`
+reads the names in the options, `_growth` predicts the size of the result, and `_onnx_functions`
+fills in the attributes of an ONNX call.
+"""
 
 import sys
 from collections.abc import Callable

@@ -63,7 +63,7 @@ def _attribute_path(value: SSAValue) -> str:
 
 
 def check_signature(call: CallOp, callee: FuncOp) -> None:
-    """An ONNX call may leave out its last inputs and outputs."""
+    """Refuse a call that does not fit its callee. ONNX may omit the last inputs and outputs."""
     counts = (
         ("argument", len(call.operands), len(callee.block.args)),
         ("result", len(call.results), len(callee.return_op.operands)),

@@ -15,6 +15,8 @@ MAX_COPIED_OPS = 1_000_000
 
 
 class OpCount(NamedTuple):
+    """The size of a function after inlining."""
+
     own: int
     copied: int
     """The ops that inlining copies into the function, the calls among them included."""

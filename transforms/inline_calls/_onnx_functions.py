@@ -26,7 +26,11 @@ def _default(function: FuncOp, name: str) -> Any:
 
 
 def needs_its_call(call: CallOp, callee: FuncOp) -> bool:
-    """Whether a default of `callee` applies only if the caller's own attribute is absent."""
+    """Whether `call` cannot be inlined until the function around it has been.
+
+    It passes on an attribute of that function, which may be absent. The default of `callee` would
+    then apply, and an inlined op has no way to say so.
+    """
     for name, value in call.attrs.items():
         if _is_reference(value) and _default(callee, name) is not None:
             caller = function_around(call)
@@ -60,7 +64,7 @@ def bind(op: NNOperation, call: CallOp, callee: FuncOp) -> NNOperation:
 
 
 def without_dim_names(type: Attribute) -> Attribute:
-    """Two calls of a function may give its size `N` different values."""
+    """The type with its named sizes made unknown, since each call may give `N` another value."""
     return type if type is types.UNKNOWN else _without_dim_names(type)
 
 

@@ -1,4 +1,9 @@
-"""`nn-simplify`"""
+"""`nn-simplify`: small, named rewrites, applied until none applies.
+
+`patterns` names them and registers their rules, which are in the private modules and change the
+graph through `_editor`. `fixpoint` runs them, along with `_cse` and `_dce`, and `finish` holds the
+last steps. `canonical` offers the local rules to xDSL's `canonicalize`.
+"""
 
 from dataclasses import dataclass
 

@@ -34,7 +34,10 @@ def take_known_branch(op: IfOp, graph: Editor) -> bool:
 
 @rule("known-condition", "nn.if")
 def drop_impossible_branch(op: IfOp, graph: Editor) -> bool:
-    """No runtime loads an ONNX branch whose shapes are now seen not to fit, nor could it run."""
+    """Replace an ONNX `If` by one branch, if the shapes in the other are known not to fit.
+
+    That branch could never run, and a runtime would refuse to load a model that has it.
+    """
     blocks = [region.block for region in op.regions if not graph.facts.raises(region.block)]
     if len(blocks) != 1 or graph.sharing is not None or not is_onnx_value(op.operands[0]):
         return False
@@ -53,7 +56,7 @@ def swap_branches(op: IfOp, graph: Editor) -> bool:
 
 @rule("same-results", "nn.if")
 def forward_same_results(op: IfOp, graph: Editor) -> bool:
-    """A result that is one outer value, the condition, or the same as an earlier result."""
+    """Replace a result that equals one outer value, the condition, or an earlier result."""
     facts, condition = graph.facts, op.operands[0]
     blocks = [region.block for region in op.regions]
     earlier: dict[tuple[object, ...], OpResult] = {}
@@ -81,7 +84,7 @@ def forward_same_results(op: IfOp, graph: Editor) -> bool:
 
 @rule("types", "nn.if")
 def narrow_optional_results(op: IfOp, graph: Editor) -> bool:
-    """An optional result is not one if every branch that finishes yields a value."""
+    """Make a result's type non-optional if no branch that finishes yields None for it."""
     if is_onnx_value(op.operands[0]):
         return False
     lasts = [terminator(region) for region in op.regions]
@@ -116,7 +119,7 @@ def narrow_optional_results(op: IfOp, graph: Editor) -> bool:
 
 @rule("no-op", "nn.yield")
 def yield_own_constants(op: Operation, graph: Editor) -> bool:
-    """ONNX would need an `Identity` node to yield a constant of an outer graph."""
+    """Copy a yielded outer constant into the region, where ONNX would need an `Identity`."""
     block = cast(Block, op.parent)
     if graph.opset is None or graph.sharing is not None:
         return False

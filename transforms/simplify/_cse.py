@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ...analysis.facts.flow import Facts
 
 SMALL_WEIGHT = 1024
-"""Up to this many bytes, a constant is copied for each output that it is."""
+"""A constant of up to this many bytes is copied, if that saves an `Identity` at an output."""
 
 _READ_ONLY_THE_TYPE = ("aten::dim", "aten::size", "aten::numel", "prim::dtype", "prim::device")
 
@@ -80,7 +80,7 @@ def is_position_independent(op: Operation, sharing: Permissions | None) -> bool:
 
 
 def can_be_shared(op: Operation, sharing: Permissions | None) -> bool:
-    """Whether nobody can tell the results of a position-independent op from an earlier run's."""
+    """Whether a position-independent op can reuse an equal op's results without that showing."""
     return sharing is None or type(op) is GetAttrOp or all(map(sharing.is_private, op.results))
 
 
@@ -182,7 +182,7 @@ class Expressions:
         return self._graph.replace(op, earlier.results)
 
     def _weight_from_elsewhere(self, op: Operation, weight: WeightAttr) -> Operation | None:
-        """An equal weight of a region that has been left, moved to where both can use it."""
+        """An equal weight from a region visited earlier, moved out to where both can use it."""
         earlier = self._nested_weights.get(weight)
         is_nested = type(op.parent_op()) is not FuncOp
         if (earlier is None and not is_nested) or _is_small_output(op, weight):
@@ -212,6 +212,9 @@ class Expressions:
 
 
 def _is_small_output(op: Operation, weight: WeightAttr) -> bool:
-    """An ONNX graph needs a node to give out an outer constant, and none for its own."""
+    """Whether a small weight is an output of its block, and so should stay in that block.
+
+    An ONNX graph can output its own constant directly, but needs an `Identity` for an outer one.
+    """
     last = cast(Block, op.parent).last_op
     return weight.nbytes <= SMALL_WEIGHT and any(u.operation is last for u in op.results[0].uses)

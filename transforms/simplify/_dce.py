@@ -33,7 +33,10 @@ def keep_results(op: Operation, kept: Sequence[int]) -> None:
 
 
 def must_keep_first_result(op: Operation, kept: Sequence[int], opset: int | None) -> bool:
-    """An ONNX `If` or `Loop` needs a result, and an old `Loop` a carried value."""
+    """Whether keeping only the results in `kept` would give invalid ONNX.
+
+    An `If` or a `Loop` needs a result, and before opset 11 a `Loop` needs a carried value.
+    """
     if not op.results or not is_onnx_value(
         op.block.args[0] if type(op) is LoopOp else op.operands[0]
     ):
@@ -123,7 +126,11 @@ class _Liveness:
 def remove_dead_code(
     func: FuncOp, ops: Sequence[Operation], opset: int | None, *, all_ops: bool, results: bool
 ) -> bool:
-    """Remove dead `results` of branches and loops, and `all_ops` that are dead or just theirs."""
+    """Remove what the function's results and effects do not depend on.
+
+    With `results`, that includes single results of branches and loops. With `all_ops` every dead op
+    goes; without, only the ops that fed nothing but such results.
+    """
     liveness = _Liveness(results)
     live = liveness.live
     if not all_ops:

@@ -29,7 +29,7 @@ def _literal(result: OpResult, graph: Editor) -> Any:
         return None
     if type(content) is tuple and content and result.type == types.list_of(types.INT):
         items = graph.facts.item_contents(result) or []
-        # All runs share one constant list.
+        # All runs would share the constant list, so nothing may write or keep it.
         if (
             all(type(i) is int for i in items)
             and graph.sharing

@@ -1,4 +1,4 @@
-"""Moving ops out of branches and loops, where that raises no error that the original would not."""
+"""Moves ops out of branches and loops, unless they could then raise where they did not before."""
 
 from collections.abc import Hashable, Iterator
 from typing import cast
@@ -95,7 +95,10 @@ def _yield_positions(block: Block) -> dict[SSAValue, list[int]]:
 
 @rule("hoist-common", "nn.if")
 def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
-    """Only one branch runs, so even an op that allocates can stand in for its twin."""
+    """Move an op that both branches have in front of the `if`.
+
+    Only one branch runs, so this is right even for an op that allocates.
+    """
     first, second = (region.block for region in branch.regions)
     candidates: dict[Hashable, Operation] = {}
     for op in _before_any_effect(first, graph):
@@ -133,7 +136,7 @@ def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
 
 
 def _is_inexact(op: Operation) -> bool:
-    """Whether the op holds data that its text only hints at, so that its twin may differ."""
+    """Whether the op holds elided data, so that an op that prints the same may still differ."""
     return effect_of(op) is not Effect.PURE and any(
         is_elided(getattr(attribute, "data", None)) for attribute in op.properties.values()
     )

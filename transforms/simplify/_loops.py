@@ -13,7 +13,7 @@ from .patterns import rule
 
 
 def _no_rows(result: SSAValue) -> WeightAttr | None:
-    """A scan output after no turns, which has the shape that the body declares."""
+    """The empty scan output of a loop that never runs, with the row shape that it declares."""
     declared = result.type
     if not isinstance(declared, AnyTensorType) or declared.dtype is None or not declared.shape:
         return None

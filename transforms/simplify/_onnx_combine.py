@@ -152,7 +152,7 @@ def gather_with_the_axis_kept(op: OperatorOp, graph: Editor) -> bool:
 
 @rule("combine", "onnx::Slice")
 def slice_once(op: OperatorOp, graph: Editor) -> bool:
-    """Cuts along different axes are one cut."""
+    """Merge a `Slice` of a `Slice` into one, if they cut different axes."""
     inner = _producer(op, "onnx::Slice")
     if inner is None or not graph.has_one_use(op.operands[0]) or len(op.operands) == 1:
         return False
@@ -174,7 +174,10 @@ def cancel_negations(op: OperatorOp, graph: Editor) -> bool:
 
 @rule("shapes", "onnx::Range")
 def make_bounds_scalars(op: OperatorOp, graph: Editor) -> bool:
-    """onnxruntime takes a vector of one item, but refuses a model where it can infer one."""
+    """Squeeze the operands that are vectors of one item into scalars.
+
+    onnxruntime accepts such a vector at run time, but refuses the model if it can infer the shape.
+    """
     bounds = list(op.operands)
     for index, bound in enumerate(bounds):
         if graph.facts.shape_of(bound) == (1,):

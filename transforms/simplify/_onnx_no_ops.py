@@ -96,7 +96,10 @@ _MOST_COMPARED = 4096
 
 
 def _is_neutral(kind: str, weight: object) -> bool:
-    """`x + 0.0` is not `x` when that is -0.0, nor is `x - -0.0`."""
+    """Whether an operand leaves the other unchanged.
+
+    The sign of zero matters: for `x` = -0.0, neither `x + 0.0` nor `x - -0.0` is `x`.
+    """
     if type(weight) is not WeightAttr or not 0 < weight.size <= _MOST_COMPARED:
         return False
     if (dtype := weight.data.dtype) not in _STRUCT_CODES:

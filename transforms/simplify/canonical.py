@@ -21,7 +21,10 @@ _OLDEST_OPSET = 1
 
 
 class _RewriterEditor(Editor):
-    """Tells a `PatternRewriter` of each change. Whatever can be written is taken to be."""
+    """Tells a `PatternRewriter` of each change.
+
+    It has no alias analysis, so it assumes that every value that can be written is.
+    """
 
     def __init__(self, rewriter: PatternRewriter) -> None:
         super().__init__()
@@ -58,6 +61,8 @@ def _drop_unused_results(op: Operation) -> bool:
 
 
 class _LocalRules(RewritePattern):
+    """The rules that need no analysis of the whole function, as one xDSL pattern."""
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         graph = _RewriterEditor(rewriter)
         if not op.regions:

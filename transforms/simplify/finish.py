@@ -63,7 +63,11 @@ def _stores_zero(value: SSAValue) -> bool:
 
 
 def declare_known_types(ops: Sequence[Operation], facts: Facts, is_onnx: bool) -> None:
-    """After no turns, a scan output takes its shape from the types in its loop: those stay."""
+    """Put what inference has found into the types of the values.
+
+    The types in a loop with scan outputs stay as they are if it may never run, since its empty
+    outputs then take their shapes from those types.
+    """
     found: dict[SSAValue, Attribute] = {}
     untouched: set[Operation] = set()
     for op in ops:
@@ -93,14 +97,14 @@ def hide_zero_divisors(ops: Sequence[Operation]) -> None:
 
 
 def copy_repeated_outputs(ops: Sequence[Operation]) -> None:
-    """An ONNX graph needs a node to give out one small initializer twice, and none for a copy."""
+    """Copy a small initializer that is output more than once, to save ONNX an `Identity`."""
     for last in ops:
         if type(last) is not YieldOp and type(last) is not ReturnOp:
             continue
         values = list(last.operands)
         names: Sequence[str] = getattr(last.parent_op(), "info", {}).get("outputs", ())
         if len(set(names)) < len(names):
-            continue  # One name must stay one value.
+            continue  # Outputs that share a name must stay the same value.
         seen: set[SSAValue] = set()
         for index, value in enumerate(values):
             owner, is_repeat = value.owner, value in seen

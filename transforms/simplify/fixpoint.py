@@ -37,6 +37,8 @@ class _Dispatch(dict[str, list[Rewrite]]):
 
 
 class _Sweep:
+    """One forward walk over a function, which tries the rules on each op."""
+
     def __init__(
         self, graph: Editor, facts: Facts | None, early: _Dispatch, late: _Dispatch, cse: bool
     ) -> None:

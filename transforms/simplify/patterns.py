@@ -43,6 +43,8 @@ Rewrite = Callable[[Any, "Editor"], bool]
 
 
 class Rule(NamedTuple):
+    """One rewrite, with the pattern that it belongs to and the ops that it is tried on."""
+
     name: str
     kinds: Sequence[str]
     """Operator kinds, op names such as `nn.if`, or `ANY_KIND`."""

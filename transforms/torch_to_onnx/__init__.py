@@ -1,4 +1,10 @@
-"""`convert-torch-to-onnx`, and what it takes to add a lowering for an operator of your own."""
+"""`convert-torch-to-onnx`, and what it takes to add a lowering for an operator of your own.
+
+`_stages` inlines, freezes and removes mutation first, and simplifies afterwards. `_converter` walks
+the function, with the stand-ins for values that `_symbolic` and `_tensor` define. It looks each
+operator up in `_lowering_table`, which `_lowerings` fills, and emits ONNX through `_builder`.
+`_control` and `_forms` handle branches and loops, and `_entry` and `_interface` inputs and outputs.
+"""
 
 from dataclasses import dataclass
 

@@ -56,9 +56,10 @@ def branch(
 
 
 def _loosened(g: Builder, value: SSAValue, declared: Attribute) -> SSAValue:
-    """ONNX's inference takes the items of a carried sequence to keep their first shape.
+    """A sequence with the same items, whose shape ONNX's inference does not know.
 
-    It forgets that shape once an item of each of two ranks has been in the sequence.
+    Inference assumes that the items of a carried sequence keep their first shape. It stops assuming
+    so once the sequence has held items of two different ranks.
     """
     if not isinstance(declared, types.SequenceType) or is_operator(value.owner, _EMPTY):
         return value

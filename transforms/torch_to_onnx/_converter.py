@@ -80,6 +80,8 @@ def _most_precise(a: facts.Shape | None, b: facts.Shape | None) -> facts.Shape |
 
 
 class Converter:
+    """Converts the ops of one function, and keeps what stands for each of its values."""
+
     def __init__(self, g: Builder) -> None:
         self.g = g
         self.effects: dict[Operation, Failed] = {}

@@ -19,6 +19,8 @@ from ._tensor import Raises, Refusal
 
 
 class Converted(NamedTuple):
+    """The ONNX function, and the warnings to give if the whole conversion succeeds."""
+
     function: FuncOp
     warnings: list[tuple[str, Origin]]
 
@@ -29,7 +31,7 @@ def _input_names(function: FuncOp) -> Sequence[str]:
 
 
 def _unique(names: Sequence[str], taken: Sequence[str] = ()) -> list[str]:
-    """Of two equal names the later is kept, since state comes last and is found by its name."""
+    """Make names distinct. Of two equal ones the later stays, since state is last and named."""
     return list(map(Namespace(UNDERSCORED, taken).claim, reversed(names)))[::-1]
 
 
@@ -39,7 +41,7 @@ def _refusal_of_input(refusal: Refusal, name: str, argument: SSAValue) -> PassDi
 
 
 def _first_forms(function: FuncOp) -> tuple[list[Any], list[int]]:
-    """The form of each input, and the state for which that is a guess from its first value."""
+    """The form of each input, and the positions of those guessed from a state's initial value."""
     initial = function.info.get("initial", {})
     forms: list[Any] = []
     guessed: list[int] = []

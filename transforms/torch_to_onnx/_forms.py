@@ -25,6 +25,8 @@ _MOST_OBJECTS = 16
 
 
 class TensorSlot(facts.KnownTensor):
+    """The place of a carried tensor, with what is known of it on every path."""
+
     def __init__(self, dtype: Any, shape: Any, objects: frozenset[object] | None = None):
         super().__init__(dtype, shape)
         self.objects = objects
@@ -32,6 +34,8 @@ class TensorSlot(facts.KnownTensor):
 
 @dataclass(frozen=True)
 class ScalarSlot:
+    """The place of a carried number or string, with its Python class."""
+
     kind: type
 
 
@@ -259,7 +263,7 @@ def conform(g: Builder, value: Any, form: Any) -> Any:
 
 
 def forgetting_objects(form: Any) -> Any:
-    """A loop makes new tensor objects on each turn, so those that it carries may be any."""
+    """`form` without the identities of its tensors, since each turn of a loop makes new ones."""
     if isinstance(form, TensorSlot):
         return TensorSlot(form.dtype, form.shape)
     if isinstance(form, ListSlot):

@@ -90,6 +90,8 @@ def _single_type(form: Any) -> Attribute:
 
 
 class Interface:
+    """Collects the inputs and outputs of the ONNX model."""
+
     def __init__(self, g: Builder) -> None:
         self.g = g
         self.inputs: list[str] = []

@@ -40,6 +40,8 @@ class NoLowering(Refusal):
 
 
 class _Mismatch(Refusal):
+    """The arguments do not fit a lowering's parameters, though they may fit another's."""
+
     def __init__(self, message: str, position: int = -1):
         super().__init__(message)
         self.position = position
@@ -76,6 +78,8 @@ def _fault(value: Any) -> str:
 
 
 class Lowering:
+    """A built-in lowering: its function, and the options that it was registered with."""
+
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]):
         self.function = function
         self.options = options

@@ -66,7 +66,10 @@ def _without_mutation(
 
 
 def _simplify_around_weights(function: FuncOp) -> None:
-    """Weights pass for inputs meanwhile, so that none is folded, merged or renamed."""
+    """Simplify the function without folding, merging or renaming any weight.
+
+    To hide the weights, they are turned into inputs first, and back into initializers afterwards.
+    """
     info, count = function.info, len(function.block.args)
     weights = [op for op in ops_of(function.block) if type(op) is InitializerOp]
     block = set_arguments(function.body, [*function.block.args, *(w.result.type for w in weights)])

@@ -20,6 +20,8 @@ class Refusal(Exception):
 
 
 class UnknownRank(Refusal):
+    """A lowering needs the rank of a tensor, and it is not known."""
+
     def __init__(self) -> None:
         super().__init__("the rank of an operand is not known")
 

@@ -24,6 +24,8 @@ _CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![\w.])CONSTANTS\.c(\d+)\b')
 
 @dataclass
 class SavedCode:
+    """The contents of the module attribute `nn.code`."""
+
     classes: dict[str, str] = field(default_factory=dict[str, str])
     """Each class without its methods, by qualified name."""
     methods: dict[str, dict[str, str]] = field(default_factory=dict[str, dict[str, str]])

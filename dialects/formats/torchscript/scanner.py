@@ -4,6 +4,8 @@ import re
 
 
 class Scanner:
+    """A text, and the position up to which it has been read."""
+
     def __init__(self, text: str, position: int = 0) -> None:
         self.text = text
         self.position: int = position

@@ -28,6 +28,8 @@ AttributePath = tuple[str, ...]
 
 @dataclass(eq=False)
 class SavedStorage:
+    """The memory that one or more stored tensors view."""
+
     weight: WeightAttr
     """The elements, as a tensor of rank 1."""
     device: str = "cpu"
@@ -35,6 +37,8 @@ class SavedStorage:
 
 @dataclass(eq=False)
 class StoredTensor:
+    """A strided view of a storage. The offset and strides count elements."""
+
     storage: SavedStorage
     offset: int
     shape: tuple[int, ...]
@@ -55,7 +59,7 @@ class StoredTensor:
         return 0 in self.shape or all(size == 1 or a == b for size, a, b in expected)
 
     def weight(self) -> WeightAttr:
-        """The elements in row-major order. They are copied only if they lie in another."""
+        """The elements in row-major order. They are copied only if the view is not contiguous."""
         dtype = self.storage.weight.data.dtype
         width = DTYPES[dtype].bits // 8
         start, end = self.extent

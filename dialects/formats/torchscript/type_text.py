@@ -42,7 +42,7 @@ _DETAIL = re.compile(
 
 
 class TypeSyntaxError(ValueError):
-    pass
+    """Text is not a TorchScript type, or a type has no TorchScript text."""
 
 
 def _dim(text: str) -> types.Dim:
@@ -55,6 +55,8 @@ def _dim(text: str) -> types.Dim:
 
 
 class _TypeReader(Scanner):
+    """Reads one type, by recursive descent."""
+
     def fail(self, expected: str) -> TypeSyntaxError:
         rest = self.text[self.position :].strip()
         return TypeSyntaxError(f"expected {expected} " + (f"at {rest[:20]!r}" if rest else "next"))

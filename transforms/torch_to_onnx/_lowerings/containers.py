@@ -180,7 +180,7 @@ def equals(g: Builder, a: Comparable, b: Comparable) -> Any:
         return len(a) == len(b) and reduce(both, map(equal, a, b), True)
     kind = a.kind if isinstance(a, Vector) else b.kind  # pyright: ignore
     left, right = (g.vector(items, DTYPE_OF_KIND[kind]) for items in (a, b))  # pyright: ignore
-    # Joined both ways round, lists of any lengths can be compared item by item.
+    # a + b and b + a always have one length, so comparing them cannot fail on shapes.
     agree = g.op("Concat", left, right, axis=0).equals(g.op("Concat", right, left, axis=0))
     differences = g.op("ReduceSum", (~agree).to("i64"))
     return both(equal(*sizes(left), *sizes(right)), Scalar(differences.equals(0), bool))

@@ -145,7 +145,7 @@ def bernoulli(g: Builder, x: Tensor, p: Operand | None = None) -> Tensor:
 
 @lowers("multinomial")
 def multinomial(g: Builder, x: Tensor, num_samples: Int, replacement: bool) -> Tensor:
-    """The outcomes race, each for a time that is exponential at the rate of its weight."""
+    """Draw an exponential time for each outcome, with its weight as the rate: the least wins."""
     x = x.to("f64")
     if replacement:
         x = broadcast_to(unsqueeze(x, -2), [num_samples, 1])

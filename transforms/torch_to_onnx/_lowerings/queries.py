@@ -66,7 +66,7 @@ def is_floating_point(g: Builder, x: Tensor) -> bool:
 
 @lowers("prim::requires_grad")
 def requires_grad(g: Builder, x: Tensor) -> bool:
-    """Weights do, which keeps the attention layers off their fused paths."""
+    """True for float weights. That keeps PyTorch's attention layers off their fused paths."""
     return x.is_float and isinstance(x.value.owner, InitializerOp)
 
 
@@ -82,5 +82,5 @@ def plain_answer(g: Builder, subject: Any = None, *, answer: Any) -> Any:
 
 @lowers("_nested_tensor_from_mask_left_aligned")
 def could_be_nested(g: Builder, x: Tensor, mask: Tensor) -> bool:
-    """No, which keeps a transformer encoder off its path for nested tensors."""
+    """Always false. That keeps a transformer encoder off its path for nested tensors."""
     return False

@@ -274,7 +274,7 @@ def diff(
 
 
 def _scan(g: Builder, x: Tensor, dim: int, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    """Each turn combines every element with one twice as far back as the turn before did."""
+    """A running reduction in few steps: turn k combines each element with the one 2**k back."""
 
     def scan(x: Tensor) -> Tensor:
         length = size(x, dim)
