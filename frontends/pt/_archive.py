@@ -14,7 +14,7 @@ from ...dialects.core.weight_files import FileRange, WeightFile, refuse_lfs_poin
 from ...dialects.core.weights import LARGE
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.formats.torchscript.saved_code import SavedCode
-from ._unpickle import Content, unpickle
+from ._unpickle import BAD_PICKLE, Content, unpickle
 
 _LOCAL_HEADER = struct.Struct("<26xHH")
 _DEFINITION = re.compile(r"^(?=class |def )", re.MULTILINE)
@@ -28,6 +28,8 @@ _FIRST_VERSION_WITH_TYPE_TAGS = 3
 
 
 class Archive:
+    """An open `.pt` file. Any other kind of archive or checkpoint is refused."""
+
     def __init__(self, source: WeightFile | bytes, name: str) -> None:
         self.source = source
         self.name = name
@@ -108,9 +110,9 @@ class Archive:
         return texts
 
     def is_outdated(self, changed_in: Mapping[str, int]) -> bool:
-        """Whether it would mean something else today, given when each operator last changed."""
+        """Whether an operator has changed since this was saved, or the format is an old one."""
         record = ".data/version" if ".data/version" in self._records else "version"
-        version = int(self._record(record))  # PyTorch has read it before.
+        version = int(self._record(record))  # PyTorch has checked that it is a number.
         used = {kind for text in self._sources.values() for kind in _OPERATOR.findall(text)}
         changes = [changed_in.get(f"aten::{kind}", 0) for kind in used]
         return version < max([_FIRST_VERSION_WITH_TYPE_TAGS, *changes])
@@ -123,7 +125,7 @@ class Archive:
         try:
             pickled = self._record(f"{stem}.pkl")
             return unpickle(pickled, lambda key: self._storage(f"{stem}/{key}"), plain)
-        except (ValueError, LookupError, TypeError, AttributeError, struct.error) as error:
+        except (*BAD_PICKLE, struct.error) as error:
             raise InputDiagnostic(f"cannot read {stem}.pkl: {error}", self.name) from None
 
     @cached_property
