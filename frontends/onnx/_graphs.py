@@ -17,7 +17,7 @@ from ...dialects.formats.onnx import tensors
 from ...dialects.formats.onnx.attributes import OVERLOAD, attribute_from_proto, constant_value
 from ...dialects.formats.onnx.notes import Notes, about, other_fields, read_notes
 from ...dialects.formats.onnx.opsets import OUTPUT_NAMES, OUTPUT_TYPES, is_standard, kind_of
-from ...dialects.formats.onnx.protos import Malformed, Proto, text, texts
+from ...dialects.formats.onnx.protos import Malformed, Proto, pb, text, texts
 from ...dialects.formats.onnx.types import type_from_proto
 from ...dialects.nn import (
     CallOp,
@@ -32,14 +32,14 @@ from ...dialects.nn import (
 from ._sorting import BadName
 from ._tensor_locator import TensorLocator
 
-_GRAPH_TYPES = (0, 5, 10)  # Attributes of no stated type, GRAPH and GRAPHS.
-
 
 class UndefinedName(BadName):
     """A name is used before any definition: the nodes may only be out of order."""
 
 
 class FunctionHead(NamedTuple):
+    """What a call needs to know of a function: its symbol, and how many values go in and out."""
+
     symbol: str
     inputs: int
     outputs: int
@@ -99,6 +99,8 @@ class BodyReader:
         self._values: dict[str, SSAValue] = {}
         self._operators: dict[tuple[str, str, str], OperatorAttr | FunctionHead] = {}
         self._depth = 0
+        kinds = pb().AttributeProto
+        self._may_hold_graphs = kinds.UNDEFINED, kinds.GRAPH, kinds.GRAPHS
         self.node: Proto = None
         """The node being read, for errors."""
 
@@ -240,7 +242,7 @@ class BodyReader:
     def _attributes(self, node: Proto, regions: list[Subgraph]) -> tuple[LiteralAttr, Notes]:
         protos = node.attribute[:]
         for proto in protos:
-            if proto.type in _GRAPH_TYPES:
+            if proto.type in self._may_hold_graphs:
                 return self._read_attributes(protos, regions)
         key = tuple([proto.SerializeToString() for proto in protos])
         known = self._model.attributes
@@ -341,6 +343,8 @@ class BodyReader:
 
 
 class Subgraph(NamedTuple):
+    """A graph that was read from an attribute."""
+
     block: Block
     outputs: list[str]
     declared: list[Attribute]
@@ -360,7 +364,7 @@ def _with_overload(attrs: LiteralAttr | None, overload: str) -> LiteralAttr | No
 
 
 def _stacked(element: Attribute, stated: Attribute) -> Attribute:
-    """The type of a scan output. After no turns, only the body's declaration gives its shape."""
+    """The type of a scan output. If the loop never runs, only the body declares its shape."""
     if stated is types.UNKNOWN and isinstance(element, types.TensorType):
         return types.tensor(
             element.dtype, None if element.shape is None else (None, *element.shape)

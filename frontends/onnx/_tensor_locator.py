@@ -7,61 +7,23 @@ import os
 
 from ...dialects.core.weight_files import FileRange, WeightFile, file_beside
 from ...dialects.core.weights import LARGE
-from ...dialects.formats.onnx import wire
 from ...dialects.formats.onnx.protos import Malformed, Proto, text
+from ...dialects.formats.onnx.splicing import Buffer, LargeField, Unspliceable, chunks_of, splice
 
-# The fields that lead from each kind of message to tensors.
+# The fields that lead to the tensors that `locate` is asked for. The reader keeps other messages
+# serialized, so a ticket in one of them would never be exchanged.
 _PATHS = {
-    "model": {7: "graph", 25: "function"},
-    "function": {7: "node"},
-    "graph": {1: "node", 5: "tensor"},
-    "node": {5: "attribute"},
-    "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph"},
-    "tensor": {},
+    "ModelProto": ("graph", "functions"),
+    "FunctionProto": ("node",),
+    "GraphProto": ("node", "initializer"),
+    "NodeProto": ("attribute",),
+    "AttributeProto": ("t", "g", "tensors", "graphs"),
 }
-_RAW_DATA = 9
-_RAW_OR_PACKED_FLOATS = (_RAW_DATA, 4, 10)
-_FIXED_SIZES = {1: 8, 5: 4}
-_MOST_NESTED_MESSAGES = 100
-
-Buffer = bytes | mmap.mmap
+_RAW_OR_PACKED_FLOATS = ("raw_data", "float_data", "double_data")
 
 
-class _Unusual(Exception):
-    """Protobuf itself had better judge these bytes."""
-
-
-def _varint(data: Buffer, at: int) -> tuple[int, int]:
-    number = 0
-    for shift in range(0, 70, 7):
-        byte = data[at]
-        at += 1
-        number |= (byte & 127) << shift
-        if byte < 128:
-            return number, at
-    raise _Unusual
-
-
-def _large_fields(data: Buffer, at: int, end: int) -> list[tuple[int, int, int, int]]:
-    """The number of each large field of a message, and where it, its content and the next start."""
-    found: list[tuple[int, int, int, int]] = []
-    while at < end:
-        start = at
-        key, at = (data[at], at + 1) if data[at] < 128 else _varint(data, at)
-        if key & 7 == 2:
-            size, at = (data[at], at + 1) if data[at] < 128 else _varint(data, at)
-            if size > LARGE:
-                found.append((key >> 3, start, at, at + size))
-            at += size
-        elif key & 7 == 0:
-            _, at = _varint(data, at)
-        elif key & 7 in _FIXED_SIZES:
-            at += _FIXED_SIZES[key & 7]
-        else:
-            raise _Unusual
-    if at != end:
-        raise _Unusual
-    return found
+def _leads_to_tensors(field: LargeField) -> bool:
+    return field.descriptor.name in _PATHS.get(field.descriptor.containing_type.name, ())
 
 
 class TensorLocator:
@@ -84,27 +46,15 @@ class TensorLocator:
             return self._skeleton(data, source)
 
     def _skeleton(self, data: Buffer, source: bytes | WeightFile) -> bytes:
-        def strip(kind: str, start: int, end: int, depth: int) -> bytes:
-            if depth > _MOST_NESTED_MESSAGES:
-                raise _Unusual
-            parts: list[bytes] = []
-            fields = _large_fields(data, start, end)
-            for number, first, content, after in fields:
-                if number in _PATHS[kind]:
-                    inner = strip(_PATHS[kind][number], content, after, depth + 1)
-                    parts += data[start:first], wire.blob(number, inner)
-                elif kind == "tensor" and number in _RAW_OR_PACKED_FLOATS and len(fields) == 1:
-                    ticket = self._set_range_aside(source, content, after)
-                    parts += data[start:first], wire.blob(_RAW_DATA, ticket)
-                else:
-                    continue
-                start = after
-            return b"".join([*parts, data[start:end]])
+        def exchange(field: LargeField, is_alone: bool) -> bytes | None:
+            if is_alone and field.descriptor.name in _RAW_OR_PACKED_FLOATS:
+                return self._set_range_aside(source, field.start, field.end)
+            return None
 
         try:
-            return strip("model", 0, len(data), 0)
-        except (_Unusual, IndexError):
-            return data[:]
+            return b"".join(chunks_of(splice(data, _leads_to_tensors, exchange)))
+        except (Unspliceable, IndexError):
+            return data[:]  # Protobuf decides whether it is damaged.
 
     def _set_range_aside(self, source: bytes | WeightFile, start: int, end: int) -> bytes:
         if isinstance(source, bytes):

@@ -1,4 +1,9 @@
-"""ONNX models: binary, in ONNX's text syntax, and in protobuf's."""
+"""Writes ONNX models: binary, in ONNX's text syntax, and in protobuf's.
+
+`writer` makes the files. `_model` builds the `ModelProto`, `_graphs` its nodes, and `_parts` holds
+what the two share. `_subgraphs` knows what runtimes need of a subgraph, `versions` chooses opsets,
+and `_text` prints the two text formats.
+"""
 
 from dataclasses import dataclass
 from typing import IO

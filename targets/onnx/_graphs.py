@@ -1,8 +1,8 @@
-"""Blocks, as the nodes of graphs and functions. Numbers in `wire` calls are those of onnx.proto."""
+"""Blocks, as the nodes of graphs and functions."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, cast
 
@@ -11,15 +11,20 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...analysis.dominance import require_dominance
 from ...dialects.core import types
 from ...dialects.core.literals import LiteralAttr, Tagged
-from ...dialects.core.operator_op import OperatorAttr
 from ...dialects.core.weights import Weight, byte_count
 from ...dialects.diagnostics import OutputDiagnostic
 from ...dialects.editing import ops_of, ops_under
-from ...dialects.formats.onnx import notes, tensors, wire
-from ...dialects.formats.onnx.attributes import OVERLOAD, encode_attribute
-from ...dialects.formats.onnx.notes import Notes, about, encode_notes
+from ...dialects.formats.onnx import notes, tensors
+from ...dialects.formats.onnx.attributes import OVERLOAD, write_attribute
+from ...dialects.formats.onnx.notes import Notes, about, notes_about, write_notes
 from ...dialects.formats.onnx.opsets import OUTPUT_NAMES, split_kind
-from ...dialects.formats.onnx.protos import MOST_NESTED_GRAPHS, Malformed
+from ...dialects.formats.onnx.protos import (
+    MOST_NESTED_GRAPHS,
+    Malformed,
+    Proto,
+    pb,
+    set_text,
+)
 from ...dialects.formats.onnx.types import NotAnOnnxType, type_bytes
 from ...dialects.names import NUMBERED, Namespace
 from ...dialects.nn import (
@@ -30,16 +35,24 @@ from ...dialects.nn import (
     InitializerOp,
     LoopOp,
     OperatorOp,
+    Origin,
     WeightAttr,
     name_of,
     origin_of,
 )
 from . import _subgraphs as subgraphs
-from ._parts import MALFORMED, FunctionId, Graph, ModelParts, refusal, value_info, value_notes
+from ._parts import (
+    MALFORMED,
+    FunctionId,
+    Graph,
+    ModelParts,
+    declare,
+    refusal,
+    set_values,
+    value_notes,
+)
 from .versions import DEFAULT_OPSET
 
-_OMITTED_INPUT = wire.string(1, "")
-_OMITTED_OUTPUT = wire.string(2, "")
 _FLOATS = ("f16", "f32", "f64")
 _DEFAULT_SUBGRAPH = {"body": Tagged("region", 0)}
 
@@ -56,20 +69,22 @@ class BodyWriter:
         # Values are keyed by `id`, which is several times faster than xDSL's hash of them.
         self._names: dict[int, str] = {}
         self._reserved: dict[int, str] = {}
-        self._inputs: dict[int, bytes] = {}
-        """For each value in scope, the field that makes it an input of a node."""
-        self._headers: dict[int, bytes] = {}
+        self._in_scope: dict[int, str] = {}
+        """The name by which a node takes each value that it can see. That of none is empty."""
+        self._operators_seen: set[int] = set()
         self._model_outputs: set[str] = set()
         self._depth = 0
         self.uses: dict[tuple[str, str, int], Operation] = {}
         self.calls: dict[str, Operation] = {}
         self.needs_default_domain = False
 
-    def _source_names(self) -> Iterator[str]:
+    def _source_names(self) -> list[str]:
+        names: list[str] = []
         for op in ops_under(self._func):
-            yield from origin_of(op).names
+            names += origin_of(op).names
             for region in op.regions:
-                yield from map(name_of, region.block.args)
+                names += map(name_of, region.block.args)
+        return names
 
     @cached_property
     def default_opset(self) -> int:
@@ -90,12 +105,12 @@ class BodyWriter:
     def define(self, value: SSAValue, name: str, fallback: str = "value") -> str:
         key = id(value)
         name = self._names[key] = self._reserved.get(key) or self._namespace.claim(name, fallback)
-        self._inputs[key] = wire.string(1, name)
+        self._in_scope[key] = name
         return name
 
-    def _input_fields(self, op: Operation, operands: Sequence[SSAValue]) -> bytes:
+    def _input_names(self, op: Operation, operands: Sequence[SSAValue]) -> list[str]:
         try:
-            return b"".join([self._inputs[id(operand)] for operand in operands])
+            return [self._in_scope[id(operand)] for operand in operands]
         except KeyError:
             require_dominance(self._func, OutputDiagnostic)
             raise OutputDiagnostic("an operand is defined outside the function", op) from None
@@ -108,7 +123,7 @@ class BodyWriter:
                 self._add_op(graph, op)
             except MALFORMED as error:
                 raise refusal(error, op) from None
-        self._input_fields(last, last.operands)
+        self._input_names(last, last.operands)
         for value in last.operands:
             if type(value.type) is types.NoneType:
                 raise OutputDiagnostic("an ONNX graph cannot return none", last)
@@ -116,104 +131,112 @@ class BodyWriter:
 
     def _add_op(self, graph: Graph, op: Operation) -> None:
         if type(op) is OperatorOp:
-            header = self._headers.get(id(op.properties["operator"])) or self._header(op)
-            self._add_node(graph, op, op.operands, header + self._attributes(op))
+            operator = id(op.properties["operator"])
+            if operator not in self._operators_seen:
+                self._note_use(op)
+            self._add_operator(graph, op, operator, op.operands)
         elif type(op) is ConstantOp or type(op) is InitializerOp:
             self._add_constant(graph, op)
         elif type(op) is IfOp:
-            if op.results:  # Without any, ONNX has no If, and it could have no effect.
-                then, otherwise = (self._subgraph(op, region.block) for region in op.regions)
-                branches = _graph_field("then_branch", then) + _graph_field(
-                    "else_branch", otherwise
-                )
-                self._add_node(graph, op, op.operands, self._standard("If") + branches)
+            self._add_control(graph, op, "If", ("then_branch", "else_branch"))
         elif type(op) is LoopOp:
-            if op.results:
-                body = _graph_field("body", self._subgraph(op, op.block))
-                self._add_node(graph, op, op.operands, self._standard("Loop") + body)
+            self._add_control(graph, op, "Loop", ("body",))
         elif type(op) is CallOp:
-            self._add_call(graph, op)
+            callee = op.callee_name
+            if callee not in self._model.functions:
+                raise Malformed(f"@{callee} is not a function that a graph can call")
+            self.calls[callee] = op
+            self._add_operator(graph, op, callee, _given(op.operands))
         else:
             raise NotAnOnnxType(f"{op.name} is not an ONNX operation")
 
-    def _standard(self, op_type: str) -> bytes:
-        self.needs_default_domain = True
-        return wire.string(4, op_type)
-
-    def _header(self, op: OperatorOp) -> bytes:
-        operator = cast(OperatorAttr, op.properties["operator"])
+    def _note_use(self, op: OperatorOp) -> None:
         if op.opset is None:
             raise NotAnOnnxType(f"{op.kind} is not an ONNX operator")
-        domain, op_type = split_kind(op.kind)
-        self.uses[domain, op_type, op.opset] = op
-        header = self._headers[id(operator)] = _node_header(FunctionId(domain, op_type))
-        return header
+        self.uses[*split_kind(op.kind), op.opset] = op
+        self._operators_seen.add(id(op.properties["operator"]))
 
-    def _attributes(self, op: OperatorOp | CallOp) -> wire.Encoded:
-        entries = op.properties.get("entries")
-        if entries is None and not op.regions:
-            return b""
-        described = origin_of(op).notes
-        if op.regions or (described and any(key.startswith("attribute ") for key, _ in described)):
-            return self._encode_attributes(op, described)
-        known = self._model.encoded
-        return known.get(id(entries)) or known.setdefault(id(entries), self._encode_attributes(op))
+    def _standard_node(self, graph: Graph, op_type: str) -> Proto:
+        self.needs_default_domain = True
+        node = graph.add_node()
+        node.op_type = op_type
+        return node
 
-    def _encode_attributes(self, op: OperatorOp | CallOp, described: Notes = ()) -> wire.Encoded:
+    def _add_control(self, graph: Graph, op: Operation, op_type: str, names: Sequence[str]) -> None:
+        if not op.results:
+            return  # ONNX has no node without outputs, and this one could have no effect.
+        node = self._standard_node(graph, op_type)
+        for name, region in zip(names, op.regions):
+            attribute = node.attribute.add(name=name, type=pb().AttributeProto.GRAPH)
+            self._write_subgraph(attribute.g, op, region.block)
+        self._connect(graph, op, op.operands, node, origin_of(op))
+
+    def _add_operator(
+        self, graph: Graph, op: OperatorOp | CallOp, callee: int | str, operands: Sequence[SSAValue]
+    ) -> None:
+        """`callee` is the name of a function, or the `id` of an operator."""
+        node, origin = graph.add_node(), origin_of(op)
+        described, key = origin.notes, (callee, id(op.properties.get("entries")))
+        if op.regions or (described and any(k.startswith("attribute ") for k, _ in described)):
+            self._write_operator(node, op, described)
+        elif template := self._model.templates.get(key):
+            node.MergeFromString(template)
+        else:
+            self._write_operator(node, op, ())
+            self._model.templates[key] = node.SerializeToString()
+        self._connect(graph, op, operands, node, origin)
+
+    def _write_operator(self, node: Proto, op: OperatorOp | CallOp, described: Notes) -> None:
+        if isinstance(op, CallOp):
+            self._model.functions[op.callee_name].write_to(node)
+        else:
+            FunctionId(*split_kind(op.kind)).write_to(node)
         attrs = op.attrs
-        graphs = [self._subgraph(op, region.block) for region in op.regions]
+        graphs = [pb().GraphProto() for _ in op.regions]
+        for proto, region in zip(graphs, op.regions):
+            self._write_subgraph(proto, op, region.block)
         if graphs and not subgraphs.names_its_regions(attrs):
             attrs = {**attrs, **_DEFAULT_SUBGRAPH}
-        fields: list[wire.Encoded] = []
         for name, value in attrs.items():
             if name == OVERLOAD:
-                fields.append(wire.string(8, str(value)))
+                set_text(node, "overload", str(value))
                 continue
-            encoded = encode_attribute(name, value, self._model.store, graphs)
+            attribute = node.attribute.add()
+            write_attribute(attribute, name, value, self._model.stores, graphs)
             if described:
-                encoded += encode_notes(described, notes.ATTRIBUTE, about("attribute", name))
-            fields.append(wire.message(5, encoded))
-        return wire.join(fields)
+                write_notes(attribute, notes_about(described, about("attribute", name)))
 
-    def _add_node(
-        self, graph: Graph, op: Operation, operands: Sequence[SSAValue], rest: wire.Encoded
+    def _connect(
+        self, graph: Graph, op: Operation, operands: Sequence[SSAValue], node: Proto, origin: Origin
     ) -> None:
-        origin = origin_of(op)
-        wanted = origin.names
-        fields = [self._input_fields(op, operands)]
+        """Give a node its inputs, outputs, name and notes."""
+        wanted, inputs = origin.names, self._input_names(op, operands)
+        outputs: list[str] = []
         for index, result in enumerate(op.results):
-            if type(result.type) is types.NoneType and not op.regions:
-                self._inputs[id(result)] = _OMITTED_INPUT
-                fields.append(_OMITTED_OUTPUT)
+            result_type = result.type
+            if type(result_type) is types.NoneType and not op.regions:
+                self._in_scope[id(result)] = ""
+                outputs.append("")
                 continue
             name = wanted[index] if index < len(wanted) else result.name_hint or ""
-            name = self.define(result, name)
-            fields.append(wire.string(2, name))
-            described = value_notes(result) if origin.notes else b""
-            typed = result.type is not types.UNKNOWN and type(op) is not ConstantOp
-            if described or (typed and type_bytes(result.type)):
-                graph.value_infos[result] = value_info(name, result.type, described)
-        while type(op) is CallOp and fields[-1] is _OMITTED_OUTPUT:
-            fields.pop()
+            outputs.append(name := self.define(result, name))
+            described = value_notes(result) if origin.notes else ()
+            typed = result_type is not types.UNKNOWN and type(op) is not ConstantOp
+            if (described or typed) and ((stated := type_bytes(result_type)) or described):
+                graph.value_infos[result] = name, stated, described
+        while type(op) is CallOp and outputs and not outputs[-1]:
+            outputs.pop()
+        set_values(node, inputs, outputs)
         if origin.node:
-            fields.append(wire.string(3, self._node_names.claim(origin.node)))
+            set_text(node, "name", self._node_names.claim(origin.node))
         if origin.notes:
-            fields.append(encode_notes(origin.notes, notes.NODE))
-        graph.add_node(b"".join(fields) + rest)
-
-    def _add_call(self, graph: Graph, op: CallOp) -> None:
-        callee = op.callee_name
-        if callee not in self._model.functions:
-            raise Malformed(f"@{callee} is not a function that a graph can call")
-        self.calls[callee] = op
-        header = _node_header(self._model.functions[callee])
-        self._add_node(graph, op, _given(op.operands), header + self._attributes(op))
+            write_notes(node, origin.notes)
 
     def _add_constant(self, graph: Graph, op: ConstantOp | InitializerOp) -> None:
         literal = cast(LiteralAttr, op.properties["literal"])
         value, result = literal.data, op.results[0]
         if value is None:
-            self._inputs[id(result)] = _OMITTED_INPUT
+            self._in_scope[id(result)] = ""
             return
         is_dense = type(value) is WeightAttr
         if not (is_dense or tensors.is_sparse(value)):
@@ -222,53 +245,58 @@ class BodyWriter:
         if is_node and is_dense and self.default_opset < 9:
             is_node = value.data.dtype in _FLOATS  # The only ones that Constant then allowed.
         if is_node or graph.is_function:
-            known = self._model.encoded
-            if id(literal) not in known:
+            node = self._standard_node(graph, "Constant")
+            if template := self._model.templates.get(id(literal)):
+                node.MergeFromString(template)
+            else:
                 name = "value" if is_dense else "sparse_value"
-                known[id(literal)] = wire.message(
-                    5, encode_attribute(name, value, self._model.store)
-                )
-            self._add_node(graph, op, (), self._standard("Constant") + known[id(literal)])
+                write_attribute(node.attribute.add(), name, value, self._model.stores)
+                self._model.templates[id(literal)] = node.SerializeToString()
+            self._connect(graph, op, (), node, origin_of(op))
             return
         wanted = op.weight_name if type(op) is InitializerOp else name_of(result)
         name = self.define(result, wanted, "weight")
         found = origin_of(op).notes
-        self.add_initializer(graph, name, value, found, name_of(result))
+        of_tensor = notes_about(found, about("tensor", name_of(result))) if found else ()
+        self.add_initializer(graph, name, value, of_tensor)
         if found and (described := value_notes(result)):
-            graph.value_infos[result] = value_info(name, result.type, described)
+            graph.value_infos[result] = name, type_bytes(result.type), described
 
-    def add_initializer(
-        self, graph: Graph, name: str, value: Any, found: Sequence[Sequence[str]], source_name: str
-    ) -> None:
-        graph.stored[name] = tensors.dense_type(value)
+    def add_initializer(self, graph: Graph, name: str, value: Any, described: Notes) -> None:
+        graph.stored[name] = value
         if type(value) is not WeightAttr:
-            sparse = tensors.encode_sparse(value, name)
-            graph.initializers.append(wire.message(15, sparse))
+            sparse = graph.proto.sparse_initializer.add()
+            tensors.write_sparse(sparse, value, name, self._model.stores)
             return
-        tensor = tensors.encode_tensor(value, name, self._model.store)
-        if found:
-            tensor += encode_notes(found, notes.TENSOR, about("tensor", source_name))
-        graph.initializers.append(wire.message(5, tensor))
+        tensor = graph.proto.initializer.add()
+        tensors.write_tensor(tensor, value, name, self._model.stores.anywhere)
+        if described:
+            write_notes(tensor, described)
+
+    def _add_helper(self, graph: Graph, op_type: str, inputs: list[str], output: str) -> Proto:
+        """Add a node that stands for no op."""
+        node = self._standard_node(graph, op_type)
+        set_values(node, inputs, [output])
+        return node
 
     def add_copy(self, graph: Graph, value: SSAValue, name: str) -> str:
         """Write an Identity of `value` that has the claimed `name`."""
-        source, target = self._inputs[id(value)], wire.string(2, name)
+        source = self._in_scope[id(value)]
         element = value.type.element if isinstance(value.type, types.SequenceType) else None
         if self.default_opset >= 14 or not isinstance(element, types.TensorType):
-            graph.add_node(source + target + self._standard("Identity"))
+            self._add_helper(graph, "Identity", [source], name)
             return name
-        # Identity takes no sequences yet: append a tensor, and erase it again.
+        # Before opset 14, Identity takes no sequences: append a tensor, and erase it again.
         dtype = element.dtype or "f32"
         shape = tuple(size if isinstance(size, int) else 0 for size in element.shape or ())
         content = (
             (b"",) * (0 not in shape) if dtype == "string" else bytes(byte_count(dtype, shape))
         )
-        filler = encode_attribute("value", WeightAttr(Weight(dtype, shape, content)))
         item, longer = self.claim("", "filler"), self.claim("", "longer")
-        graph.add_node(wire.string(2, item) + self._standard("Constant") + wire.message(5, filler))
-        insert = source + wire.string(1, item) + wire.string(2, longer)
-        graph.add_node(insert + self._standard("SequenceInsert"))
-        graph.add_node(wire.string(1, longer) + target + self._standard("SequenceErase"))
+        filler = self._add_helper(graph, "Constant", [], item).attribute.add()
+        write_attribute(filler, "value", WeightAttr(Weight(dtype, shape, content)))
+        self._add_helper(graph, "SequenceInsert", [source, item], longer)
+        self._add_helper(graph, "SequenceErase", [longer], name)
         return name
 
     def output_name(self, graph: Graph, value: SSAValue, needs_copy: bool) -> str:
@@ -276,9 +304,10 @@ class BodyWriter:
         return self.add_copy(graph, value, self.claim(name)) if needs_copy else name
 
     def _fix_interface(self, block: Block) -> dict[int, str]:
-        """Keep the names that a custom operator may look for, where they hide nothing needed.
+        """Keep the input and output names of a custom operator's subgraph: it may look for them.
 
-        Return the names of the outputs that are to be copies, by position.
+        A name is given up if it would hide an outer value. Return the names of the outputs that
+        are to be copies, by position.
         """
         end = cast(Operation, block.last_op)
         wanted = subgraphs.declared(end, OUTPUT_NAMES)
@@ -290,7 +319,7 @@ class BodyWriter:
             if (name := name_of(argument)) and name not in blocked:
                 self._reserved[id(argument)] = self._namespace.share(name)
                 blocked.add(name)
-        blocked.update(self._names.get(key, "") for key in self._inputs)
+        blocked.update(self._names.get(key, "") for key in self._in_scope)
         blocked.update(self._model_outputs)
         copies: dict[int, str] = {}
         for index, (value, name) in enumerate(zip(end.operands, wanted)):
@@ -301,19 +330,18 @@ class BodyWriter:
                     copies[index] = name
         return copies
 
-    def _subgraph(self, op: Operation, block: Block) -> wire.Encoded:
+    def _write_subgraph(self, proto: Proto, op: Operation, block: Block) -> None:
         self._depth += 1
         self._model.depth = max(self._model.depth, self._depth)
         if self._depth > MOST_NESTED_GRAPHS:
             limit = MOST_NESTED_GRAPHS
             raise Malformed(f"graphs nest more than {limit} deep, which protobuf cannot read back")
-        graph, scope_start = Graph(), len(self._inputs)
-        fields: list[bytes] = []
+        graph, scope_start = Graph(proto), len(self._in_scope)
         input_types = subgraphs.input_types(op, block)
         fixed_names = self._fix_interface(block)
         for argument, type in zip(block.args, input_types):
             name = self.define(argument, name_of(argument))
-            fields.append(wire.blob(11, value_info(name, type, value_notes(argument))))
+            declare(proto.input, name, type_bytes(type), value_notes(argument))
         end = self.add_block(graph, block)
         outputs = list(end.operands)
         copies = subgraphs.needed_copies(op, end, input_types)
@@ -323,27 +351,17 @@ class BodyWriter:
                 name = self.add_copy(graph, value, fixed_names[index])
             else:
                 name = self.output_name(graph, value, copied)
-            described = b"" if copied else value_notes(value)
-            fields.append(wire.blob(12, value_info(name, type, described)))
-        while len(self._inputs) > scope_start:
-            self._inputs.popitem()
+            described = () if copied else value_notes(value)
+            declare(proto.output, name, type_bytes(type), described)
+        while len(self._in_scope) > scope_start:
+            self._in_scope.popitem()
         self._depth -= 1
         self._model.has_subgraph_initializers |= bool(graph.stored)
         found = origin_of(end).notes
         title = dict(found).get(notes.GRAPH_NAME) or self._graph_names.claim("", "graph")
-        fields += wire.string(2, title), encode_notes(found, notes.GRAPH)
-        uncopied = [value for value, copied in zip(outputs, copies) if not copied]
-        return graph.encode(uncopied) + b"".join(fields)
-
-
-def _node_header(callee: FunctionId) -> bytes:
-    domain = wire.string(7, callee.domain) if callee.domain else b""
-    overload = wire.string(8, callee.overload) if callee.overload else b""
-    return wire.string(4, callee.name) + domain + overload
-
-
-def _graph_field(name: str, graph: wire.Encoded) -> wire.Encoded:
-    return wire.message(5, wire.string(1, name) + wire.message(6, graph) + wire.integer(20, 5))
+        set_text(proto, "name", title)
+        write_notes(proto, found)
+        graph.write_value_infos([value for value, copied in zip(outputs, copies) if not copied])
 
 
 def _given(values: Sequence[SSAValue]) -> Sequence[SSAValue]:

@@ -1,4 +1,4 @@
-"""A module, as a serialized `ModelProto`. Numbers in `wire` calls are those of onnx.proto."""
+"""A module, as a `ModelProto`."""
 
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -10,27 +10,38 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from ...dialects.diagnostics import OutputDiagnostic, warn
 from ...dialects.editing import first_public, ops_of
-from ...dialects.formats.onnx import notes, tensors, wire
-from ...dialects.formats.onnx.attributes import encode_attribute
-from ...dialects.formats.onnx.notes import about, encode_notes
+from ...dialects.formats.onnx import notes, tensors
+from ...dialects.formats.onnx.attributes import write_attribute
+from ...dialects.formats.onnx.notes import Notes, about, notes_about, write_notes
 from ...dialects.formats.onnx.opsets import declared_opsets, model_facts
-from ...dialects.formats.onnx.protos import Malformed, pb
+from ...dialects.formats.onnx.protos import Malformed, Proto, pb, set_text, set_texts
 from ...dialects.formats.onnx.types import type_bytes, type_from_proto
 from ...dialects.nn import FuncOp, WeightAttr, name_of
 from ._graphs import BodyWriter
-from ._parts import MALFORMED, FunctionId, Graph, ModelParts, refusal, value_info, value_notes
+from ._parts import (
+    MALFORMED,
+    FunctionId,
+    Graph,
+    ModelParts,
+    declare,
+    refusal,
+    set_values,
+    value_notes,
+)
 from ._subgraphs import has_rank
-from .versions import choose_opsets, encode_opsets, ir_version_for
+from .versions import choose_opsets, ir_version_for, write_opsets
 
 _LOCAL_DOMAIN = "local"
 _SURELY_READABLE_DEPTH = 24
 
 
-def _left_out(weight: WeightAttr) -> bytes:
-    return wire.integer(14, 1)
+def _leave_out(tensor: Proto, weight: WeightAttr) -> None:
+    tensor.data_location = tensor.EXTERNAL
 
 
 class ModelEncoder:
+    """Builds the `ModelProto` of a module, once for each way of storing its weights."""
+
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
         functions: list[FuncOp] = []
@@ -45,21 +56,22 @@ class ModelEncoder:
         self._functions = [func for func in functions if func is not main]
         self._output_types: Sequence[Attribute] | None = None
 
-    def encode(self, store: tensors.Store = tensors.inline) -> wire.Encoded:
+    def encode(self, stores: tensors.Stores) -> Proto:
         try:
             if self._output_types is None:
                 self._settle_output_types()
-            encoded, depth = self._encode(store)
+            proto, depth = self._encode(stores)
             if depth > _SURELY_READABLE_DEPTH:
                 self._skeleton()
         except MALFORMED as error:
             raise refusal(error, self.main) from None
-        return encoded
+        return proto
 
-    def _skeleton(self) -> Any:
-        """The model without its large weights."""
+    def _skeleton(self) -> Proto:
+        """The model without its large weights, read back to make sure that protobuf can."""
+        proto, _ = self._encode(tensors.Stores(_leave_out, tensors.copy_in))
         try:
-            return pb().ModelProto.FromString(wire.flatten(self._encode(_left_out)[0]))
+            return pb().ModelProto.FromString(proto.SerializeToString())
         except DecodeError:
             raise Malformed("graphs and types nest deeper than protobuf can read back") from None
 
@@ -87,24 +99,26 @@ class ModelEncoder:
             if not has_rank(known[index]):
                 warn(f"ONNX's checker wants the type and rank of output {output.name!r}", self.main)
 
-    def _encode(self, store: tensors.Store) -> tuple[wire.Encoded, int]:
+    def _encode(self, stores: tensors.Stores) -> tuple[Proto, int]:
+        """The model, and how deep its graphs nest."""
         facts, declared = model_facts(self._module), declared_opsets(self._module)
         ids = {func.function_name: _function_id(func) for func in self._functions}
-        model = ModelParts(store, ids, declared.get(""))
+        model = ModelParts(stores, ids, declared.get(""))
         writer = BodyWriter(model, self.main)
-        graph, encoded_graph = self._main_graph(writer)
+        proto = pb().ModelProto()
+        graph = Graph(proto.graph)
+        self._write_main(graph, writer)
         opsets = _imports(writer, declared, declared, ids)
         model.default_opset = opsets.get("")
-        fields: list[wire.Encoded] = []
         calls: dict[str, list[str]] = {}
         for func in self._functions:
-            writer = BodyWriter(model, func)
+            writer, function = BodyWriter(model, func), proto.functions.add()
             try:
-                body = _function_body(writer, func, ids[func.function_name])
+                _write_function(function, writer, func, model)
             except MALFORMED as error:
                 raise refusal(error, func) from None
             imports = _imports(writer, func.info.get("opsets", {}), opsets, ids)
-            fields.append(wire.message(25, body + encode_opsets(9, imports)))
+            write_opsets(function, imports)
             opsets |= {domain: v for domain, v in imports.items() if domain not in opsets}
             calls[func.function_name] = list(writer.calls)
         self._refuse_recursion(calls)
@@ -115,10 +129,12 @@ class ModelEncoder:
         if version < 4 and (model.has_subgraph_initializers or self.main.info.get("defaults")):
             version = 4
         if version < 4:  # There, every initializer is also an input.
-            listed = [wire.blob(11, value_info(name, t)) for name, t in graph.stored.items()]
-            encoded_graph += b"".join(listed)
-        head = wire.integer(1, max(version, 3)) + _description(facts) + encode_opsets(8, opsets)
-        return wire.join([head, wire.message(7, encoded_graph), *fields]), model.depth
+            for name, value in graph.stored.items():
+                declare(proto.graph.input, name, type_bytes(tensors.dense_type(value)))
+        proto.ir_version = max(version, 3)
+        _write_description(proto, facts)
+        write_opsets(proto, opsets)
+        return proto, model.depth
 
     def _refuse_recursion(self, calls: Mapping[str, list[str]]) -> None:
         try:
@@ -127,26 +143,23 @@ class ModelEncoder:
             chain = " -> ".join(reversed(error.args[1]))
             raise Malformed(f"functions cannot be recursive: {chain}") from None
 
-    def _main_graph(self, writer: BodyWriter) -> tuple[Graph, wire.Encoded]:
-        info, block, graph = self.main.info, self.main.block, Graph()
+    def _write_main(self, graph: Graph, writer: BodyWriter) -> None:
+        info, block, proto = self.main.info, self.main.block, graph.proto
         found = info.get("notes", ())
         by_subject = _by_subject(found)
-        fields: list[bytes] = []
 
-        def declare(field: int, name: str, type: Attribute) -> None:
-            subject = about("value", name)
-            described = encode_notes(by_subject.get(subject, ()), notes.VALUE, subject)
-            fields.append(wire.blob(field, value_info(name, type, described)))
+        def described(what: str, name: str) -> Notes:
+            subject = about(what, name)
+            return notes_about(by_subject.get(subject, ()), subject)
 
         named: dict[tuple[str, SSAValue], str] = {}
         for argument, wanted in zip(block.args, _interface(info, "inputs", block.args)):
             name = named[wanted, argument] = writer.define(argument, wanted, "input")
-            declare(11, name, argument.type)
+            declare(proto.input, name, type_bytes(argument.type), described("value", name))
             if not has_rank(argument.type) and not model_facts(self._module).get("ir_version"):
                 warn(f"ONNX's checker wants the type and rank of input {name!r}", argument)
             if (default := info.get("defaults", {}).get(wanted)) is not None:
-                described = by_subject.get(about("tensor", name), ())
-                writer.add_initializer(graph, name, default, described, name)
+                writer.add_initializer(graph, name, default, described("tensor", name))
         outputs = list(self.main.return_op.operands)
         copies: list[tuple[SSAValue, str]] = []
         for value, wanted, type in zip(
@@ -156,13 +169,15 @@ class ModelEncoder:
                 name = named[wanted, value] = writer.claim(wanted, "output")
                 if not writer.reserve(value, name):
                     copies.append((value, name))
-            declare(12, named[wanted, value], type)
+            name = named[wanted, value]
+            declare(proto.output, name, type_bytes(type), described("value", name))
         writer.add_block(graph, block)
         for value, name in copies:
             writer.add_copy(graph, value, name)
         title = dict(found).get(notes.GRAPH_NAME) or self.main.function_name
-        fields += wire.string(2, title), encode_notes(found, notes.GRAPH)
-        return graph, graph.encode(outputs) + b"".join(fields)
+        set_text(proto, "name", title)
+        write_notes(proto, found)
+        graph.write_value_infos(outputs)
 
 
 def _by_subject(found: Sequence[Sequence[str]]) -> dict[str, list[Sequence[str]]]:
@@ -177,12 +192,13 @@ def _interface(info: Mapping[str, Any], key: str, values: Sequence[SSAValue]) ->
     return names if len(names) == len(values) else [name_of(value) for value in values]
 
 
-def _description(facts: Mapping[str, Any]) -> bytes:
-    texts = ((2, "producer_name"), (3, "producer_version"), (4, "domain"))
-    fields = [wire.string(number, facts[key]) for number, key in texts if key in facts]
+def _write_description(model: Proto, facts: Mapping[str, Any]) -> None:
+    for field in ("producer_name", "producer_version", "domain"):
+        if field in facts:
+            set_text(model, field, facts[field])
     if "model_version" in facts:
-        fields.append(wire.integer(5, facts["model_version"]))
-    return b"".join(fields) + encode_notes(facts.get("notes", ()), notes.MODEL)
+        model.model_version = facts["model_version"]
+    write_notes(model, facts.get("notes", ()))
 
 
 def _function_id(func: FuncOp) -> FunctionId:
@@ -206,25 +222,28 @@ def _imports(
     return imports
 
 
-def _function_body(writer: BodyWriter, func: FuncOp, id: FunctionId) -> wire.Encoded:
-    graph = Graph(is_function=True)
-    fields: list[wire.Encoded] = [wire.string(1, id.name), wire.string(10, id.domain)]
+def _write_function(proto: Proto, writer: BodyWriter, func: FuncOp, model: ModelParts) -> None:
+    graph, id = Graph(proto, is_function=True), model.functions[func.function_name]
+    set_text(proto, "name", id.name)
+    set_text(proto, "domain", id.domain)
     if id.overload:
-        fields.append(wire.string(13, id.overload))
+        set_text(proto, "overload", id.overload)
+    inputs: list[str] = []
     for argument in func.block.args:
-        name = writer.define(argument, name_of(argument), "input")
-        fields.append(wire.string(4, name))
+        inputs.append(name := writer.define(argument, name_of(argument), "input"))
         if (described := value_notes(argument)) or type_bytes(argument.type):
-            graph.value_infos[argument] = value_info(name, argument.type, described)
+            graph.value_infos[argument] = name, type_bytes(argument.type), described
+    outputs: list[str] = []
     returned: set[SSAValue] = set()
     for value in writer.add_block(graph, func.block).operands:
         needs_copy = isinstance(value.owner, Block) or value in returned
-        fields.append(wire.string(5, writer.output_name(graph, value, needs_copy)))
+        outputs.append(writer.output_name(graph, value, needs_copy))
         returned.add(value)
-    for name, default in func.info.get("attributes", {}).items():
-        if default is None:
-            fields.append(wire.string(6, name))
-        else:
-            fields.append(wire.message(11, encode_attribute(name, default)))
-    fields.append(encode_notes(func.info.get("notes", ()), notes.FUNCTION))
-    return wire.join([*fields, graph.encode(())])
+    set_values(proto, inputs, outputs)
+    defaults = func.info.get("attributes", {})
+    set_texts(proto, "attribute", [name for name, value in defaults.items() if value is None])
+    for name, value in defaults.items():
+        if value is not None:
+            write_attribute(proto.attribute_proto.add(), name, value, model.stores.only_inside())
+    write_notes(proto, func.info.get("notes", ()))
+    graph.write_value_infos(())

@@ -1,21 +1,22 @@
-"""The parts of a model that is being encoded. Numbers in `wire` calls are those of onnx.proto."""
+"""The parts of a model that is being written."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from xdsl.ir import Attribute, SSAValue
+from google.protobuf.message import DecodeError
+from xdsl.ir import SSAValue
 
 from ...dialects.diagnostics import OutputDiagnostic, Place
-from ...dialects.formats.onnx import notes, tensors, wire
-from ...dialects.formats.onnx.notes import about, encode_notes
-from ...dialects.formats.onnx.protos import Malformed
-from ...dialects.formats.onnx.types import NotAnOnnxType, type_bytes
+from ...dialects.formats.onnx import tensors
+from ...dialects.formats.onnx.notes import Notes, about, notes_about, write_notes
+from ...dialects.formats.onnx.protos import Malformed, Proto, set_text, set_texts
+from ...dialects.formats.onnx.types import NotAnOnnxType
 from ...dialects.nn import name_of, origin_of
 
-MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, DecodeError)
 """What hand-written IR can cause, by holding literals of the wrong form."""
 
 
@@ -27,56 +28,74 @@ def refusal(error: Exception, at: Place) -> OutputDiagnostic:
 
 
 class FunctionId(NamedTuple):
+    """What a node names to call a function or an operator."""
+
     domain: str
     name: str
     overload: str = ""
+
+    def write_to(self, node: Proto) -> None:
+        set_text(node, "op_type", self.name)
+        if self.domain:
+            set_text(node, "domain", self.domain)
+        if self.overload:
+            set_text(node, "overload", self.overload)
 
 
 @dataclass
 class ModelParts:
     """What the graphs of one model share."""
 
-    store: tensors.Store
+    stores: tensors.Stores
     functions: Mapping[str, FunctionId]
     default_opset: int | None
     depth: int = 0
     has_subgraph_initializers: bool = False
-    encoded: dict[int, wire.Encoded] = field(default_factory=lambda: {})
-    """Attributes and constants, by the `id` of the attribute in the module."""
+    templates: dict[object, bytes] = field(default_factory=lambda: {})
+    """Serialized nodes with only an operator and attributes, by the `id`s of those two."""
 
 
-def _type_field(type: Attribute) -> bytes:
-    encoded = type_bytes(type)
-    return encoded and wire.blob(2, encoded)
+def declare(values: Proto, name: str, type: bytes, described: Notes = ()) -> None:
+    """Add to a repeated `ValueInfoProto`. `type` is what `type_bytes` gives."""
+    info = values.add()
+    set_text(info, "name", name)
+    if type:
+        info.type.MergeFromString(type)
+    if described:
+        write_notes(info, described)
 
 
-def value_info(name: str, type: Attribute, described: bytes = b"") -> bytes:
-    return wire.string(1, name) + _type_field(type) + described
+def set_values(proto: Proto, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    """Name the inputs and outputs of a node or a function."""
+    try:
+        proto.input.extend(inputs)
+        proto.output.extend(outputs)
+    except ValueError:  # A name is not UTF-8.
+        set_texts(proto, "input", inputs)
+        set_texts(proto, "output", outputs)
 
 
-def value_notes(value: SSAValue) -> bytes:
+def value_notes(value: SSAValue) -> Notes:
     found = origin_of(value).notes
-    return encode_notes(found, notes.VALUE, about("value", name_of(value))) if found else b""
+    return notes_about(found, about("value", name_of(value))) if found else ()
 
 
 class Graph:
-    """The fields of a `GraphProto`, or of a `FunctionProto`, as they are found."""
+    """A `GraphProto`, or a `FunctionProto`, that is being filled."""
 
-    def __init__(self, is_function: bool = False) -> None:
+    def __init__(self, proto: Proto, is_function: bool = False) -> None:
+        self.proto = proto
         self.is_function = is_function
-        self.nodes: list[wire.Encoded] = []
-        self.initializers: list[wire.Encoded] = []
-        self.stored: dict[str, Attribute] = {}
-        """The name and type of each initializer."""
-        self.value_infos: dict[SSAValue, bytes] = {}
+        self.add_node: Callable[[], Proto] = proto.node.add
+        self.stored: dict[str, Any] = {}
+        """The value of each initializer, by its name."""
+        self.value_infos: dict[SSAValue, tuple[str, bytes, Notes]] = {}
 
-    def add_node(self, node: wire.Encoded) -> None:
-        self.nodes.append(wire.message(7 if self.is_function else 1, node))
-
-    def encode(self, interface: Sequence[SSAValue]) -> wire.Encoded:
-        """The values of the `interface` are described there, and not a second time."""
-        for value in interface:
-            self.value_infos.pop(value, None)
-        number = 12 if self.is_function else 13
-        infos = [wire.blob(number, info) for info in self.value_infos.values()]
-        return wire.join([*self.nodes, *self.initializers, *infos])
+    def write_value_infos(self, interface: Sequence[SSAValue]) -> None:
+        """Leave out the values of the `interface`, which are described there."""
+        if self.value_infos:
+            for value in interface:
+                self.value_infos.pop(value, None)
+            infos = self.proto.value_info
+            for name, type, described in self.value_infos.values():
+                declare(infos, name, type, described)

@@ -47,7 +47,7 @@ def input_types(op: Operation, block: Block) -> list[Attribute]:
 
 
 def output_types(op: Operation, end: Operation, inputs: Sequence[Attribute]) -> list[Attribute]:
-    """After no turns, onnxruntime shapes a scan output by the type that the body declares."""
+    """If a loop never runs, onnxruntime shapes a scan output by the type its body declares."""
     found = [
         inputs[value.index]
         if type(value) is BlockArgument and value.block is end.parent

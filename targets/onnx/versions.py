@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from xdsl.ir import Operation
 
 from ...dialects.diagnostics import OutputDiagnostic
-from ...dialects.formats.onnx import wire
+from ...dialects.formats.onnx.protos import Proto, set_text
 
 DEFAULT_OPSET = 18
 
@@ -58,6 +58,7 @@ def choose_opsets(uses: Uses, declared: Mapping[str, int]) -> dict[str, int]:
     return chosen
 
 
-def encode_opsets(field: int, opsets: Mapping[str, int]) -> bytes:
-    entries = (wire.string(1, domain) + wire.integer(2, v) for domain, v in opsets.items())
-    return b"".join(wire.blob(field, entry) for entry in entries)
+def write_opsets(proto: Proto, opsets: Mapping[str, int]) -> None:
+    """Write the imports of a model or a function."""
+    for domain, version in opsets.items():
+        set_text(proto.opset_import.add(version=version), "domain", domain)

@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from google.protobuf.message import EncodeError
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.diagnostics import OutputDiagnostic
 from ...dialects.editing import paused_gc
-from ...dialects.formats.onnx import wire
 from ...dialects.formats.onnx.opsets import model_facts
-from ...dialects.formats.onnx.protos import pb
+from ...dialects.formats.onnx.protos import Proto, add_entry, pb
+from ...dialects.formats.onnx.splicing import Piece, Unspliceable, WeightTickets, chunks_of, size_of
+from ...dialects.formats.onnx.tensors import Store, Stores
 from ...dialects.nn import WeightAttr
 from .._data_files import DataFile, data_path, replacing_both, write_chunks
 from ..files import is_stream, replacing, write_text_file
 from ._model import ModelEncoder
+from ._parts import refusal
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -25,18 +29,30 @@ _MOST_BYTES = 2**31 - 1
 """The size of the largest message that protobuf reads."""
 
 
-def _whole(encoded: wire.Encoded, encoder: ModelEncoder) -> wire.Encoded:
-    if len(encoded) > _MOST_BYTES:
+def _serialize(encoder: ModelEncoder, refer: Store | None = None) -> list[Piece] | None:
+    """The model, or None if it is too large. It holds its weights unless `refer` stores them."""
+    tickets = WeightTickets()
+    try:
+        pieces = tickets.serialize(encoder.encode(Stores(refer or tickets.store, tickets.store)))
+    except EncodeError:  # It is too large even without its large weights.
+        return None
+    except Unspliceable as error:
+        raise refusal(error, encoder.main) from None
+    return pieces if size_of(pieces) <= _MOST_BYTES else None
+
+
+def _chunks(pieces: list[Piece] | None, encoder: ModelEncoder) -> Iterator[bytes | memoryview]:
+    if pieces is None:
         message = "a model of over 2 GB can only be written as a .onnx file, with external data"
         raise OutputDiagnostic(message, encoder.main)
-    return encoded
+    return chunks_of(pieces)
 
 
 @paused_gc()
 def to_model_proto(module: ModuleOp) -> ModelProto:
     """The module as an `onnx.ModelProto` that holds all its weights, so at most 2 GB of them."""
     encoder = ModelEncoder(module)
-    return pb().ModelProto.FromString(wire.flatten(_whole(encoder.encode(), encoder)))
+    return pb().ModelProto.FromString(b"".join(_chunks(_serialize(encoder), encoder)))
 
 
 def model_text(module: ModuleOp, format: str) -> str:
@@ -62,10 +78,10 @@ def write_model(
     if external_data is None:
         external_data = bool(model_facts(module).get("external_data"))
     if not external_data or is_stream(path):
-        encoded = encoder.encode()
-        if len(encoded) <= _MOST_BYTES or is_stream(path):
+        pieces = _serialize(encoder)
+        if pieces is not None or is_stream(path):
             with replacing(path) as draft:
-                write_chunks(draft, wire.chunks(_whole(encoded, encoder)))
+                write_chunks(draft, _chunks(pieces, encoder))
             return
     _write_with_external_data(encoder, Path(path))
 
@@ -74,16 +90,17 @@ def _write_with_external_data(encoder: ModelEncoder, path: Path) -> None:
     data = DataFile()
     beside = data_path(path, ())
 
-    def refer(weight: WeightAttr) -> bytes:
+    def refer(tensor: Proto, weight: WeightAttr) -> None:
         entries = {"location": beside.name, "offset": data.place(weight), "length": weight.nbytes}
-        fields = [wire.entry(13, key, str(value)) for key, value in entries.items()]
-        return b"".join(fields) + wire.integer(14, 1)
+        for key, value in entries.items():
+            add_entry(tensor.external_data, key, str(value))
+        tensor.data_location = tensor.EXTERNAL
 
-    encoded = encoder.encode(refer)
+    pieces = _serialize(encoder, refer)
     if (free := data_path(path, data.weights)) != beside:
         beside = free
-        encoded = encoder.encode(refer)
-    model = wire.chunks(_whole(encoded, encoder))
+        pieces = _serialize(encoder, refer)
+    model = _chunks(pieces, encoder)
     if not data.weights:
         with replacing(path) as draft:
             write_chunks(draft, model)

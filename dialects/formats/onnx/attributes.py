@@ -12,44 +12,55 @@ Numbers, strings, weights, types and lists of them stand for themselves. The res
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, cast
 
 from xdsl.ir import TypeAttribute
 
 from ...core.literals import Tagged
 from ...core.weights import Weight, WeightAttr, pack
-from . import tensors, wire
-from .protos import Malformed, Proto, pb, text
+from . import tensors
+from .protos import Malformed, Proto, pb, raw, set_text, text
 from .types import type_bytes, type_from_proto
 
 OVERLOAD = "nn.overload"
 """The entry in `attrs` for the overload of a node that calls no function of the model."""
 
-# The name of each attribute type, with its code, and the name and number of its field.
-_TYPES = {
-    "float": (1, "f", 2),
-    "int": (2, "i", 3),
-    "string": (3, "s", 4),
-    "tensor": (4, "t", 5),
-    "graph": (5, "g", 6),
-    "floats": (6, "floats", 7),
-    "ints": (7, "ints", 8),
-    "strings": (8, "strings", 9),
-    "tensors": (9, "tensors", 10),
-    "graphs": (10, "graphs", 11),
-    "sparse_tensor": (11, "sparse_tensor", 22),
-    "sparse_tensors": (12, "sparse_tensors", 23),
-    "type_proto": (13, "tp", 14),
-    "type_protos": (14, "type_protos", 15),
+# The field that holds each type of attribute. Types go by their names in onnx.proto, in lower case.
+_FIELDS = {
+    "float": "f",
+    "int": "i",
+    "string": "s",
+    "tensor": "t",
+    "graph": "g",
+    "floats": "floats",
+    "ints": "ints",
+    "strings": "strings",
+    "tensors": "tensors",
+    "graphs": "graphs",
+    "sparse_tensor": "sparse_tensor",
+    "sparse_tensors": "sparse_tensors",
+    "type_proto": "tp",
+    "type_protos": "type_protos",
 }
-_BY_CODE = {code: name for name, (code, _, _) in _TYPES.items()}
-_BY_FIELD = {field: name for name, (_, field, _) in _TYPES.items()}
+_BY_FIELD = {field: name for name, field in _FIELDS.items()}
+_PLAIN_VALUES: dict[str, Callable[[Any], Any]] = {"int": int, "float": float, "string": raw}
 _TAGGED_TYPES = {"region": "graph", "graph": "graph", "sparse": "sparse_tensor"}
 _CONSTANT_DTYPES = {"value_int": "i64", "value_float": "f32", "value_string": "string"}
 
 
+@cache
+def _codes() -> dict[str, int]:
+    return {name: pb().AttributeProto.AttributeType.Value(name.upper()) for name in _FIELDS}
+
+
+@cache
+def _names_by_code() -> dict[int, str]:
+    return {code: name for name, code in _codes().items()}
+
+
 def _type_name(proto: Proto) -> str:
-    if name := _BY_CODE.get(proto.type):
+    if name := _names_by_code().get(proto.type):
         return name
     for field, _ in proto.ListFields():  # The first IR version states no type.
         if field.name in _BY_FIELD:
@@ -71,7 +82,7 @@ def attribute_from_proto(
     name = _type_name(proto)
     if proto.ref_attr_name:
         return Tagged("ref", (text(proto.ref_attr_name), name))
-    field = getattr(proto, _TYPES[name][1])
+    field = getattr(proto, _FIELDS[name])
     item_type = name.removesuffix("s")
 
     def read(item: Any) -> Any:
@@ -113,48 +124,56 @@ def _float_bytes(value: float) -> bytes:
         return struct.pack("<f", math.copysign(math.inf, value))
 
 
-def encode_attribute(
+def write_attribute(
+    proto: Proto,
     name: str,
     value: Any,
-    store: tensors.Store = tensors.inline,
-    subgraphs: Sequence[wire.Encoded] = (),
-) -> wire.Encoded:
-    def encode(item_type: str, field: int, item: Any) -> wire.Encoded:
-        if item_type == "int":
-            return wire.integer(field, int(item))
-        if item_type == "float":
-            return wire.varint(field << 3 | 5) + _float_bytes(item)
-        if item_type == "string":
-            return wire.blob(field, item) if isinstance(item, bytes) else wire.string(field, item)
-        if item_type == "tensor":
-            return wire.message(field, tensors.encode_tensor(item, "", store))
-        if item_type == "sparse_tensor":
-            return wire.message(field, tensors.encode_sparse(item))
-        if item_type == "type_proto":
-            return wire.blob(field, type_bytes(item))
-        return wire.message(
-            field, subgraphs[int(item.value)] if item.tag == "region" else item.value
-        )
-
-    head = wire.string(1, name)
+    stores: tensors.Stores = tensors.COPIED,
+    subgraphs: Sequence[Proto] = (),
+) -> None:
+    """Fill an empty `AttributeProto`. The value `region(n)` stands for `subgraphs[n]`."""
+    set_text(proto, "name", name)
     if isinstance(value, Tagged) and value.tag == "ref":
         target, type_name = value.value
-        stated = wire.integer(20, _TYPES[type_name][0]) if type_name else b""
-        return head + stated + wire.string(21, target)
+        set_text(proto, "ref_attr_name", target)
+        if type_name:
+            proto.type = _codes()[type_name]
+        return
     if isinstance(value, Tagged) and value.tag == "empty":
-        return head + wire.integer(20, _TYPES[value.value][0])
+        proto.type = _codes()[value.value]
+        return
     is_list = isinstance(value, list | tuple)
     items = cast(Sequence[Any], value if is_list else [value])
     item_types = set(map(_type_of, items)) or {"int"}
     item_type = "float" if item_types == {"int", "float"} else item_types.pop()
     if item_types and item_types != {"int", "float"}:
         raise Malformed(f"attribute {name!r} is a list of different kinds of value")
-    code, _, field = _TYPES[item_type + "s" * is_list]
-    return wire.join([head, *[encode(item_type, field, i) for i in items], wire.integer(20, code)])
+    type_name = item_type + "s" * is_list
+    proto.type, field = _codes()[type_name], _FIELDS[type_name]
+    if convert := _PLAIN_VALUES.get(item_type):
+        if is_list:
+            getattr(proto, field).extend(map(convert, items))
+        else:
+            setattr(proto, field, convert(value))
+        return
+    for item in items:
+        message = getattr(proto, field).add() if is_list else getattr(proto, field)
+        if item_type == "tensor":
+            tensors.write_tensor(message, item, "", stores.anywhere)
+        elif item_type == "sparse_tensor":
+            tensors.write_sparse(message, item, "", stores)
+        elif item_type == "type_proto":
+            message.MergeFromString(type_bytes(item))
+        elif item.tag == "region":
+            message.CopyFrom(subgraphs[int(item.value)])
+        else:
+            message.MergeFromString(item.value)
 
 
 def attribute_to_proto(name: str, value: Any) -> Proto:
-    return pb().AttributeProto.FromString(wire.flatten(encode_attribute(name, value)))
+    proto = pb().AttributeProto()
+    write_attribute(proto, name, value)
+    return proto
 
 
 def constant_value(attrs: Mapping[str, Any]) -> WeightAttr | Tagged | None:
@@ -178,7 +197,7 @@ def constant_value(attrs: Mapping[str, Any]) -> WeightAttr | Tagged | None:
         return None
     shape = (len(items),) if is_list else ()
     if dtype == "string":
-        strings = tuple(item.encode("utf-8", "surrogateescape") for item in items)
+        strings = tuple(map(raw, items))
         return WeightAttr(Weight(dtype, shape, strings))
     content = b"".join(map(_float_bytes, items)) if dtype == "f32" else pack(dtype, items)
     return WeightAttr(Weight(dtype, shape, content))

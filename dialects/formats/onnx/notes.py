@@ -6,10 +6,8 @@ attribute rather than the holder of the notes has a subject in front, as in `val
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
 
-from . import wire
-from .protos import Proto, text
+from .protos import Proto, add_entry, set_text, text
 
 Notes = tuple[tuple[str, str], ...]
 
@@ -18,22 +16,6 @@ OTHER_FIELDS = "protobuf"
 """Fields that are carried without being understood, serialized and in hex."""
 
 _SUBJECT = re.compile(r"""\w+ (?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*") """)
-
-
-class Fields(NamedTuple):
-    """The field numbers of `doc_string` and `metadata_props` in a kind of message."""
-
-    doc: int
-    metadata: int
-
-
-MODEL = Fields(6, 14)
-GRAPH = Fields(10, 16)
-FUNCTION = Fields(8, 14)
-NODE = Fields(6, 9)
-VALUE = Fields(3, 4)
-TENSOR = Fields(12, 16)
-ATTRIBUTE = Fields(13, 0)
 
 
 def about(what: str, name: str) -> str:
@@ -58,14 +40,17 @@ def other_fields(proto: Proto, *names: str) -> Notes:
     return ((OTHER_FIELDS, type(proto)(**present).SerializeToString().hex()),) if present else ()
 
 
-def encode_notes(notes: Iterable[Sequence[str]], fields: Fields, subject: str = "") -> bytes:
-    doc, metadata = f"{subject}doc", f"{subject}meta:"
-    parts: list[bytes] = []
+def notes_about(notes: Iterable[Sequence[str]], subject: str) -> Notes:
+    """The notes that have this subject, with the subject taken off their keys."""
+    return tuple([(key[len(subject) :], value) for key, value in notes if key.startswith(subject)])
+
+
+def write_notes(proto: Proto, notes: Iterable[Sequence[str]]) -> None:
+    """Write the notes that have no subject."""
     for key, value in notes:
-        if key == doc:
-            parts.append(wire.string(fields.doc, value))
-        elif key.startswith(metadata) and fields.metadata:
-            parts.append(wire.entry(fields.metadata, key[len(metadata) :], value))
-        elif key == OTHER_FIELDS and not subject:
-            parts.append(bytes.fromhex(value))
-    return b"".join(parts)
+        if key == "doc":
+            set_text(proto, "doc_string", value)
+        elif key.startswith("meta:") and hasattr(proto, "metadata_props"):
+            add_entry(proto.metadata_props, key.removeprefix("meta:"), value)
+        elif key == OTHER_FIELDS:
+            proto.MergeFromString(bytes.fromhex(value))

@@ -32,7 +32,7 @@ def declared_opsets(module: ModuleOp) -> Mapping[str, int]:
 
 
 def kind_of(domain: str, op_type: str) -> str:
-    # A custom domain that is called "onnx" must not pass for the default one.
+    # A custom domain that is called "onnx" must not be mistaken for the default one.
     escaped = "%6Fnnx" if domain == "onnx" else domain.replace("%", "%25").replace(":", "%3A")
     return f"{escaped or 'onnx'}::{op_type}"
 

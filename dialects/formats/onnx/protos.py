@@ -1,4 +1,4 @@
-"""ONNX's protobuf classes, without the second that `import onnx` takes."""
+"""ONNX's protobuf classes, loaded without `import onnx`, which takes a second."""
 
 import sys
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ MOST_NESTED_GRAPHS = 31
 
 
 class Malformed(ValueError):
-    """A message, or a value to write as one, makes no sense. The catcher knows where it is."""
+    """A message, or a value to write as one, makes no sense. Its catcher adds the location."""
 
 
 @cache
@@ -44,3 +44,47 @@ def texts(field: Sequence[Any]) -> list[str]:
     except TypeError:
         return [text(item) for item in items]
     return items
+
+
+def raw(string: str | bytes) -> bytes:
+    """The inverse of `text`."""
+    return string if isinstance(string, bytes) else string.encode("utf-8", "surrogateescape")
+
+
+def field_header(descriptor: Any, size: int) -> bytes:
+    """What comes before the `size` bytes of a string or a message in the wire format."""
+    header = bytearray()
+    for number in (descriptor.number << 3 | 2, size):
+        while number >= 128:
+            header.append(number & 127 | 128)
+            number >>= 7
+        header.append(number)
+    return bytes(header)
+
+
+def _merge_text(proto: Proto, field: str, string: str) -> None:
+    """Protobuf refuses to be assigned a string that is not UTF-8, but it does parse one."""
+    data = raw(string)
+    proto.MergeFromString(field_header(proto.DESCRIPTOR.fields_by_name[field], len(data)) + data)
+
+
+def set_text(proto: Proto, field: str, string: str) -> None:
+    """Set a string field, keeping any bytes that are not UTF-8."""
+    try:
+        setattr(proto, field, string)
+    except ValueError:
+        _merge_text(proto, field, string)
+
+
+def set_texts(proto: Proto, field: str, strings: Sequence[str]) -> None:
+    """Set a repeated string field, keeping any bytes that are not UTF-8."""
+    proto.ClearField(field)
+    for string in strings:
+        _merge_text(proto, field, string)
+
+
+def add_entry(entries: Proto, key: str, value: str) -> None:
+    """Add to a repeated `StringStringEntryProto`."""
+    entry = entries.add()
+    set_text(entry, "key", key)
+    set_text(entry, "value", value)

@@ -3,22 +3,21 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...core.dtypes import DTYPES
 from ...core.literals import Tagged
 from ...core.types import AnyTensorType, tensor
 from ...core.weight_files import FileRange
 from ...core.weights import LARGE, Weight, WeightAttr, byte_count, pack
-from . import wire
-from .protos import Malformed, Proto, pb, text
+from .protos import Malformed, Proto, pb, set_text, text
 from .types import code_of, dtype_of
 
 Locate = Callable[[Proto, int], bytes | memoryview | FileRange | None]
 """Finds the given number of bytes of a tensor, or None if they are in its typed fields."""
 
-Store = Callable[[WeightAttr], wire.Encoded]
-"""Gives the fields of a `TensorProto` that hold, or refer to, the bytes of a large weight."""
+Store = Callable[[Proto, WeightAttr], None]
+"""Makes a `TensorProto` hold, or refer to, the bytes of a large weight."""
 
 _TYPED_FIELDS = {
     "f32": ("float_data", "f32"),
@@ -109,32 +108,52 @@ def dense_type(value: WeightAttr | Tagged) -> AnyTensorType:
     return tensor(value.value["values"].data.dtype, tuple(value.value["shape"]))
 
 
-def inline(weight: WeightAttr) -> wire.Encoded:
-    return wire.message(9, wire.Spliced((weight,)))
+def copy_in(proto: Proto, weight: WeightAttr) -> None:
+    proto.raw_data = bytes(weight.read())
+
+
+class Stores(NamedTuple):
+    """How large weights are written."""
+
+    anywhere: Store
+    inside: Store
+    """For the tensors whose data `onnx.load` does not look for in other files."""
+
+    def only_inside(self) -> "Stores":
+        return Stores(self.inside, self.inside)
+
+
+COPIED = Stores(copy_in, copy_in)
 
 
 @lru_cache(maxsize=1 << 12)
 def _header(dtype: str, shape: tuple[int, ...]) -> bytes:
-    return b"".join([wire.integer(1, size) for size in shape]) + wire.integer(2, code_of(dtype))
+    return pb().TensorProto(dims=shape, data_type=code_of(dtype)).SerializeToString()
 
 
-def encode_tensor(weight: WeightAttr, name: str = "", store: Store = inline) -> wire.Encoded:
+def write_tensor(proto: Proto, weight: WeightAttr, name: str, store: Store) -> None:
     dtype, shape, content = weight.data
-    header = _header(dtype, shape) + wire.string(8, name) if name else _header(dtype, shape)
-    if type(content) is tuple:
-        return header + b"".join([wire.blob(6, item) for item in content])
-    if weight.nbytes > LARGE:
-        return header + store(weight)
-    return header + wire.blob(9, bytes(weight.read()))
+    proto.MergeFromString(_header(dtype, shape))
+    if name:
+        set_text(proto, "name", name)
+    if type(content) is bytes and len(content) <= LARGE:
+        proto.raw_data = content
+    elif type(content) is tuple:
+        proto.string_data.extend(content)
+    elif weight.nbytes > LARGE:
+        store(proto, weight)
+    else:
+        copy_in(proto, weight)
 
 
-def encode_sparse(sparse: Tagged, name: str = "") -> wire.Encoded:
-    """Always with its data: `onnx.load` does not look for that of a sparse tensor elsewhere."""
+def write_sparse(proto: Proto, sparse: Tagged, name: str, stores: Stores) -> None:
     parts = sparse.value
-    values = wire.message(1, encode_tensor(parts["values"], name))
-    indices = wire.message(2, encode_tensor(parts["indices"]))
-    return values + indices + b"".join(wire.integer(3, size) for size in parts["shape"])
+    write_tensor(proto.values, parts["values"], name, stores.inside)
+    write_tensor(proto.indices, parts["indices"], "", stores.inside)
+    proto.dims.extend(parts["shape"])
 
 
 def weight_to_proto(weight: WeightAttr, name: str = "") -> Proto:
-    return pb().TensorProto.FromString(wire.flatten(encode_tensor(weight, name)))
+    proto = pb().TensorProto()
+    write_tensor(proto, weight, name, copy_in)
+    return proto

@@ -6,8 +6,7 @@ from xdsl.ir import Attribute
 
 from ...core import types
 from ...core.dtypes import BY_ONNX_CODE, DTYPES
-from . import wire
-from .protos import Malformed, Proto, pb, text
+from .protos import Malformed, Proto, pb, set_text, text
 
 _DENOTATION = "denotation"
 _OPAQUE = "onnx::"
@@ -67,40 +66,44 @@ class NotAnOnnxType(Malformed):
 @lru_cache(maxsize=1 << 14)
 def type_bytes(type: Attribute) -> bytes:
     """A serialized `TypeProto`, or nothing if not even the element type is known."""
+    proto = pb().TypeProto()
     if isinstance(type, types.TensorType | types.SparseType):
-        return _tensor_bytes(type)
-    if isinstance(type, types.UnknownType | types.NoneType):
-        return b""
-    if isinstance(type, types.SequenceType | types.OptionalType):
-        element = type_bytes(type.element)
-        field = 4 if isinstance(type, types.SequenceType) else 9
-        return element and wire.blob(field, wire.blob(1, element))
-    if isinstance(type, types.MapType) and isinstance(key := type.elements[0], types.TensorType):
-        value = wire.blob(2, type_bytes(type.element))
-        return wire.blob(5, wire.integer(1, code_of(key.dtype or "?")) + value)
-    if isinstance(type, types.OpaqueType) and type.labels[0].startswith(_OPAQUE):
+        _write_tensor_type(proto, type)
+    elif isinstance(type, types.SequenceType | types.OptionalType):
+        if element := type_bytes(type.element):
+            is_sequence = isinstance(type, types.SequenceType)
+            holder = proto.sequence_type if is_sequence else proto.optional_type
+            holder.elem_type.MergeFromString(element)
+    elif isinstance(type, types.MapType) and isinstance(key := type.elements[0], types.TensorType):
+        proto.map_type.value_type.MergeFromString(type_bytes(type.element))
+        proto.map_type.key_type = code_of(key.dtype or "?")
+    elif isinstance(type, types.OpaqueType) and type.labels[0].startswith(_OPAQUE):
         domain, _, name = type.labels[0].removeprefix(_OPAQUE).partition("::")
-        return wire.blob(7, wire.string(1, domain) + wire.string(2, name))
-    raise NotAnOnnxType(f"{type} is not an ONNX type")
+        set_text(proto.opaque_type, "domain", domain)
+        set_text(proto.opaque_type, "name", name)
+    elif not isinstance(type, types.UnknownType | types.NoneType):
+        raise NotAnOnnxType(f"{type} is not an ONNX type")
+    return proto.SerializeToString()
 
 
-def _tensor_bytes(type: types.AnyTensorType) -> bytes:
+def _write_tensor_type(proto: Proto, type: types.AnyTensorType) -> None:
     if type.dtype is None:
-        return b""
+        return
     notes = dict(type.data.notes)
-    tensor = wire.integer(1, code_of(type.dtype))
+    tensor = proto.sparse_tensor_type if isinstance(type, types.SparseType) else proto.tensor_type
+    tensor.elem_type = code_of(type.dtype)
     if type.shape is not None:
-        dims = [_dim_bytes(d, notes.get(f"{_DENOTATION} {i}")) for i, d in enumerate(type.shape)]
-        tensor += wire.blob(2, b"".join(dims))
-    denotation = wire.string(6, notes[_DENOTATION]) if _DENOTATION in notes else b""
-    return wire.blob(8 if isinstance(type, types.SparseType) else 1, tensor) + denotation
-
-
-def _dim_bytes(dim: types.Dim, denotation: str | None) -> bytes:
-    size = b""
-    if dim is not None:
-        size = wire.string(2, dim) if isinstance(dim, str) else wire.integer(1, dim)
-    return wire.blob(1, size + wire.string(3, denotation) if denotation else size)
+        tensor.shape.SetInParent()  # A scalar has a shape too.
+    for axis, size in enumerate(type.shape or ()):
+        dim = tensor.shape.dim.add()
+        if isinstance(size, str):
+            set_text(dim, "dim_param", size)
+        elif size is not None:
+            dim.dim_value = size
+        if denotation := notes.get(f"{_DENOTATION} {axis}"):
+            set_text(dim, "denotation", denotation)
+    if _DENOTATION in notes:
+        set_text(proto, "denotation", notes[_DENOTATION])
 
 
 def type_to_proto(type: Attribute) -> Proto:
