@@ -1,4 +1,8 @@
-"""Files in."""
+"""Reads models into the `nn` dialect.
+
+`loading` chooses a reader, `detection` tells formats apart, and `decoding` turns bytes into text.
+The readers are `torchscript` (graph text), `pt` (saved and live TorchScript), `onnx` and `mlir`.
+"""
 
 from xdsl.dialects.builtin import ModuleOp
 

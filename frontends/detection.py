@@ -1,7 +1,8 @@
 """Telling formats apart by their content."""
 
-import codecs
 import re
+
+from .decoding import codec_of, decode
 
 GRAPH_HEADER = re.compile(r"(?<![\w.@%`])graph ?\((?=\s*%|\)\s*[:{]|\s*$)")
 NODE_MARK = re.compile(r"(?:^|\s)= (?:\w+::\w|\^)")
@@ -23,12 +24,6 @@ EXTENSIONS = {
 HEAD_BYTES = 1 << 16
 """How much of a file `detect` looks at."""
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _COMMENTS = re.compile(r"(?:\s++|(?://|#(?![\w.]+ =))[^\n]*+)*+")
 _STARTS = {
     "mlir": re.compile(
@@ -46,24 +41,13 @@ _STARTS = {
 }
 
 
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    if re.match(rb"(?:[\t-~]\0){8}", data):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[\t-~]){8}", data) else None
-
-
-def decode(data: bytes) -> str:
-    """Text in UTF-8, or in UTF-16 as PowerShell redirects it. Stray bytes are kept."""
-    if encoding := _wide_encoding(data):
-        return data.decode(encoding, "replace")
-    return data.decode("utf-8-sig", "surrogateescape")
-
-
 def is_binary(data: bytes) -> bool:
-    return not _wide_encoding(data) and bool(re.search(rb"[\0-\x08]", data[:1024]))
+    return codec_of(data) == "utf-8" and bool(re.search(rb"[\0-\x08]", data[:1024]))
+
+
+def head_text(data: bytes) -> str:
+    """The start of a file, which may end inside a character. Damage is for its reader to report."""
+    return decode(data[:HEAD_BYTES], "", errors="replace")
 
 
 def detect_text(text: str) -> str | None:
@@ -76,9 +60,9 @@ def detect_text(text: str) -> str | None:
 
 
 def detect(data: bytes) -> str | None:
-    """The format of a file that starts with `data`, if that tells."""
+    """The format of a file that starts with `data`, or None if its start does not show it."""
     if data.startswith(b"PK\x03\x04"):
         return "pt"
     if data.startswith(b"\x08"):  # The tag of a model's first field, ir_version.
         return "onnx"
-    return None if is_binary(data) else detect_text(decode(data[:HEAD_BYTES]))
+    return None if is_binary(data) else detect_text(head_text(data))

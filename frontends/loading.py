@@ -8,7 +8,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import InputDiagnostic
-from .detection import EXTENSIONS, HEAD_BYTES, decode, detect, detect_text, is_binary
+from .decoding import decode
+from .detection import EXTENSIONS, HEAD_BYTES, detect, detect_text, head_text, is_binary
 
 FORMATS = frozenset(EXTENSIONS.values())
 
@@ -23,7 +24,7 @@ def read_bytes(path: Path, limit: int = -1) -> bytes:
 
 
 def open_source(name: str) -> Path | bytes:
-    """A regular file is left where it is, since its weights may never be needed."""
+    """The path of a regular file, whose weights may never be read; the bytes of a pipe."""
     return Path(name) if os.path.isfile(name) else read_bytes(Path(name))
 
 
@@ -33,11 +34,11 @@ def choose_format(source: Path | bytes, name: str) -> str | None:
     found, named = detect(head), EXTENSIONS.get(Path(name).suffix.lower())
     if found == "torchscript" and named in ("mlir", "onnxtxt", "textproto"):
         # A graph may be quoted in a comment or a string of such a file.
-        lines = (line.lstrip() for line in decode(head[:HEAD_BYTES]).splitlines())
+        lines = (line.lstrip() for line in head_text(head).splitlines())
         return found if any(line.startswith("graph(") for line in lines) else named
     if found or named or is_binary(head):
         return found or named
-    return detect_text(decode(source if isinstance(source, bytes) else read_bytes(source)))
+    return detect_text(decode(source if isinstance(source, bytes) else read_bytes(source), name))
 
 
 def unknown_format(name: str) -> InputDiagnostic:
@@ -70,8 +71,9 @@ def read_as(format: str, source: Path | bytes, name: str, ctx: Context | None = 
 def read_source_text(source: Path | bytes, name: str) -> str:
     data = source if isinstance(source, bytes) else read_bytes(source)
     if is_binary(data):
-        raise InputDiagnostic("expected text, but this is a binary file", name)
-    return decode(data)
+        message = "expected text, but this is a binary file, or UTF-16 without a byte-order mark"
+        raise InputDiagnostic(message, name)
+    return decode(data, name)
 
 
 def _is_text(source: str) -> bool:

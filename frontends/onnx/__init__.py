@@ -1,4 +1,9 @@
-"""ONNX models: binary, in ONNX's text syntax, and in protobuf's."""
+"""Reads ONNX models: binary, in ONNX's text syntax, and in protobuf's.
+
+`_parsing` makes a `ModelProto` of a file, while `_tensor_locator` leaves large tensors where they
+are. `reader` makes a module of the model, and `_graphs` a block of each graph. `_sorting` orders
+nodes that are out of order.
+"""
 
 import os
 from dataclasses import dataclass

@@ -9,6 +9,7 @@ from ...dialects.core.weight_files import refuse_lfs_pointer
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.formats.onnx.protos import MOST_NESTED_GRAPHS, Proto, pb
 from ...dialects.nn import Origin
+from ..decoding import decode
 
 _TOO_DEEP = f"graphs nest more than {MOST_NESTED_GRAPHS} deep, which protobuf cannot read"
 _MOST_OPEN_BRACKETS = 200
@@ -26,13 +27,10 @@ def parse_binary(data: bytes, name: str) -> Proto:
         raise InputDiagnostic(message, name) from None
 
 
-def decode_text(data: bytes, name: str) -> SourceFile:
+def text_source(data: bytes, name: str) -> SourceFile:
+    """The text of a model, once it is known to be safe to hand to a parser."""
     refuse_lfs_pointer(data, name)
-    try:
-        content = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputDiagnostic("this is not UTF-8 text", Origin((), name, line, 1)) from None
+    content = decode(data, name, errors="strict")  # Neither parser takes stray bytes.
     file = SourceFile(name, content if "\n" in content else content.replace("\r", "\n"))
     depth = 0
     for match in _BRACKETS.finditer(content):  # Both parsers recurse, one of them in C++.

@@ -57,7 +57,7 @@ def read_model(source: Path | bytes | Proto, name: str, format: str = "onnx") ->
         if format == "onnx":
             source = parsing.parse_binary(data, name)
         else:
-            file = parsing.decode_text(data, name)
+            file = parsing.text_source(data, name)
             parse = parsing.parse_onnx_text if format == "onnxtxt" else parsing.parse_text_proto
             source = parse(file)
     return _read_module(source, file, storage)

@@ -15,6 +15,8 @@ _BY_TORCH_NAME = {f"torch.{dtype.torch}": dtype.name for dtype in DTYPES.values(
 
 
 class Constants:
+    """Turns the values in PyTorch's graphs and modules into literals and stored objects."""
+
     def __init__(self, torch: Any, name: str, device: str = "cpu") -> None:
         self.device = device
         """Where the constant tensors belong, though they were loaded onto the CPU."""
@@ -46,7 +48,7 @@ class Constants:
         return is_strided and not tensor.is_quantized and str(tensor.dtype) in _BY_TORCH_NAME
 
     def _weight(self, tensor: Any) -> WeightAttr:
-        """It refers to the tensor's own memory if that is in row-major order."""
+        """The weight shares the tensor's memory if that is in row-major order."""
         key = tensor._cdata
         if key not in self._weights:
             flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
@@ -58,7 +60,7 @@ class Constants:
         return self._weights[key][0]
 
     def attribute(self, value: Any) -> Any:
-        """A value as `dialects._state` holds it."""
+        """A value as `stored_objects` holds it."""
         if value is None or type(value) in (bool, int, float, complex, str):
             return value
         if isinstance(value, self._torch.device):

@@ -78,7 +78,7 @@ class FunctionReader:
         return [self.read(name, f.graph, f.schema, info, True) for name, f, info in pending]
 
     def _forget_text_positions(self, ops: list[Operation]) -> None:
-        """Nobody has seen the text."""
+        """Drop positions in the printed graph, a text that the user never sees."""
         for op in ops:
             for holder in (op, *(arg for region in op.regions for arg in region.block.args)):
                 old = origin_of(holder)
@@ -136,7 +136,7 @@ class FunctionReader:
 
 
 def _was_printed(op: Operation) -> bool:
-    """Terminators are no nodes, and neither are the constants for operands that were left out."""
+    """Whether PyTorch has a node for it. Terminators and filled-in operands have none."""
     return op.next_op is not None and (type(op) is not ConstantOp or bool(origin_of(op).names))
 
 

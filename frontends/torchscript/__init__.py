@@ -1,4 +1,8 @@
-"""Reads TorchScript's graph text."""
+"""Reads TorchScript's graph text.
+
+`_lines` finds the graph in whatever was pasted around it, `_syntax` and `_literals` parse it,
+and `reader` builds the ops. `_old_operands` brings the operands of old dumps up to date.
+"""
 
 from dataclasses import dataclass
 from typing import IO
@@ -7,7 +11,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.frontend import Frontend
 
-from ..detection import decode, detect
+from ..decoding import decode
+from ..detection import detect
 
 __all__ = ["TorchScriptFrontend"]
 
@@ -26,4 +31,4 @@ class TorchScriptFrontend(Frontend):
             from ..loading import read_as
 
             return read_as("pt", data, input_name, ctx)
-        return read_text(decode(data), input_name)
+        return read_text(decode(data, input_name), input_name)

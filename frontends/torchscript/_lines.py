@@ -41,14 +41,14 @@ class Lines:
         if any(space in text for space in _ODD_SPACES):
             self.lines = [_plain_spaces(line) for line in self.lines]
         self.number = 0
-        """Of the line that was read last, counted from 1."""
+        """The number of the line that was read last, counted from 1."""
         self.column = 1
         """Where the content of that line starts."""
         self._prefix: re.Pattern[str] | None = None
         self._headers = self._find_headers()
 
     def _find_headers(self) -> list[tuple[int, int]]:
-        """The index and offset of each `graph(`, last first. Comments count only if all are."""
+        """The index and offset of each `graph(`, last first; those in comments if no other."""
         found = [
             (index, header.start())
             for index, line in enumerate(self.lines)
@@ -78,7 +78,7 @@ class Lines:
         return None
 
     def _learn_prefix(self, before: str) -> None:
-        """What stands before `graph(` is a prefix as far as the next line repeats it."""
+        """The text before `graph(` is a log prefix, as far as the next line repeats it."""
         self._prefix = None
         following = next((line for line in self.lines[self.number :][:4] if line.strip()), "")
         if _GRAPH_LINE.match(following):

@@ -247,5 +247,5 @@ def _attribute(text: str) -> Any:
 
 
 def read_attributes(text: str) -> dict[str, Any]:
-    """What is no literal, such as a type, stays as `text("...")`."""
+    """A value that is not a literal, such as a type, is kept as `text("...")`."""
     return {name: _attribute(value) for name, value in split_attributes(text).items()}

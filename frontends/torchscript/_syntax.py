@@ -41,7 +41,7 @@ class Body:
 
     origin: Origin
     arguments: list[tuple[str, str, Origin]]
-    """The name, type and place of each."""
+    """The name, type and place of each argument."""
     nodes: list[Node]
     results: str = ""
     end: Origin | None = None
@@ -49,8 +49,10 @@ class Body:
 
 @dataclass(slots=True)
 class Node:
+    """One line of graph text, with the blocks under it."""
+
     origin: Origin
-    """It has the names of the results."""
+    """Where the node is, with the names of its results."""
     types: tuple[str, ...]
     kind: str
     attributes: str | None

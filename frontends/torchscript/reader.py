@@ -49,7 +49,7 @@ def read_text(text: str, name: str = "<text>") -> ModuleOp:
 
 
 class _Memo:
-    """What was already made of a piece of text. It keeps alive the types whose ids are keys."""
+    """Caches what pieces of text parse to. It keeps alive the types whose ids are its keys."""
 
     def __init__(self) -> None:
         self.types: dict[str, Attribute] = {}
@@ -79,7 +79,7 @@ class _GraphBuilder:
         self.open_blocks: list[Block] = []
         self.declared: dict[str, tuple[str, Origin]] = {}
         self.stand_ins: dict[str, SSAValue] = {}
-        """For values used before their definition: such a graph loads, to be repaired."""
+        """Stand-ins for values used before their definition, so that a pass can repair them."""
 
     def build(self, terminator: type[ReturnOp | YieldOp]) -> Block:
         block = self.block(self.graph, terminator)

@@ -16,7 +16,6 @@ from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import ops_under
 from ...dialects.formats.onnx.protos import pb
 from ...dialects.nn import LoopOp, WeightAttr
-from ...frontends.detection import decode
 from ...targets.onnx.writer import write_model
 from .._examples import Example, entry_of, inputs_of
 from .comparison import flattened
@@ -41,7 +40,7 @@ def _binary(original: Original) -> str | bytes:
     content = original.content
     if original.format == "onnx":
         return str(content) if isinstance(content, Path) else content
-    text = decode(content.read_bytes() if isinstance(content, Path) else content)
+    text = original.text()
     if original.format == "onnxtxt":
         return import_module("onnx.parser").parse_model(text).SerializeToString()
     parse = import_module("google.protobuf.text_format").Parse

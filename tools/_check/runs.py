@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.core.types import ObjectType
 from ...dialects.editing import copy_op, functions, ops_of
+from ...frontends.decoding import decode
 from .._examples import Example, entry_of
 
 
@@ -16,6 +17,11 @@ class Original(NamedTuple):
 
     format: str
     content: Path | bytes
+
+    def text(self) -> str:
+        if isinstance(self.content, Path):
+            return decode(self.content.read_bytes(), str(self.content))
+        return decode(self.content, "<bytes>")
 
 
 class Outcome(NamedTuple):

@@ -19,7 +19,6 @@ from ...dialects.editing import functions, ops_under
 from ...dialects.formats.torchscript.pytorch import import_torch
 from ...dialects.formats.torchscript.stored_objects import Instance, root_object
 from ...dialects.nn import WeightAttr, is_operator
-from ...frontends.detection import decode
 from ...targets.pt.writer import to_script_module
 from ...targets.torchscript.writer import write_text
 from .._examples import Example, entry_of, inputs_of
@@ -100,7 +99,7 @@ def _from_text(text: str) -> Any:
 def _from_file(original: Original) -> Any:
     content = original.content
     if original.format == "torchscript":
-        return _from_text(decode(content.read_bytes() if isinstance(content, Path) else content))
+        return _from_text(original.text())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch has deprecated it.
         file = str(content) if isinstance(content, Path) else io.BytesIO(content)
