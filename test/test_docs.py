@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 
 from support.pages import ExampleFailed, matches, pages, prose, run_page, this_environment
-from support.sources import ROOT
+from support.sources import FOLDERS, ROOT
 from xdsl_nn.tools._generate_reference import reference
 
 RUN_ELSEWHERE = ["docs/tutorial.md"]  # It installs packages: see test_tutorial.py.
@@ -76,6 +76,15 @@ def test_output_is_compared_exactly(expected, output, same):
 
 def test_the_dialect_reference_is_current():
     assert (ROOT / "docs" / "dialect.md").read_text() == reference(), "run `make docs`"
+
+
+def test_the_map_names_paths_that_exist_and_every_package():
+    table = (ROOT / "docs" / "architecture.md").read_text().partition("## Map")[2]
+    first_column = "".join(re.findall(r"^\| (`.*?) \|", table.partition("\n## ")[0], re.MULTILINE))
+    named = {ROOT / path for path in re.findall(r"`(.*?)`", first_column)}
+    assert all(path.exists() for path in named)
+    packages = [path.parent for folder in FOLDERS for path in ROOT.glob(f"{folder}/*/__init__.py")]
+    assert all(any(path.is_relative_to(package) for path in named) for package in packages)
 
 
 def test_the_limits_are_those_of_the_code():

@@ -1,4 +1,8 @@
-"""`fix-inplace`: removes every mutation from a TorchScript graph."""
+"""`fix-inplace`: removes every mutation from a TorchScript graph.
+
+`steps` runs the steps in order. `_decide` makes a plan for a function, and `_rewrite` carries it
+out. The architecture page describes the method.
+"""
 
 from dataclasses import dataclass
 from typing import Literal

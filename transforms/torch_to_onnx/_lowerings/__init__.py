@@ -1,4 +1,7 @@
-"""The built-in lowerings, one module to a family. Importing them fills the table."""
+"""The built-in lowerings, one module to a family. Importing them fills the table.
+
+`sizes` and `promotion` are not families: they hold what the families share.
+"""
 
 from . import (
     activations,
