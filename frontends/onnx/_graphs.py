@@ -76,6 +76,7 @@ class GraphScope:
         self.notes: dict[str, Notes] = {}
         self.hidden: dict[str, SSAValue | None] = {}
         """For each name that the graph defines, what the name means outside."""
+        self.outputs: list[str] = []
         self.none: SSAValue | None = None
         for value in declarations:
             name = text(value.name)
@@ -111,13 +112,17 @@ class BodyReader:
 
         Unless `all_fed`, an input that has an initializer is only that initializer.
         """
-        scope = GraphScope((*graph.value_info, *graph.output, *graph.input))
-        stored = self._stored_tensors(graph, scope)
-        inputs = [text(value.name) for value in graph.input]
+        # Slicing a repeated field is faster than iterating over it.
+        given, returned = graph.input[:], graph.output[:]
+        scope = GraphScope(graph.value_info[:] + returned + given)
+        has_tensors = graph.initializer or graph.sparse_initializer
+        stored = self._stored_tensors(graph, scope) if has_tensors else {}
+        inputs = [text(value.name) for value in given]
         if not all_fed:
             inputs = [name for name in inputs if name not in stored]
         defaults = {name: stored.pop(name) for name in inputs if name in stored}
-        self.add_arguments(scope, inputs)
+        if inputs:
+            self.add_arguments(scope, inputs)
         for name, value in stored.items():
             type = tensors.dense_type(value)
             if tensors.is_sparse(value):
@@ -125,8 +130,8 @@ class BodyReader:
             origin = Origin((name,), self._model.file, notes=scope.notes.get(name, ()))
             scope.block.add_op(op := InitializerOp(name, value, type, origin))
             self._define(scope, name, op.results[0])
-        outputs = [text(value.name) for value in graph.output]
-        return scope, self.add_nodes(scope, graph.node, outputs), defaults
+        scope.outputs = [text(value.name) for value in returned]
+        return scope, self.add_nodes(scope, graph.node, scope.outputs), defaults
 
     def _stored_tensors(self, graph: Proto, scope: GraphScope) -> dict[str, Any]:
         locate = self._model.storage.locate
@@ -195,7 +200,8 @@ class BodyReader:
         declared = scope.types
         result_types = [declared.get(n, types.UNKNOWN) if n else types.NONE for n in names]
         regions: list[Subgraph] = []
-        attrs, notes = self._attributes(node, regions) if node.attribute else (None, ())
+        protos = node.attribute
+        attrs, notes = self._attributes(protos[:], regions) if protos else (None, ())
         if node.doc_string or node.metadata_props or node.device_configurations:
             notes += read_notes(node) + other_fields(node, "device_configurations")
         if scope.notes:
@@ -222,8 +228,11 @@ class BodyReader:
                 for region in regions:
                     region.record_outputs(with_names=not is_standard(domain_of(node)))
         scope.block.add_op(op)
-        for name, result in zip(names, op.results):
-            self._define(scope, name, result)
+        if len(names) == 1:  # Nearly always, and faster than the loop.
+            self._define(scope, names[0], op.results[0])
+        else:
+            for name, result in zip(names, op.results):
+                self._define(scope, name, result)
 
     def _resolve(self, node: Proto) -> OperatorAttr | FunctionHead:
         key = domain_of(node), text(node.op_type), text(node.overload)
@@ -239,8 +248,9 @@ class BodyReader:
             raise BadName(f"{op_type} is in {which}, for which no opset is imported", op_type)
         return operator(kind_of(domain, op_type), None, opset)
 
-    def _attributes(self, node: Proto, regions: list[Subgraph]) -> tuple[LiteralAttr, Notes]:
-        protos = node.attribute[:]
+    def _attributes(
+        self, protos: list[Proto], regions: list[Subgraph]
+    ) -> tuple[LiteralAttr, Notes]:
         for proto in protos:
             if proto.type in self._may_hold_graphs:
                 return self._read_attributes(protos, regions)
@@ -275,7 +285,7 @@ class BodyReader:
         self._depth -= 1
         origin = Origin((), self._model.file, notes=graph_notes(graph))
         scope.block.add_op(YieldOp(*outputs, location=origin))
-        names = [text(value.name) for value in graph.output]
+        names = scope.outputs
         return Subgraph(scope.block, names, [scope.types.get(n, types.UNKNOWN) for n in names])
 
     def _constant(self, attrs: LiteralAttr, origin: Origin) -> Operation | None:

@@ -212,8 +212,8 @@ class BodyWriter:
         """Give a node its inputs, outputs, name and notes."""
         wanted, inputs = origin.names, self._input_names(op, operands)
         outputs: list[str] = []
-        for index, result in enumerate(op.results):
-            result_type = result.type
+        for result in op.results:
+            index, result_type = result.index, result.type
             if type(result_type) is types.NoneType and not op.regions:
                 self._in_scope[id(result)] = ""
                 outputs.append("")
@@ -337,7 +337,7 @@ class BodyWriter:
             limit = MOST_NESTED_GRAPHS
             raise Malformed(f"graphs nest more than {limit} deep, which protobuf cannot read back")
         graph, scope_start = Graph(proto), len(self._in_scope)
-        input_types = subgraphs.input_types(op, block)
+        input_types = subgraphs.input_types(op, block) if block.args else []
         fixed_names = self._fix_interface(block)
         for argument, type in zip(block.args, input_types):
             name = self.define(argument, name_of(argument))
@@ -361,7 +361,7 @@ class BodyWriter:
         title = dict(found).get(notes.GRAPH_NAME) or self._graph_names.claim("", "graph")
         set_text(proto, "name", title)
         write_notes(proto, found)
-        graph.write_value_infos([value for value, copied in zip(outputs, copies) if not copied])
+        graph.write_value_infos(value for value, copied in zip(outputs, copies) if not copied)
 
 
 def _given(values: Sequence[SSAValue]) -> Sequence[SSAValue]:

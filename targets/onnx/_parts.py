@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -91,11 +91,11 @@ class Graph:
         """The value of each initializer, by its name."""
         self.value_infos: dict[SSAValue, tuple[str, bytes, Notes]] = {}
 
-    def write_value_infos(self, interface: Sequence[SSAValue]) -> None:
+    def write_value_infos(self, interface: Iterable[SSAValue]) -> None:
         """Leave out the values of the `interface`, which are described there."""
+        for value in interface:
+            self.value_infos.pop(value, None)
         if self.value_infos:
-            for value in interface:
-                self.value_infos.pop(value, None)
             infos = self.proto.value_info
             for name, type, described in self.value_infos.values():
                 declare(infos, name, type, described)
