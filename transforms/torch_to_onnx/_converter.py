@@ -231,7 +231,8 @@ class Converter:
         if len(op.results) == 1:
             result = [result]
         results: Sequence[Any] = () if result is None else result
-        if isinstance(results, Tensor | Failed) or len(results) != len(op.results):
+        is_single = isinstance(results, Tensor | Failed) or not hasattr(results, "__len__")
+        if is_single or len(results) != len(op.results):
             raise Refusal(f"its lowering must give {len(op.results)} results")
         if schema is None or (schema.is_generic and op.kind != "aten::tensor"):
             return results
