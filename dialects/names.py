@@ -37,11 +37,9 @@ class Namespace:
         taken: Iterable[str] = (),
         wanted: Callable[[], Iterable[str]] = tuple,
     ) -> None:
-        self._variant, self._is_unfit, self._stem = (
-            spelling.variant,
-            spelling.is_unfit,
-            spelling.stem,
-        )
+        self._variant = spelling.variant
+        self._is_unfit = spelling.is_unfit
+        self._stem = spelling.stem
         self._taken = set(taken)
         self._list_wanted = wanted
         self._next_number: dict[str, int] = {}

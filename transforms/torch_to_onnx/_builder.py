@@ -133,7 +133,6 @@ class Builder:
         weight = value.weight
         if weight and weight.size <= _MOST_FOLDED and type(value.value.owner) is ConstantOp:
             return self.constant(_converted(weight.numpy(), dtype))
-        numpy_dtype(dtype)
         attrs = {"to": _onnx_code(dtype)}
         result_type = types.tensor(dtype, value.shape)
         return self.wrap(self.emit("onnx::Cast", [value.value], [result_type], attrs)[0])
