@@ -1,5 +1,6 @@
 """The types and contents of values, propagated forwards through branches and loops.
 
 `flow` walks a function, and asks `onnx` or `torch` about each operator. `lattice` combines types,
-and `contents` describes values that are known in whole or in part.
+`sizes` computes with their dimensions, and `contents` describes values that are known in whole or
+in part. `queries` is what a rule may ask of the walk.
 """

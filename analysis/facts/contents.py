@@ -6,7 +6,7 @@ put in.
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeGuard, cast
 
@@ -20,9 +20,6 @@ from ...dialects.nn import NOT_CONSTANT, WeightAttr
 Fact = tuple[Attribute, Any]
 """A type and a content."""
 
-INVENTED = "\0"
-"""Starts the name of a size that the model does not name."""
-
 MOST_DIMS = 64
 """Longer integer tensors are data, not shapes."""
 
@@ -34,16 +31,35 @@ _INTEGER_CODES = {"i64": "q", "i32": "i"}
 
 @dataclass(frozen=True)
 class Size:
-    """An integer that equals a named dimension."""
+    """An integer that equals a named size or an expression. A bare string would be a `str`."""
 
-    name: str
+    dim: str
 
 
 @dataclass(frozen=True)
 class Dims:
-    """An i64 tensor of rank 0 or 1 that is partly known. A named item is never negative."""
+    """An i64 tensor of rank 0 or 1 that is partly known. Its items are sizes: see `sizes`."""
 
     items: tuple[Dim, ...]
+
+
+def content_of_dim(dim: Dim) -> Any:
+    """The content of an integer that equals a size."""
+    return NOT_CONSTANT if dim is None else Size(dim) if isinstance(dim, str) else dim
+
+
+def dim_of_content(content: Any) -> Dim:
+    return content.dim if type(content) is Size else content if type(content) is int else None
+
+
+def map_content_sizes(content: Any, change: Callable[[Dim], Dim]) -> Any:
+    if type(content) is Size:
+        return content_of_dim(change(content.dim))
+    if type(content) is Dims:
+        return Dims(tuple(map(change, content.items)))
+    if type(content) is tuple:
+        return tuple(map_content_sizes(item, change) for item in cast("tuple[Any, ...]", content))
+    return content
 
 
 def integers_of(content: Any) -> tuple[Dim, ...] | None:

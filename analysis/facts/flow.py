@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...dialects.core import types
-from ...dialects.core.types import TensorInfo
+from ...dialects.core.types import Dim, TensorInfo
 from ...dialects.nn import (
     NOT_CONSTANT,
     AnyTensorType,
@@ -24,9 +24,11 @@ from ...dialects.nn import (
     WeightAttr,
     constant_of,
 )
-from .contents import INVENTED, Dims, Fact, integers_of, is_same, is_value, join_contents
-from .lattice import NEVER, is_recorded, join, map_tensors, refine, without_shapes
+from .contents import Fact, integers_of, is_same, join_contents, map_content_sizes
+from .lattice import NEVER, is_recorded, join, map_sizes, map_tensors, meet, without_shapes
 from .onnx import operators as onnx_operators
+from .queries import FactQueries
+from .sizes import INVENTED, SizeExpression, is_invented, names_in
 
 if TYPE_CHECKING:
     from ..aliases.permissions import Permissions
@@ -83,7 +85,7 @@ def _control_type(argument: SSAValue, dtype: str) -> Attribute:
     return types.tensor(dtype, (1,) if getattr(argument.type, "shape", None) else ())
 
 
-class Facts:
+class Facts(FactQueries):
     """What is known of each value. Ops are shown to it in the order in which they run.
 
     `visit` takes a whole op. A caller that walks into regions itself calls `enter` first, walks
@@ -98,36 +100,11 @@ class Facts:
         self._raising: set[Block | None] = set()
         self._carried: dict[Operation, list[Fact]] = {}
         self._is_looking_ahead = False
+        self._inventors: dict[str, SSAValue] = {}
 
     def of(self, value: SSAValue) -> Fact:
         fact = self._known.get(value)
         return self._record(value, *self._given(value)) if fact is None else fact
-
-    def type_of(self, value: SSAValue) -> Attribute:
-        return self.of(value)[0]
-
-    def content_of(self, value: SSAValue) -> Any:
-        return self.of(value)[1]
-
-    def items_of(self, container: SSAValue) -> tuple[Any, ...] | None:
-        """The items of a list or a tuple, if their number is known."""
-        content = self.content_of(container)
-        return cast("tuple[Any, ...]", content) if type(content) is tuple else None
-
-    def item_contents(self, container: SSAValue) -> list[Any] | None:
-        items = self.items_of(container)
-        return None if items is None else [self.content_of(i) if is_value(i) else i for i in items]
-
-    def shape_of(self, value: SSAValue) -> tuple[types.Dim, ...] | None:
-        return getattr(self.of(value)[0], "shape", None)
-
-    def dtype_of(self, value: SSAValue) -> str | None:
-        return getattr(self.of(value)[0], "dtype", None)
-
-    def sizes_key(self, value: SSAValue) -> Hashable | None:
-        """Equal for integer tensors that hold the same named sizes."""
-        known, content = self.of(value)
-        return (known, content) if type(content) is Dims and None not in content.items else None
 
     def truth_of(self, value: SSAValue) -> bool | None:
         content = self.content_of(value)
@@ -166,7 +143,7 @@ class Facts:
         return _NOTHING
 
     def _record(self, value: SSAValue, found: Attribute, content: Any) -> Fact:
-        known = refine(_trusted(value), found)
+        known = meet(_trusted(value), found)
         if self.sharing and known is not NEVER and types.is_mutable(known):
             held = known.element if isinstance(known, types.OptionalType) else known
             if type(held) in (types.ListType, types.DictType) and self.sharing.is_edited(value):
@@ -174,12 +151,17 @@ class Facts:
             known = self.sharing.lasting_type(value, known)
         elif type(known) is types.TensorType and known.shape and None in known.shape:
             shape = [
-                f"{INVENTED}{id(value)}.{axis}" if dim is None else dim
+                self._invent(value, axis) if dim is None else dim
                 for axis, dim in enumerate(known.shape)
             ]
             known = types.tensor(known.dtype, tuple(shape))
         fact = self._known[value] = known, None if type(known) is types.NoneType else content
         return fact
+
+    def _invent(self, value: SSAValue, axis: int) -> str:
+        name = f"{INVENTED}{id(value)}.{axis}"
+        self._inventors[name] = value
+        return name
 
     def _record_all(self, values: Sequence[SSAValue], facts: Sequence[Fact] | None) -> None:
         if facts is None or len(facts) != len(values):
@@ -200,6 +182,20 @@ class Facts:
         if block in self._raising:
             return [_UNREACHED] * len(values)
         return list(map(self._passed, values))
+
+    def _next_turn(self, loop: LoopOp) -> list[Fact]:
+        """What a turn yields. A name invented in the body means another size in each turn."""
+
+        def is_inner(name: str) -> bool:
+            return name in self._inventors and loop.is_ancestor(self._inventors[name].owner)
+
+        def lasting(dim: Dim) -> Dim:
+            return None if any(map(is_inner, names_in(dim))) else dim
+
+        facts = self._yielded(loop.block)
+        if not self._inventors:
+            return facts
+        return [(map_sizes(t, lasting), map_content_sizes(c, lasting)) for t, c in facts]
 
     def visit(self, op: Operation) -> None:
         if op.regions:
@@ -255,7 +251,7 @@ class Facts:
                 state = [_NOTHING] * len(state)
             self._record_all(carried, state)
             self._walk(block)
-            widened = list(map(_join, state, self._yielded(block)))
+            widened = list(map(_join, state, self._next_turn(loop)))
             if all(a[0] == b[0] and is_same(a[1], b[1]) for a, b in zip(state, widened)):
                 break
             state = widened
@@ -294,7 +290,7 @@ class Facts:
             self._record_all(op.results, list(joined))
         elif type(op) is LoopOp:
             initial = list(map(self._passed, list(op.operands)[2:]))
-            yielded = self._yielded(op.block)[1:]
+            yielded = self._next_turn(op)[1:]
             self._record_all(op.results[: len(initial)], list(map(_join, initial, yielded)))
             for result, (known, _) in zip(op.results[len(initial) :], yielded[len(initial) :]):
                 self._record(result, self._stacked(op, known), NOT_CONSTANT)
@@ -339,13 +335,25 @@ class Facts:
         )
 
     def known_type(self, value: SSAValue) -> Attribute | None:
-        """The type of a value that has been visited, without the names invented for its sizes."""
+        """The type of a value that has been visited, as a graph may declare it.
+
+        Invented sizes are unknown there, and an expression is a name: its text.
+        """
+
+        def declarable(dim: Dim) -> Dim:
+            if type(dim) is SizeExpression and not is_invented(dim):
+                return None if str(dim) in _input_size_names(value) else str(dim)
+            return None if is_invented(dim) else dim
+
         fact = self._known.get(value)
-        return None if fact is None or fact[0] is NEVER else map_tensors(fact[0], _nameless)
+        return None if fact is None or fact[0] is NEVER else map_sizes(fact[0], declarable)
 
 
-def _nameless(tensor: AnyTensorType) -> Attribute:
-    if not tensor.shape:
-        return tensor
-    shape = tuple(None if type(d) is str and d[0] == INVENTED else d for d in tensor.shape)
-    return types.with_info(type(tensor), TensorInfo(tensor.dtype, shape))
+def _input_size_names(value: SSAValue) -> set[Dim]:
+    """The sizes that the inputs of the function around a value declare."""
+    owner = value.owner
+    op = owner.parent_op() if isinstance(owner, Block) else owner
+    while op is not None and type(op) is not FuncOp:
+        op = op.parent_op()
+    inputs = () if op is None else op.regions[0].block.arg_types
+    return {dim for declared in inputs for dim in getattr(declared, "shape", None) or ()}

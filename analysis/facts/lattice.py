@@ -1,12 +1,16 @@
-"""Combining what is known of types."""
+"""Combining what is known of types: `join` for one of two, and `meet` for both."""
 
 from collections.abc import Callable
 
 from xdsl.ir import Attribute
 
 from ...dialects.core import types
-from ...dialects.core.types import CompositeType, OptionalType, TensorInfo
+from ...dialects.core.types import CompositeType, Dim, OptionalType, TensorInfo
 from ...dialects.nn import AnyTensorType
+
+Shape = tuple[Dim, ...]
+
+_NOTHING_ELSE = TensorInfo()[2:]
 
 NEVER = types.opaque("Never")
 """The type of a value that no run computes, such as what a branch yields after it has raised."""
@@ -24,6 +28,15 @@ def map_tensors(whole: Attribute, change: Callable[[AnyTensorType], Attribute]) 
         elements = tuple(map_tensors(element, change) for element in whole.elements)
         return types.composite(type(whole), elements, whole.labels)
     return whole
+
+
+def map_sizes(whole: Attribute, change: Callable[[Dim], Dim]) -> Attribute:
+    def changed(tensor: AnyTensorType) -> Attribute:
+        if not tensor.shape or (shape := tuple(map(change, tensor.shape))) == tensor.shape:
+            return tensor
+        return types.with_info(type(tensor), tensor.data._replace(shape=shape))
+
+    return map_tensors(whole, changed)
 
 
 def without_shapes(whole: Attribute, dtypes: bool = True) -> Attribute:
@@ -50,6 +63,12 @@ def _present(type: Attribute) -> Attribute:
     return NEVER if isinstance(type, types.NoneType) else type
 
 
+def join_shapes(a: Shape | None, b: Shape | None) -> Shape | None:
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(x if x == y else None for x, y in zip(a, b))
+
+
 def join(a: Attribute, b: Attribute) -> Attribute:
     """What holds of a value that has one of two types; `UNKNOWN` if nothing does."""
     if a is b or b is NEVER:
@@ -57,9 +76,7 @@ def join(a: Attribute, b: Attribute) -> Attribute:
     if a is NEVER:
         return b
     if isinstance(a, AnyTensorType) and isinstance(b, AnyTensorType):
-        shape = None
-        if a.shape is not None and b.shape is not None and len(a.shape) == len(b.shape):
-            shape = tuple(x if x == y else None for x, y in zip(a.shape, b.shape))
+        shape = join_shapes(a.shape, b.shape)
         return types.with_info(type(a), TensorInfo(a.dtype if a.dtype == b.dtype else None, shape))
     if a == b:
         return a
@@ -68,8 +85,20 @@ def join(a: Attribute, b: Attribute) -> Attribute:
     return _zipped(a, b, join) or types.UNKNOWN
 
 
-def refine(declared: Attribute, found: Attribute) -> Attribute:
-    """What holds of a value that has both types. Where shapes disagree, `found` is right."""
+def _met_size(declared: Dim, found: Dim) -> Dim:
+    is_better = found is None or (type(declared) is int and type(found) is not int)
+    return declared if is_better else found
+
+
+def meet_shapes(declared: Shape | None, found: Shape | None) -> Shape | None:
+    """A number says more than a name. Where the two disagree, `found` is right."""
+    if declared is None or found is None or len(declared) != len(found):
+        return declared if found is None else found
+    return tuple(map(_met_size, declared, found))
+
+
+def meet(declared: Attribute, found: Attribute) -> Attribute:
+    """What holds of a value that has both types. `declared` says which kind of tensor it is."""
     if found is declared or found is NEVER or type(declared) is types.UnknownType:
         return found
     if isinstance(declared, AnyTensorType):
@@ -77,16 +106,15 @@ def refine(declared: Attribute, found: Attribute) -> Attribute:
         if not isinstance(found, AnyTensorType):
             return declared
         old, new = declared.data, found.data
-        shape = old.shape if new.shape is None else new.shape
-        if shape and None in shape and old.shape and len(old.shape) == len(shape):
-            shape = tuple(a if b is None else b for a, b in zip(old.shape, shape))
-        return types.with_info(type(declared), TensorInfo(old.dtype or new.dtype, shape))
+        rest = old[2:] if new[2:] == _NOTHING_ELSE else new[2:]
+        info = TensorInfo(old.dtype or new.dtype, meet_shapes(old.shape, new.shape), *rest)
+        return types.with_info(type(declared), info)
     if type(found) is types.UnknownType:
         return declared
     if isinstance(declared, OptionalType) and not isinstance(found, OptionalType):
-        return found if type(found) is types.NoneType else refine(declared.element, found)
+        return found if type(found) is types.NoneType else meet(declared.element, found)
     if type(declared) is types.NumberType and type(found) in (types.IntType, types.FloatType):
         return found
     if isinstance(found, OptionalType) and not isinstance(declared, OptionalType):
         found = found.element
-    return _zipped(declared, found, refine) or declared
+    return _zipped(declared, found, meet) or declared

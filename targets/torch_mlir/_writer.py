@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ...analysis.dominance import describe, require_dominance
 from ...analysis.facts.flow import Facts
-from ...analysis.facts.lattice import join, refine
+from ...analysis.facts.lattice import join, meet
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
@@ -113,7 +113,7 @@ class _Writer:
         return [f"{head} attributes {{{metadata}}} {{\n", *self._text.lines, "  }\n"]
 
     def _type_of(self, value: SSAValue) -> Attribute:
-        return refine(value.type, self._facts.known_type(value) or value.type)
+        return meet(value.type, self._facts.known_type(value) or value.type)
 
     def _define(self, value: SSAValue, type: Attribute | None = None) -> Typed:
         type = type or self._type_of(value)

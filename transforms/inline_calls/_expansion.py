@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
+from ...analysis.facts.lattice import meet
 from ...dialects.core import types
 from ...dialects.core.operation import NNOperation
 from ...dialects.diagnostics import PassDiagnostic
@@ -16,24 +17,12 @@ _MOST_CALL_SITES = 32
 
 
 @lru_cache(maxsize=1 << 12)
-def _more_precise(own: Attribute, stated: Attribute) -> Attribute:
-    if type(own) is types.UnknownType:
-        return stated
-    if isinstance(own, types.AnyTensorType) and isinstance(stated, types.AnyTensorType):
-        info = own.data._make(
-            a if a not in (None, ()) else b for a, b in zip(own.data, stated.data)
-        )
-        shape = stated.shape if own.shape is None else own.shape
-        if shape is not None and stated.shape is not None and len(shape) == len(stated.shape):
-            shape = tuple(
-                a if type(a) is int or b is None else b for a, b in zip(shape, stated.shape)
-            )
-        kind = type(stated) if stated.mutable else type(own)
-        return types.with_info(kind, info._replace(shape=shape))
-    if isinstance(own, types.SequenceType | types.OptionalType) and type(stated) is type(own):
-        assert isinstance(stated, types.CompositeType)
-        return types.composite(type(own), (_more_precise(own.element, stated.element),))
-    return own
+def _with_stated(own: Attribute, stated: Attribute) -> Attribute:
+    """The type of a callee's result, with what its call says of it."""
+    becomes_reference = (type(own), type(stated)) == (types.TensorType, types.RefType)
+    if becomes_reference or type(own) in (type(stated), types.UnknownType):
+        return meet(stated, own)
+    return meet(own, stated) if isinstance(own, types.AnyTensorType) else own
 
 
 def _call_site(call: CallOp) -> Origin:
@@ -115,7 +104,7 @@ class Expansion(OpCopier):
             renamed = [name_of(result) for result in results]
             for index, result in self._stand_ins[op].items():
                 renamed[index] = name_of(result) or renamed[index]
-                result_types[index] = _more_precise(result_types[index], result.type)
+                result_types[index] = _with_stated(result_types[index], result.type)
             names = tuple(renamed)
         return result_types, self._inlined(origin, names)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis.facts.lattice import meet_shapes
 from ...analysis.facts.torch import arguments as facts
 from ...analysis.facts.torch.promotion import REAL
 from ...analysis.facts.torch.rules import infer_call
@@ -71,12 +72,6 @@ def _located(values: Any, op: Operation) -> Any:
     for failure in failures_in(values):
         failure.at = failure.at or op
     return values
-
-
-def _most_precise(a: facts.Shape | None, b: facts.Shape | None) -> facts.Shape | None:
-    if a is None or b is None or len(a) != len(b):
-        return b if a is None else a
-    return tuple(x if isinstance(x, int) or y is None else y for x, y in zip(a, b))
 
 
 class Converter:
@@ -249,7 +244,7 @@ class Converter:
             if not isinstance(result, Tensor):
                 return result
             result = self.g.tensor(result, expected.dtype)
-            result = result.shaped(_most_precise(result.shape, expected.shape))
+            result = result.shaped(meet_shapes(result.shape, expected.shape))
             if None not in aliased and sum(len(each or ()) for each in aliased) < 16:
                 result.objects = frozenset([object()]).union(*filter(None, aliased))
             return result

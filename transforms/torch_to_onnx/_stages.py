@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from ...analysis.dominance import undominated_uses
-from ...analysis.facts.lattice import refine
+from ...analysis.facts.lattice import meet
 from ...dialects.core.function_info import MODEL_FACTS
 from ...dialects.core.literals import literal
 from ...dialects.diagnostics import PassDiagnostic, warn
@@ -93,7 +93,7 @@ def _settle_outputs(function: FuncOp) -> list[tuple[str, Origin]]:
     """Declare what simplifying has found out about the outputs, and say which lack a rank."""
     info, values = function.info, function.return_op.operands
     found = [
-        refine(stated, value.type) for stated, value in zip(info.get("output_types", ()), values)
+        meet(stated, value.type) for stated, value in zip(info.get("output_types", ()), values)
     ]
     function.info = {**info, "output_types": found}
     return [

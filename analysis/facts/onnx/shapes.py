@@ -10,7 +10,8 @@ from ....dialects.core import types
 from ....dialects.core.types import Dim
 from ....dialects.core.weights import Weight
 from ....dialects.nn import NOT_CONSTANT, AnyTensorType, OperatorOp, WeightAttr
-from ..contents import FIRST_OPSET, INVENTED, MOST_DIMS, Dims, Fact, integer_weight, integers_of
+from ..contents import FIRST_OPSET, MOST_DIMS, Dims, Fact, integer_weight, integers_of
+from ..sizes import INVENTED
 
 Shape = tuple[Dim, ...]
 

@@ -5,27 +5,24 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from xdsl.ir import Attribute, SSAValue
 
 from ....dialects.core import types
 from ....dialects.core.dtypes import DTYPES
-from ....dialects.core.types import CompositeType, Dim
+from ....dialects.core.types import CompositeType
 from ....dialects.nn import NOT_CONSTANT, AnyTensorType, OperatorOp
 from ....dialects.schemas.kinds import CASTS, IDENTITY_TESTS, ITEM_READS, UNPACKS
 from ...aliases.permissions import reshapes
-from ..contents import Size, is_value
+from ..contents import Fact, content_of_dim, is_value
 from ..lattice import NEVER, join, without_shapes
+from ..queries import FactQueries
 from . import arguments as described
 from . import scalars
 from .rules import infer_call
 
-if TYPE_CHECKING:
-    from ..contents import Fact
-    from ..flow import Facts
-
-_Rule = Callable[[OperatorOp, "Facts"], "Sequence[Fact] | None"]
+_Rule = Callable[[OperatorOp, FactQueries], Sequence[Fact] | None]
 _RULES: dict[str, _Rule] = {}
 _MOST_ITEMS = 512
 """Longer lists are not followed: a chain of concatenations would take quadratic time."""
@@ -51,23 +48,19 @@ def _holding(content: Any) -> list[Fact]:
     return [(types.UNKNOWN, content)]
 
 
-def _size(dim: Dim) -> Any:
-    return NOT_CONSTANT if dim is None else Size(dim) if isinstance(dim, str) else dim
-
-
 @_rule("prim::Uninitialized")
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     return [(NEVER, NOT_CONSTANT)]
 
 
 @_rule(*CASTS)
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     known, content = facts.of(op.operands[0])
     return None if content is None else [(known, content)]
 
 
 @_rule(*IDENTITY_TESTS)
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     a, b = map(facts.type_of, op.operands)
     other = b if a == types.NONE else a if b == types.NONE else None
     if other == types.NONE:
@@ -78,7 +71,7 @@ def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
 
 
 @_rule("aten::dim", "aten::numel", "aten::size", "aten::len")
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     if (items := facts.items_of(op.operands[0])) is not None:
         return _holding(len(items))
     if (shape := facts.shape_of(op.operands[0])) is None:
@@ -89,15 +82,15 @@ def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
         static = [dim for dim in shape if isinstance(dim, int)]
         return _holding(math.prod(static)) if len(static) == len(shape) else None
     if op.kind == "aten::size" and len(op.operands) == 1:
-        return _holding(tuple(map(_size, shape)))
+        return _holding(tuple(map(content_of_dim, shape)))
     axis = 0 if op.kind == "aten::len" else facts.content_of(op.operands[1])
     if type(axis) is int and -len(shape) <= axis < len(shape):
-        return _holding(_size(shape[axis]))
+        return _holding(content_of_dim(shape[axis]))
     return None
 
 
 @_rule("prim::dtype", "aten::is_floating_point", "aten::is_complex")
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     dtype = DTYPES.get(facts.dtype_of(op.operands[0]) or "")
     if dtype is None or dtype.torch_code is None:
         return None
@@ -107,17 +100,17 @@ def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
 
 
 @_rule("prim::ListConstruct")
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     element = reduce(join, map(facts.type_of, op.operands), NEVER)
     return [(types.list_of(element), tuple(op.operands))]
 
 
 @_rule("prim::TupleConstruct")
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     return [(types.tuple_of(*map(facts.type_of, op.operands)), tuple(op.operands))]
 
 
-def _item(container: SSAValue, index: Any, facts: Facts) -> Fact:
+def _item(container: SSAValue, index: Any, facts: FactQueries) -> Fact:
     known, items = facts.type_of(container), facts.items_of(container)
     found: Attribute = types.UNKNOWN
     if isinstance(known, types.ListType) and known.element is not NEVER:
@@ -131,14 +124,14 @@ def _item(container: SSAValue, index: Any, facts: Facts) -> Fact:
 
 
 @_rule(*ITEM_READS)
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     if len(op.operands) != 2:
         return None
     return [_item(op.operands[0], facts.content_of(op.operands[1]), facts)]
 
 
 @_rule(*UNPACKS)
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     items = facts.items_of(op.operands[0])
     if items is not None and len(items) != len(op.results):
         return None
@@ -146,7 +139,7 @@ def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
 
 
 @_rule("aten::list", "aten::slice", "aten::add", "aten::copy")
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     source, *rest = op.operands
     known, items = facts.type_of(source), facts.items_of(source)
     if not isinstance(known, types.ListType):
@@ -166,7 +159,7 @@ def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
 
 
 @_rule("aten::eq", "aten::ne")
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     if op.results[0].type != types.BOOL or len(op.operands) != 2:
         return None
     a, b = (facts.item_contents(operand) for operand in op.operands)
@@ -179,7 +172,7 @@ def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
 
 
 @_rule("aten::__contains__")
-def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     items, wanted = facts.item_contents(op.operands[0]), facts.content_of(op.operands[1])
     if items is None:
         return None
@@ -187,7 +180,7 @@ def _(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
     return _holding(True) if True in equal else None if NOT_CONSTANT in equal else _holding(False)
 
 
-def _describe(known: Attribute, content: Any, facts: Facts) -> Any:
+def _describe(known: Attribute, content: Any, facts: FactQueries) -> Any:
     """A fact in the terms of the table of dtype and shape rules."""
     if is_value(content):
         known, content = facts.of(content)
@@ -204,7 +197,7 @@ def _describe(known: Attribute, content: Any, facts: Facts) -> Any:
     return described.ANY_VALUE
 
 
-def _tensor_facts(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def _tensor_facts(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     schema = op.schema
     if schema is None or len(op.operands) < len(schema.arguments):
         return None
@@ -227,7 +220,7 @@ def _tensor_facts(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
     ]
 
 
-def infer(op: OperatorOp, facts: Facts) -> Sequence[Fact] | None:
+def infer(op: OperatorOp, facts: FactQueries) -> Sequence[Fact] | None:
     kind = op.kind
     if not op.results or op.schema is None:
         return None
