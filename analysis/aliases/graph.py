@@ -14,9 +14,7 @@ from ...dialects.nn import (
     ConstantOp,
     FuncOp,
     GetAttrOp,
-    IfOp,
     InitializerOp,
-    LoopOp,
     OperatorOp,
     ReturnOp,
     SetAttrOp,
@@ -32,6 +30,7 @@ from ...dialects.schemas.kinds import (
     UNPACKS,
 )
 from ...dialects.schemas.schema import TYPE_VARIABLES, Pattern, Schema
+from ..region_flow import passages
 from .classes import ITEM, KEY, AliasClass, Key, reachable
 
 _STRUCTURAL = CONSTRUCTS | PROJECTIONS
@@ -81,6 +80,14 @@ def returned_operand(schema: Schema, result: int) -> int | None:
         return 0
     same = (i for i in schema.writes if schema.arguments[i].alias == returned.alias)
     return next(same, None)
+
+
+def captured_by(op: Operation) -> list[SSAValue]:
+    """The values from outside of `op` that its regions use."""
+    inner = ops_under(op)
+    owners = {*inner, *(user.parent for user in inner)}
+    used = {value: None for user in inner for value in user.operands}
+    return [value for value in used if value.owner not in owners]
 
 
 class Aliases:
@@ -200,14 +207,10 @@ class Aliases:
                 self._visit_operator(op)
         elif kind is ConstantOp or kind is YieldOp or kind is InitializerOp or kind is ReturnOp:
             pass
-        elif kind is IfOp:
-            for region in op.regions:
-                for yielded, result in zip(terminator(region).operands, op.results):
-                    self._same(yielded, result)
-        elif type(op) is LoopOp:
-            for *others, argument in zip(op.initial, op.yields, op.results, op.carried):
-                for other in others:
-                    self._same(other, argument)
+        elif op.regions and (found := passages(op)) is not None:
+            for passage in found:
+                for sent, received in passage.pairs():
+                    self._same(sent, received)
         elif type(op) is GetAttrOp:
             self._held(op.results[0], op.operands[0], f".{op.attribute_name}")
         elif type(op) is SetAttrOp:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -17,7 +17,7 @@ from ...dialects.schemas.kinds import aten
 from ._containers import item_at
 from ._emit import Emitter, Operand
 from ._groups import Group, is_tensor, without_optional
-from ._memory import Memory
+from ._memory import Memory, Moment
 from ._plan import Plan
 from ._refs import Storage
 from ._twins import changes_shape, may_resize
@@ -36,7 +36,7 @@ class Boundary:
         self._plan = plan
         self._written_back = set(plan.written_back)
         self._protective: list[Operation] = []
-        self._first: dict[Storage, tuple[SSAValue, dict[Any, Any]]] = {}
+        self._first: dict[Storage, tuple[SSAValue, Moment]] = {}
         self._inputs = plan.written_inputs
 
     def enter(self) -> None:
@@ -47,9 +47,7 @@ class Boundary:
             if self._can_clone(storage):
                 clones[storage.value] = self._clone(storage)
                 builder.last_of_preamble = cast(Operation, clones[storage.value].owner)
-        if plan.general:
-            builder.origin = nn.origin_of(plan.function).named()
-            _ = memory.heaps  # Their lists start at the top.
+        memory.start()
         for argument in arguments:
             if argument in plan.refs:
                 memory.define_new(argument, clones.get(argument, argument))
@@ -68,10 +66,9 @@ class Boundary:
         storage, builder = self._plan.refs[value], self._builder
         if type(storage) is not Storage or storage not in self._written_back:
             return
-        heaps = self._memory.heaps.variables(list(self._plan.general)) if self._plan.general else []
-        self._first[storage] = builder.current[storage], {v: builder.current[v] for v in heaps}
+        self._first[storage] = builder.current[storage], self._memory.moment()
         returned = self._plan.options.inputs == "return" and storage in self._inputs
-        if self._can_clone(storage) and not returned and not self._plan.involves_general(value):
+        if self._can_clone(storage) and not returned and not self._memory.is_packed(value):
             builder.set(storage, clone := self._clone(storage))
             self._protective.append(cast(Operation, clone.owner))
 
@@ -154,7 +151,7 @@ class Boundary:
         final: SSAValue | None = None,
     ) -> None:
         """Write what changed into `target`, part of an input. `first` is its packed old self."""
-        plan, builder, heaps = self._plan, self._builder, self._memory.heaps
+        plan, builder, memory = self._plan, self._builder, self._memory
         written, type = plan.reached[input], target.type
         if not any(group in written for group in plan.groups.within(found)):
             return
@@ -168,15 +165,12 @@ class Boundary:
             builder.branch(builder.test("aten::__isnot__", target, None), [], present, list)
             return
         if final is None and found in written:
-            final = heaps.unpack(first, type, found)
+            final = memory.real(first, type, found)
         if not isinstance(type, types.CompositeType):
             return self._copy_tensor(target, cast(SSAValue, final), found)
         if found in written:  # It may be the very container that is about to be cleared.
             final = builder.op("aten::copy", final, type=type)
-        if found in plan.general:
-            first = item_at(
-                builder, self._first[input][1][heaps.containers(found).variables[0]], first
-            )
+        first = memory.contents_at(self._first[input][1], first, found)
         self._copy_items(target, found, first, input)
         if found in written:
             builder.multiple("aten::clear", [target], [])

@@ -16,6 +16,8 @@ from ._refs import LoopSpan, Lvalue, Storage
 
 
 class _Token:
+    """Some memory of one group, and the storages that may be in it."""
+
     __slots__ = ("group", "holders", "overlaps", "pins")
 
     def __init__(self, group: Group, overlaps: bool = False) -> None:
@@ -49,6 +51,8 @@ _Fact = tuple[Group, frozenset[Storage], bool]
 
 
 class Simulation:
+    """Replays the events of a trace. The methods that they call say how tokens move."""
+
     def __init__(self, groups: Groups, escaped: Storage) -> None:
         self.conflicts: dict[Group, tuple[Operation, Storage]] = {}
         """For each group, a write and a storage that may see it."""

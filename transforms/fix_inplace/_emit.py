@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...dialects import nn
 from ...dialects.core.control_ops import terminator
+from ...dialects.core.operation import NNOperation
 from ...dialects.core.operator_op import operator
 from ...dialects.core.origins import NO_ORIGIN
 from ...dialects.diagnostics import PassDiagnostic
@@ -38,6 +40,8 @@ class Variable:
 
 
 class Emitter:
+    """Inserts ops at one point, and knows the value that each variable has there."""
+
     def __init__(self, block: Block) -> None:
         self._top = block
         self.point = cast(Operation, block.first_op)
@@ -46,6 +50,9 @@ class Emitter:
         self.last_of_preamble: Operation | None = None
         self.current: dict[Any, Any] = {}
         """Values by variable, and whatever else must be forgotten when a region ends."""
+        self.names: dict[Variable, str] = {}
+        self.types: dict[Variable, Attribute] = {}
+        """Like `names`, what variables go by where that is not what they were declared with."""
         self._undo: list[tuple[Any, Any]] = []
         self._constants: dict[tuple[object, Any], SSAValue] = {}
 
@@ -135,6 +142,25 @@ class Emitter:
         self.point, self.origin = point, origin
         return values, assigned
 
+    def apart(self, point: Operation, body: Callable[[], None]) -> None:
+        """Run `body` before `point`, in a region that passes nothing on."""
+        self._run_region(point, lambda: body() or ())
+
+    def match_types(self, user: Operation, start: int, models: Sequence[SSAValue]) -> None:
+        """Cast operands, from `start` on, to the types of `models` if another dialect uses them."""
+        if isinstance(user, NNOperation):
+            return
+        self.before(user)
+        for index, model in enumerate(models, start):
+            if (operand := user.operands[index]).type != model.type:
+                user.operands[index] = self.op("prim::unchecked_cast", operand, type=model.type)
+
+    def _name(self, variable: Variable) -> str:
+        return self.names.get(variable, variable.name)
+
+    def _type(self, variable: Variable) -> Attribute:
+        return self.types.get(variable, variable.type)
+
     def thread_if(
         self,
         op: Operation,
@@ -146,11 +172,13 @@ class Emitter:
 
         Variables whose last use is not after the position `end` are left out.
         """
+        if (otherwise := op.regions[-1]).first_block is None:  # As in an `scf.if`.
+            otherwise.add_block(Block([type(terminator(op.regions[0])).create()]))
         ends = [terminator(region) for region in op.regions]
-        runs = [self._run_region(ends[0], bodies[0]), self._run_region(ends[1], bodies[1])]
+        runs = [self._run_region(*region) for region in zip(ends, bodies)]
         variables = [
             key
-            for key in runs[0][1] | runs[1][1]
+            for key in {key: None for _, assigned in runs for key in assigned}
             if isinstance(key, Variable) and key.last > end and key in self.current
         ]
         for last, (values, assigned) in zip(ends, runs):
@@ -159,23 +187,23 @@ class Emitter:
 
     def thread_loop(
         self,
-        op: nn.LoopOp,
+        op: Operation,
         results: Sequence[Any],
         variables: Iterable[Variable],
-        body: Callable[[], Sequence[Operand]],
+        *bodies: Callable[[], Sequence[Operand]],
     ) -> Sequence[SSAValue]:
-        """Like `thread_if`, given the variables that the body assigns."""
+        """Like `thread_if`, given the variables that the bodies assign."""
         carried = [variable for variable in variables if variable in self.current]
-        block = op.block
 
-        def run() -> list[Operand]:
+        def run(block: Block, body: Callable[[], Sequence[Operand]]) -> list[Operand]:
             for variable in carried:
-                where = self.origin.named(variable.name).location
-                self.set(variable, block.insert_arg(variable.type, len(block.args), where))
+                where = self.origin.named(self._name(variable)).location
+                self.set(variable, block.insert_arg(self._type(variable), len(block.args), where))
             return [*body(), *(self.current[variable] for variable in carried)]
 
-        end = terminator(op.body)
-        end.operands = self._run_region(end, run)[0]
+        for region, body in zip(op.regions, bodies):
+            end = terminator(region)
+            end.operands = self._run_region(end, partial(run, region.block, body))[0]
         if carried:
             op.operands = [*op.operands, *(self.current[variable] for variable in carried)]
         return self._add_results(op, results, carried)
@@ -183,12 +211,12 @@ class Emitter:
     def _add_results(
         self, op: Operation, results: Sequence[Any], variables: Sequence[Variable]
     ) -> Sequence[SSAValue]:
-        values = set_results(op, [*results, *(variable.type for variable in variables)])
+        values = set_results(op, [*results, *map(self._type, variables)])
         for variable, value in zip(variables, values[len(results) :]):
             self.set(variable, value)
         if variables:
             names = [nn.name_of(value) for value in values[: len(results)]]
-            op.location = nn.origin_of(op).named(*names, *(v.name for v in variables)).location
+            op.location = nn.origin_of(op).named(*names, *map(self._name, variables)).location
         return values[: len(results)]
 
     def branch(

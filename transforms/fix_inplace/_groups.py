@@ -24,6 +24,8 @@ def is_group(found: AliasClass) -> bool:
 
 
 class Groups:
+    """The groups of one function."""
+
     def __init__(self, aliases: Aliases) -> None:
         self.aliases = aliases
         self._within: dict[AliasClass, tuple[Group, ...]] = {}

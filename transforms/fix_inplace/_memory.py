@@ -1,98 +1,96 @@
-"""Reading and writing the values that can see a write, at some point of the forward walk."""
+"""The current value of each storage, at some point of the rewrite."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from typing import cast
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, OpResult, SSAValue
 
 from ...analysis.aliases.classes import AliasClass
-from ...analysis.aliases.graph import construct_key, is_uninitialized
 from ...analysis.aliases.observers import computed_from, layout_queries, opaque_operands
 from ...dialects import nn
-from ...dialects.core import types
-from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.schemas.kinds import CASTS
-from ...dialects.schemas.schema import Schema
-from . import _views as views
-from ._emit import INTS, Emitter
-from ._groups import without_optional
-from ._heaps import Heaps
-from ._plan import Action, Plan
-from ._refs import Bundle, Lvalue, Refs, Storage, View
-from ._traits import reinterprets
-from ._twins import is_out_variant, writes_part
+from ._emit import Emitter, Variable
+from ._plan import Plan
+from ._refs import Bundle, LoopSpan, Lvalue, Refs, Storage, View
+from ._twins import loses_layout, may_resize, same_shape, writes_part
+from ._views import ViewChains, in_layout_of, is_scatter
+
+Moment = Mapping[Variable, SSAValue]
+"""What it takes to look into a container later, as it is now."""
 
 
 class Memory:
+    """Reads and writes storages and their views, and passes them through branches and loops.
+
+    A value is *packed* as memory keeps and passes it, and *real* as an operator takes it. Here the
+    two are the same. The general form packs handles, and overrides what differs.
+    """
+
     def __init__(self, builder: Emitter, plan: Plan) -> None:
-        self._builder = builder
-        self._plan = plan
+        self.builder = builder
+        self.plan = plan
         self.refs = Refs(plan.refs)
+        self.views = ViewChains(builder)
         self.substitutes: dict[SSAValue, SSAValue] = {}
         """Replacements for results of erased ops that no write can reach."""
-        ops = plan.groups.aliases.ops
         self._exact_layout: set[SSAValue] = set()
-        self._layout_exposed: set[SSAValue] = set()
+        """The tensors whose strides the graph asks for."""
+        self._exposed_layout: set[SSAValue] = set()
+        """Those that reach code that might."""
         if plan.options.strides:
-            roots = [
-                r.value
-                for r in plan.refs.values()
-                if type(r) is Storage and r.found in plan.general
-            ]
-            decided = any(action is Action.HANDLE_MAYBE for action in plan.actions.values())
-            self._exact_layout = computed_from([*layout_queries(ops), *(roots if decided else ())])
-            self._layout_exposed = computed_from([*opaque_operands(ops), *self._seen_by_callers()])
+            function, ops = plan.function, plan.groups.aliases.ops
+            is_private = type(function) is nn.FuncOp and function.is_private
+            returned = cast(nn.FuncOp, function).return_op.operands if is_private else ()
+            self._exact_layout = computed_from([*layout_queries(ops), *self.own_layout_queries()])
+            self._exposed_layout = computed_from([*opaque_operands(ops), *returned])
 
-    def _seen_by_callers(self) -> Sequence[SSAValue]:
-        function = self._plan.function
-        private = type(function) is nn.FuncOp and function.is_private
-        return list(function.return_op.operands) if private and type(function) is nn.FuncOp else ()
+    def own_layout_queries(self) -> Sequence[SSAValue]:
+        """The tensors whose strides the rewritten graph asks for."""
+        return ()
 
-    @cached_property
-    def heaps(self) -> Heaps:
-        return Heaps(self._builder, self._plan)
+    def start(self) -> None:
+        """Emit what must precede the first definition."""
 
     def keeps_layout(self, storage: Storage) -> bool:
         return storage.value in self._exact_layout
 
-    def at(self, place: Lvalue) -> SSAValue:
-        """The current value of a storage, or of a view of one; packed, if it holds handles."""
-        builder = self._builder
-        value = root = builder.current[place.storage]
-        stale: list[View] = []
-        while type(place) is View:
-            taken = builder.current.get(place)
-            if taken is not None and taken[0] is root:
-                value = taken[1]
-                break
-            stale.append(place)
-            place = place.parent
-        origin = builder.origin
-        for step in reversed(stale):
-            if step.op.kind not in CASTS or value.type != step.value.type:
-                builder.origin = nn.origin_of(step.op).named(nn.name_of(step.value))
-                value = views.replay(builder, step, value, step.value.type)
-            builder.set(step, (root, value))
-        builder.origin = origin
-        return value
+    def _shows_layout(self, storage: Storage) -> bool:
+        return storage.value in self._exact_layout or storage.value in self._exposed_layout
+
+    def define(self, value: SSAValue, packed: SSAValue) -> None:
+        """Give a result or an argument its first value."""
+        ref = self.refs.by_value.get(value)
+        if type(ref) is Storage and ref.value is value:
+            self.builder.set(ref, packed)
+        elif packed is not value:
+            self.substitutes[value] = packed
+
+    def define_new(self, value: SSAValue, real: SSAValue) -> None:
+        """Like `define`, for a real value that shares nothing."""
+        self.define(value, real)
+
+    def adopt_names(self, results: Sequence[SSAValue]) -> None:
+        """A storage that stands in for a result goes on under the result's name."""
+        for result in results:
+            ref = self.refs.by_value.get(result)
+            if type(ref) is Storage and ref.value is not result and (name := nn.name_of(result)):
+                self.builder.names[ref] = name
 
     def read(self, value: SSAValue) -> SSAValue:
-        """What `value` holds now, for an op that looks at it."""
+        """The real value that `value` holds now."""
         ref = self.refs.get(value)
         if ref is None:
             return self.substitutes.get(value, value)
         if isinstance(ref, Bundle):
-            return self._bundle(ref, [self.read(m) for m in ref.members], ref.op.results[0].type)
-        current = self.at(ref)
-        if self._plan.general:
-            return self.heaps.unpack(current, ref.value.type, self._plan.groups.tracked[ref.value])
-        return current
+            return self.rebuilt(ref, [self.read(m) for m in ref.members], ref.op.results[0].type)
+        return self.read_place(ref)
 
-    def _bundle(self, bundle: Bundle, members: list[SSAValue], type: Attribute) -> SSAValue:
-        builder = self._builder
+    def read_place(self, place: Lvalue) -> SSAValue:
+        return self.views.at(place)
+
+    def rebuilt(self, bundle: Bundle, members: list[SSAValue], type: Attribute) -> SSAValue:
+        builder = self.builder
         built = builder.current.get(bundle)
         if built is None or built[0] != members or built[1].type != type:
             origin, builder.origin = builder.origin, nn.origin_of(bundle.op)
@@ -100,161 +98,81 @@ class Memory:
             builder.origin = origin
         return built[1]
 
-    def packed(self, value: SSAValue, type: Attribute, found: AliasClass | None) -> SSAValue:
-        """`value` as it is to be passed into a place of this type and class."""
-        if found is None or not self._plan.general or self.heaps.is_plain(type, found):
-            return self.read(value)
-        ref = self.refs.get(value)
-        if ref is None:
-            if is_uninitialized(value):
-                return self._builder.op(
-                    "prim::Uninitialized", type=self.heaps.packed_type(type, found)
-                )
-            return self.heaps.pack(self.read(value), type, found)
-        if not isinstance(ref, Bundle):
-            return self.at(ref)
-        container = cast(types.CompositeType, without_optional(type))
-        members = self.packed_members(ref.op, ref.members, container, found)
-        return self._bundle(ref, members, self.heaps.contents_type(container, found))
-
-    def packed_members(
-        self,
-        construct: Operation,
-        members: Sequence[SSAValue],
-        container: types.CompositeType,
-        found: AliasClass,
-    ) -> list[SSAValue]:
-        kind, parts = cast(nn.OperatorOp, construct).kind, container.elements
-        return [
-            self.packed(member, parts[i % len(parts)], found.field(construct_key(kind, i)))
-            for i, member in enumerate(members)
-        ]
-
-    def handle(self, value: SSAValue) -> SSAValue:
-        return self.packed(value, value.type, self._plan.groups.tracked.get(value))
-
-    def contents(self, value: SSAValue) -> SSAValue:
-        """A container with its items packed."""
-        found = self._plan.groups.tracked.get(value)
-        packed = self.handle(value)
-        return (
-            self.heaps.contents(packed, found) if found in self._plan.general and found else packed
-        )
-
-    def define(self, value: SSAValue, packed: SSAValue) -> None:
-        """Give a result or an argument its first value."""
-        ref = self.refs.by_value.get(value)
-        if type(ref) is Storage and ref.value is value:
-            if self._plan.general:
-                ref.type = self.heaps.packed_type(ref.type, ref.found)
-            self._builder.set(ref, packed)
-        elif packed is not value:
-            self.substitutes[value] = packed
-
-    def define_new(self, value: SSAValue, real: SSAValue) -> None:
-        found = self._plan.groups.tracked.get(value) if self._plan.general else None
-        self.define(value, real if found is None else self.heaps.pack(real, value.type, found))
-
-    @staticmethod
-    def scatters(place: Lvalue) -> bool:
-        """Whether a write to `place` starts with a scatter, which copies and casts by itself."""
-        return (
-            type(place) is View
-            and views.is_scatter(place)
-            and all(map(views.has_inverse, place.chain()))
-        )
-
-    def write(
-        self, op: nn.OperatorOp, target: SSAValue, old: SSAValue, new: SSAValue, exact: bool
-    ) -> None:
-        """Store `new` in `target`. Unless `exact`, it may have another dtype or share a storage."""
-        builder, place = self._builder, cast(Lvalue, self.refs.get(target))
-        storage, schema = place.storage, cast(Schema, op.schema)
-        general = storage.found in self._plan.general
-        steps = place.chain() if type(place) is View else []
-        steps = [step for step in steps if step.op.kind not in CASTS]
-        invertible = all(map(views.has_inverse, steps))
-        if not (exact or self.scatters(place)):
-            new, exact = builder.op("aten::type_as", new, old, type=old.type), True
-        if exact and len(op.results) == 1 and new.owner is not old.owner:
-            _name_after(new, op)
-        if general:
-            return self._write_handle(op, place, old, new)
-        keeps = self.keeps_layout(storage)
-        root = steps[0].parent if steps else place
-        if not invertible:
-            value = self._write_positions(op, steps, old, new)
+    def write(self, op: nn.OperatorOp, place: Lvalue, old: SSAValue, new: SSAValue) -> None:
+        """Let `place` hold `new`, a tensor of its own with the dtype of `old`."""
+        storage, steps = place.storage, place.steps()
+        if not steps:
+            return self._write_whole(op, place, new)
+        if self.views.can_undo(steps):
+            self._write_up(steps, place, new)
         else:
-            value, step = new, cast(View, place)
-            while step is not root:
-                if keeps or not views.is_whole(step) or (step is place and not exact):
-                    step, value = views.write_back(builder, step, value, self.at)
-                step = cast(View, step.parent)
-        if not (invertible and steps and views.is_scatter(steps[0])):
-            is_out = is_out_variant(schema)
-            loses = bool(steps) or is_out or not schema.is_pointwise or writes_part(op)
-            if keeps or (loses and storage.value in self._layout_exposed):
-                keeps = True
-                value = self._in_layout(self.at(root), value, not steps and is_out)
-        builder.set(storage, value)
-        if (
-            steps
-            and exact
-            and not (keeps or place.overlaps or storage.value in self._layout_exposed)
-        ):
-            builder.set(place, (value, new))
+            value = self.views.put_through(op, steps, new, old if writes_part(op) else None)
+            self._set_in_layout(steps[0].parent, value)
+        if not (place.overlaps or self._shows_layout(storage)):
+            self.builder.set(place, (self.builder.current[storage], new))
 
-    def _write_positions(
-        self, op: nn.OperatorOp, steps: Sequence[View], old: SSAValue, new: SSAValue
-    ) -> SSAValue:
-        builder = self._builder
-        for step in steps:
-            if reinterprets(step.op) or step.op.kind in views.CONJUGATING:
-                message = "cannot write back through this combination of views"
-                raise PassDiagnostic(message, op, [("this view changes the elements", step.op)])
-        base = self.at(steps[0].parent)
-        positions = views.positions_in(builder, base, steps)
-        kept = old if steps[-1].overlaps and writes_part(op) else None
-        flat = views.put(builder, builder.op("aten::reshape", base, [-1]), positions, new, kept)
-        return builder.op("aten::reshape_as", flat, base)
+    def scatters(self, place: Lvalue) -> bool:
+        """Whether a write to `place` starts with a scatter, which copies and casts by itself."""
+        return type(place) is View and is_scatter(place) and self.views.can_undo(place.steps())
 
-    def _same_shape(self, a: SSAValue, b: SSAValue) -> SSAValue:
-        builder = self._builder
-        return builder.test("aten::eq", *(builder.op("aten::size", v, type=INTS) for v in (a, b)))
+    def scatter(self, place: Lvalue, source: SSAValue) -> None:
+        """Copy `source`, of any dtype, into a place that `scatters`."""
+        step, value = self.views.undo(cast(View, place), source)
+        self._write_up(place.steps(), step.parent, value)
 
-    def _in_layout(self, old: SSAValue, new: SSAValue, may_resize: bool) -> SSAValue:
-        builder = self._builder
-        fits = self._same_shape(old, new) if may_resize else builder.value(True)
-        return builder.branch(
-            fits, [nn.REF], lambda: [views.in_layout_of(builder, old, new)], lambda: [new]
-        )[0]
+    def _write_whole(self, op: nn.OperatorOp, place: Lvalue, new: SSAValue) -> None:
+        builder, storage = self.builder, place.storage
+        if self.keeps_layout(storage) or (self._shows_layout(storage) and loses_layout(op)):
+            old, given = self.views.at(place), new
+            fits = same_shape(builder, old, new) if may_resize(op) else builder.value(True)
+            (new,) = builder.branch(
+                fits, [nn.REF], lambda: [in_layout_of(builder, old, given)], lambda: [given]
+            )
+        builder.set(storage, new)
 
-    def _write_handle(self, op: nn.OperatorOp, place: Lvalue, old: SSAValue, new: SSAValue) -> None:
-        builder, group = self._builder, place.storage.found
-        heap, handle = self.heaps.tensors(group), self.at(place)
-        if isinstance(handle.type, types.OptionalType):
-            raise self.heaps.refusal(group, "cannot write statistics that may be None here")
+    def _write_up(self, steps: Sequence[View], place: Lvalue, value: SSAValue) -> None:
+        """Undo `steps` from `place`, which is one of them or their root, up to that root."""
+        root, storage = steps[0].parent, place.storage
+        while place is not root:
+            step = cast(View, place)
+            if self._shows_layout(storage) or not self.views.is_whole(step):
+                step, value = self.views.undo(step, value)
+            place = step.parent
+        if is_scatter(steps[0]):
+            self.builder.set(storage, value)
+        else:
+            self._set_in_layout(root, value)
 
-        def overwrite() -> list[SSAValue]:
-            heap.write(handle, new, old if group in self._overlapping and writes_part(op) else None)
-            return []
+    def _set_in_layout(self, root: Lvalue, value: SSAValue) -> None:
+        if self._shows_layout(root.storage):
+            value = in_layout_of(self.builder, self.views.at(root), value)
+        self.builder.set(root.storage, value)
 
-        def resize() -> list[SSAValue]:
-            heap.rebind(handle, new)
-            return []
+    def passed(self, value: SSAValue, into: SSAValue) -> SSAValue:
+        """`value`, packed for a result or an argument of a branch or loop."""
+        return self.read(value)
 
-        may_resize = is_out_variant(cast(Schema, op.schema))
-        fits = self._same_shape(old, new) if may_resize else builder.value(True)
-        builder.branch(fits, [], overwrite, resize)
+    def passed_type(self, value: SSAValue) -> Attribute:
+        return value.type
 
-    @cached_property
-    def _overlapping(self) -> set[AliasClass]:
-        tracked = self._plan.groups.tracked
-        kinds = (*views.OVERLAPPING, "aten::as_strided_")
-        return {found for value, found in tracked.items() if nn.is_operator(value.owner, *kinds)}
+    def passed_result(self, result: OpResult) -> OpResult | Attribute:
+        """A result that can stay as it is, or else the type of the one to replace it."""
+        type = self.passed_type(result)
+        return result if type == result.type else type
 
+    def carried_by(self, loop: LoopSpan) -> Sequence[Variable]:
+        return list(loop.assigned)
 
-def _name_after(value: SSAValue, op: Operation) -> None:
-    owner = value.owner
-    if isinstance(owner, Operation) and len(owner.results) == 1:
-        owner.location = nn.origin_of(op).named(nn.name_of(op.results[0])).location
+    def is_packed(self, value: SSAValue) -> bool:
+        """Whether `value` is kept as something else than its real self."""
+        return False
+
+    def real(self, packed: SSAValue, type: Attribute, found: AliasClass) -> SSAValue:
+        return packed
+
+    def moment(self) -> Moment:
+        return {}
+
+    def contents_at(self, moment: Moment, packed: SSAValue, found: AliasClass) -> SSAValue:
+        """A container as it was at `moment`, with its items packed."""
+        return packed

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -10,15 +10,18 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...analysis.aliases.classes import AliasClass
 from ...dialects import nn
 from ...dialects.core.types import ListType, OpaqueType, OptionalType
+from ...dialects.schemas.kinds import CASTS
 from ._emit import Variable
 
 
 @dataclass(eq=False)
 class LoopSpan:
+    """The positions of a loop in the trace, and what happens between them."""
+
     start: int
     end: int = 0
-    assigned: dict[Variable, None] = field(default_factory=dict[Variable, None])
-    """What the body writes."""
+    assigned: dict[Storage, Operation] = field(default_factory=lambda: {})
+    """What the body writes, each with a write."""
     groups: dict[AliasClass, None] = field(default_factory=dict[AliasClass, None])
     """The groups that the body deals with."""
 
@@ -53,11 +56,14 @@ class Storage(Variable):
     def storage(self) -> Storage:
         return self
 
+    def steps(self) -> list[View]:
+        return []
+
 
 class View:
     """What `op` makes of `parent`: a tensor, or a list of pieces. `index` is the result's."""
 
-    __slots__ = ("index", "op", "operands", "overlaps", "parent", "storage", "value")
+    __slots__ = ("index", "op", "overlaps", "parent", "storage", "value")
 
     def __init__(
         self, parent: Lvalue, op: nn.OperatorOp, value: SSAValue, index: int, overlaps: bool
@@ -69,8 +75,6 @@ class View:
         self.index = index
         self.overlaps: bool = overlaps or parent.overlaps
         """Whether two of its elements may be one in the storage."""
-        self.operands: Sequence[SSAValue] = ()
-        """The values that the other operands had when the view was taken."""
 
     @property
     def block(self) -> Block | None:
@@ -81,12 +85,13 @@ class View:
         is_cast = isinstance(self.parent.value.type, OptionalType | OpaqueType)
         return isinstance(self.value.type, ListType) and not is_cast
 
-    def chain(self) -> list[View]:
-        """The steps from the storage down to this view."""
+    def steps(self) -> list[View]:
+        """The steps from the storage down to this view, without those that only change a type."""
         steps: list[View] = []
         step: Lvalue = self
         while type(step) is View:
-            steps.append(step)
+            if step.op.kind not in CASTS:
+                steps.append(step)
             step = step.parent
         return steps[::-1]
 
@@ -106,7 +111,7 @@ Ref = Lvalue | Bundle
 class Refs:
     """Finds the `Ref` of a value, as of some point of a forward walk."""
 
-    def __init__(self, by_value: dict[SSAValue, Ref]) -> None:
+    def __init__(self, by_value: Mapping[SSAValue, Ref]) -> None:
         self.by_value = by_value
         self.renamed: dict[Ref, View] = {}
         """After `x.t_()`, `x` is a view of what it was."""

@@ -4,7 +4,7 @@ Each attribute gets a current value of its own, so a write to one would be misse
 Attributes that hold the very same tensor from the start are read as one, and are no trouble.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -42,7 +42,7 @@ class _Written(NamedTuple):
 
     path: AttributePath
     found: AliasClass
-    writes: dict[Group, Operation]
+    writes: Mapping[Group, Operation]
     is_replaced: bool
     """Whether it is written back by binding it to something new, which ends any sharing."""
     reads: dict[AttributePath, Operation]

@@ -1,156 +1,235 @@
-"""One forward walk that finds what each value stands for, and when each storage is used."""
+"""The one walk over a function. It asks a rule about each op, and keeps what the rules find."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import cast
+import math
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple, cast
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis.aliases.graph import is_uninitialized
+from ...analysis.aliases.classes import AliasClass
 from ...dialects import nn
 from ...dialects.core.control_ops import terminator
+from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import ops_of
-from ._classify import Classifier
-from ._conflicts import Simulation
-from ._plan import Action, Plan
-from ._refs import LoopSpan, Lvalue, Ref, Storage
-from ._timeline import Timeline
+from ._action import Action
+from ._conflicts import Event, Simulation
+from ._dtypes import DTypeKnowledge
+from ._groups import Group, Groups, is_tensor
+from ._plan import Conflict, Options
+from ._refs import Bundle, LoopSpan, Lvalue, Ref, Refs, Storage, View
+from ._twins import changes_layout
+from .promote_state import Slot
+
+Rule = Callable[[Any, "Trace"], Action | None]
+"""Decides what becomes of an op; None leaves it as it is."""
 
 
-def trace(plan: Plan) -> Timeline:
-    timeline = Timeline(plan)
-    body = plan.function.regions[0]
-    for argument in body.block.args:
-        timeline.define(argument, body.block)
-    _Walk(plan, timeline).block(body.block)
-    timeline.read(terminator(body))
-    for storage in timeline.storages:
-        if storage.last_loop is not None:
-            storage.last = max(storage.last, storage.last_loop.end)
-    return timeline
+class Lessons(NamedTuple):
+    """What one trace finds out too late to use, and the next one starts from."""
+
+    conflicts: Mapping[Group, Conflict]
+    unchanging: frozenset[SSAValue]
+    """Carried values that are one object on every iteration."""
 
 
-class _Walk:
-    def __init__(self, plan: Plan, timeline: Timeline) -> None:
-        self._plan = plan
-        self._time = timeline
-        self._tracked = plan.groups.tracked
-        self._classify = Classifier(plan, timeline).classify
+class Trace:
+    """What each value stands for, when each storage is used, and how storages come to share."""
 
-    def block(self, block: Block) -> bool:
-        """Walk all but the terminator. Says whether any op there can see a write."""
-        refs, tracked, actions = self._plan.refs, self._tracked, self._plan.actions
-        count = len(actions)
-        for op in ops_of(block)[:-1]:
-            self._time.position += 1
-            if type(op) is nn.IfOp:
-                self._if(op)
-            elif type(op) is nn.LoopOp:
-                self._loop(op)
-            elif not (
-                refs.keys().isdisjoint(op.operands) and tracked.keys().isdisjoint(op.results)
-            ):
-                self._time.read(op)
-                actions[op] = self._classify(op)
-                if self._plan.general:
-                    self._time.note_handles((*op.operands, *op.results))
-        self._time.position += 1
-        return len(actions) > count
+    def __init__(
+        self, groups: Groups, options: Options, slots: Sequence[Slot], known: Lessons, rule: Rule
+    ) -> None:
+        self.groups = groups
+        self.tracked = groups.tracked
+        self.options = options
+        self.final_stores = {slot.store for slot in slots}
+        self.known = known
+        self._rule = rule
+        self.layouts_change = any(map(changes_layout, groups.aliases.writers))
+        self.dtypes = DTypeKnowledge()
+        self.by_value: dict[SSAValue, Ref] = {}
+        self.refs = Refs(self.by_value)
+        self.position = 0
+        self.loops: list[LoopSpan] = []
+        self.storages: list[Storage] = []
+        self.writes: list[tuple[Storage, Operation]] = []
+        self.events: list[Event] = []
+        """For `_conflicts` to replay, if there are snapshots."""
+        self.has_snapshots = False
+        self.stored: list[Lvalue] = []
+        """What is put into a container after it was made."""
+        self.escapes: list[tuple[Operation, SSAValue]] = []
+        self.escaped = Storage(next(iter(self.tracked)), AliasClass(), None, -1, 0)
+        """Holds for ever what is stored in an object or given to an unknown op."""
+        self.escaped.last = math.inf
+        self.replaced: dict[Storage, list[tuple[int, Operation]]] = {}
+        """The ops that give a storage a new shape, with their positions."""
+        self._taken: dict[View, tuple[int, int]] = {}
+        """Where each view is taken, and in how many loops. Kept only if layouts change."""
+        self._view_uses: dict[Storage, list[tuple[int, int, LoopSpan | None]]] = {}
+        self.may_refuse = False
+        self.unchanging: set[SSAValue] = set()
+        self._conflicts = dict(known.conflicts)
 
-    def _join(self, result: SSAValue, storage: Storage, sources: Sequence[Lvalue]) -> None:
-        storage.start = storage.last = self._time.position
-        storage.sources = sources
-        self._time.has_links = True
-        self._plan.refs[result] = storage
-        self._time.event(Simulation.define, storage, ())
+    def function(self, function: Operation) -> Sequence[Action]:
+        body = function.regions[0]
+        for argument in body.block.args:
+            self.define(argument, body.block)
+        actions = self.body(body.block)
+        self.read(terminator(body))
+        for storage in self.storages:
+            if storage.last_loop is not None:
+                storage.last = max(storage.last, storage.last_loop.end)
+        return actions
 
-    def _if(self, op: nn.IfOp) -> None:
-        start = self._time.position
-        results = [result for result in op.results if result in self._tracked]
-        storages = [self._time.new_storage(result, op.parent) for result in results]
-        touched = bool(results)
-        yields: list[list[tuple[SSAValue, Ref | None, list[Lvalue]]]] = []
-        for region in op.regions:
-            touched |= self.block(region.block)
-            yielded = list(terminator(region).operands) if results else []
-            yields.append([])
-            for result, storage in zip(results, storages):
-                value = yielded[result.index]
-                self._time.use(value)
-                places = self._time.places([value])
-                self._time.event(Simulation.promise, storage, places)
-                yields[-1].append((value, self._time.refs.get(value), places))
-            self._time.note_handles(yielded)
-        self._time.position += 1
-        for result, storage, then, otherwise in zip(results, storages, *yields):
-            same = then[1] if then[1] is otherwise[1] else None
-            for (unset, _, _), (_, ref, _) in ((then, otherwise), (otherwise, then)):
-                if is_uninitialized(unset) and type(ref) is Storage and ref.start < start:
-                    same = ref
-            if same is None:
-                self._join(result, storage, then[2] + otherwise[2])
-            else:
-                self._time.same_object(result, same)
-                self._time.event(Simulation.withdraw, storage)
-        if touched:
-            self._time.note_handles(results)
-            self._plan.actions[op] = Action.CONTROL
-            self._plan.ends[op] = self._time.position
+    def body(self, block: Block) -> Sequence[Action]:
+        """Walk all but the terminator."""
+        return self.walk(ops_of(block)[:-1])
 
-    def _loop(self, op: nn.LoopOp) -> None:
-        plan, initial = self._plan, op.operands[2:]
-        span = plan.loops[op] = LoopSpan(self._time.position)
-        carried = [
-            (i, argument) for i, argument in enumerate(op.carried) if argument in self._tracked
-        ]
-        self._time.read(op)
-        self._time.note_handles(initial)
-        starts = {index: self._time.refs.get(initial[index]) for index, _ in carried}
-        sources = {index: self._time.places([initial[index]]) for index, _ in carried}
-        changing = [
-            (index, argument) for index, argument in carried if argument not in plan.unchanging
-        ]
-        results = {
-            index: self._time.new_storage(op.results[index], op.parent) for index, _ in changing
-        }
-        self._time.loops.append(span)
-        for index, argument in carried:
-            if argument in plan.unchanging:
-                for value in (argument, op.results[index]):
-                    self._time.same_object(value, cast(Ref, starts[index]))
-            else:
-                self._time.event(Simulation.promise, results[index], sources[index])
-                self._time.define(argument, op.block, sources[index])
-        arguments = {index: cast(Storage, plan.refs[argument]) for index, argument in changing}
-        self._time.event(Simulation.enter_loop, span)
-        touched = self.block(op.block) or bool(carried)
-        yielded = terminator(op.body).operands[1:]
-        repeated: list[tuple[Storage, list[Lvalue]]] = []
-        for index, _ in changing:
-            self._time.use(yielded[index])
-            places = self._time.places([yielded[index]])
-            arguments[index].sources = sources[index] + places
-            repeated.append((arguments[index], places))
-            self._time.event(Simulation.promise, results[index], places)
-        self._time.note_handles([*yielded, *op.carried])
-        self._time.event(Simulation.repeat_loop, span, repeated)
-        self._time.position += 1
-        span.end = self._time.position
-        self._time.loops.pop()
-        if self._time.loops:
-            self._time.loops[-1].assigned.update(span.assigned)
-            self._time.loops[-1].groups.update(span.groups)
-        for index, argument in changing:
-            start = starts[index]
-            if start is not None and self._time.refs.get(yielded[index]) in (
-                arguments[index],
-                start,
-            ):
-                plan.unchanging.add(argument)
-                plan.refs[op.results[index]] = start
-                self._time.is_stale = True
-            else:
-                self._join(op.results[index], results[index], arguments[index].sources)
-        if touched:
-            plan.actions[op] = Action.CONTROL
+    def walk(self, ops: Sequence[Operation]) -> Sequence[Action]:
+        known, tracked = self.by_value.keys(), self.tracked.keys()
+        actions: list[Action] = []
+        for op in ops:
+            self.position += 1
+            if op.regions or not (known.isdisjoint(op.operands) and tracked.isdisjoint(op.results)):
+                self.read(op)
+                if (action := self._rule(op, self)) is not None:
+                    actions.append(action)
+        self.position += 1
+        return tuple(actions)
+
+    def lessons(self) -> Lessons:
+        return Lessons(dict(self._conflicts), self.known.unchanging | self.unchanging)
+
+    def conflict(self, group: Group, write: Operation, alias: SSAValue | None = None) -> None:
+        """Note that one value for each storage cannot express what happens to `group`."""
+        self._conflicts.setdefault(group, Conflict(write, alias))
+
+    def refusal(self, op: Operation, message: str) -> PassDiagnostic:
+        found = next(self.tracked[v] for v in (*op.operands, *op.results) if v in self.tracked)
+        group = self.groups.within(found)[0]
+        cause = self._conflicts.get(group) or Conflict(group.writes[0])
+        return PassDiagnostic(message, op, cause.notes(op))
+
+    def event(self, step: Callable[..., None], *arguments: Any) -> None:
+        self.events.append((step, self.position, arguments))
+
+    def places(self, values: Sequence[SSAValue]) -> list[Lvalue]:
+        return [place for value in values for place in self.refs.places(value)]
+
+    def place(self, value: SSAValue) -> Lvalue:
+        return cast(Lvalue, self.refs.get(value))
+
+    def read(self, op: Operation) -> None:
+        for operand in op.operands:
+            self.use(operand)
+
+    def use(self, value: SSAValue) -> None:
+        ref = self.refs.get(value)
+        if type(ref) is Bundle:
+            for member in ref.members:
+                self.use(member)
+        elif ref is not None:
+            storage = cast(Lvalue, ref).storage
+            storage.last = self.position
+            if len(self.loops) > storage.loops:
+                storage.last_loop = self.loops[storage.loops]
+            if self._taken and type(ref) is View:
+                start, loops = self._taken.get(ref, (storage.start, storage.loops))
+                loop = self.loops[loops] if len(self.loops) > loops else None
+                self._view_uses.setdefault(storage, []).append((start, self.position, loop))
+
+    def write(self, storage: Storage, op: Operation, alongside: bool = False) -> None:
+        """With `alongside`, `op` writes other operands too."""
+        self.writes.append((storage, op))
+        self.event(Simulation.write, storage, op, alongside)
+        if self.loops:
+            self.loops[-1].assigned.setdefault(storage, op)
+
+    def store(self, container: Storage, places: Sequence[Lvalue]) -> None:
+        self.has_snapshots = True
+        self.event(Simulation.store, container, places)
+
+    def escape(self, op: Operation, value: SSAValue) -> None:
+        if places := self.places([value]):
+            self.escapes.append((op, value))
+            self.store(self.escaped, places)
+
+    def take_view(self, view: View) -> None:
+        view.storage.has_views = True
+        if self.layouts_change:
+            self._taken[view] = self.position, len(self.loops)
+
+    def replaced_under_views(self) -> Iterator[tuple[Storage, Operation]]:
+        """The ops that change a storage's shape between the taking of a view and a use of it."""
+        for storage, uses in self._view_uses.items():
+            changes = self.replaced.get(storage, [])
+            for start, position, loop in uses:
+                index = bisect_right(changes, start, key=itemgetter(0))
+                if index < len(changes) and changes[index][0] <= (loop.end if loop else position):
+                    yield storage, changes[index][1]
+
+    def new_storage(self, value: SSAValue, block: Block | None) -> Storage:
+        storage = Storage(value, self.tracked[value], block, self.position, len(self.loops))
+        if self.layouts_change and is_tensor(storage.type):
+            storage.type = nn.REF
+        self.storages.append(storage)
+        return storage
+
+    def define(self, value: SSAValue, block: Block | None, sources: Sequence[Lvalue] = ()) -> None:
+        """If `value` is tracked, it starts a storage: a snapshot, given `sources`."""
+        if value in self.tracked:
+            storage = self.by_value[value] = self.new_storage(value, block)
+            storage.sources = sources
+            self.has_snapshots |= bool(sources)
+            dense = bool(sources) and nn.is_operator(value.owner, "aten::contiguous")
+            self.event(Simulation.define, storage, sources, dense)
+
+    def define_results(self, op: Operation, sources: Sequence[SSAValue] = ()) -> None:
+        places = self.places(sources)
+        for result in op.results:
+            self.define(result, op.parent, places)
+
+    def promise(self, result: Storage, value: SSAValue) -> list[Lvalue]:
+        """The result of the branch or loop that is being walked may be `value`, as it is now."""
+        self.use(value)
+        places = self.places([value])
+        self.event(Simulation.promise, result, places)
+        return places
+
+    def join(self, result: Storage, sources: Sequence[Lvalue]) -> None:
+        """Define a result that was promised."""
+        result.start = result.last = self.position
+        result.sources = sources
+        self.has_snapshots = True
+        self.by_value[result.value] = result
+        self.event(Simulation.define, result, ())
+
+    def same_object(self, value: SSAValue, ref: Ref) -> None:
+        self.by_value[value] = ref
+        if not isinstance(ref, Bundle):
+            self.dtypes.note_same(value, ref.value)
+
+    def is_passed(self, value: SSAValue) -> bool:
+        """Whether a result or argument stays: if it is always one known object, it goes."""
+        ref = self.by_value.get(value)
+        return ref is None or (type(ref) is Storage and ref.value is value)
+
+    def touch(self, values: Sequence[SSAValue]) -> None:
+        """Note that the loop that is being walked deals with the groups of `values`."""
+        if self.loops:
+            for place in self.places(values):
+                self.loops[-1].groups.update(dict.fromkeys(self.groups.within(place.storage.found)))
+
+    def leave_loop(self, carried: Sequence[tuple[Storage, Sequence[Lvalue]]] = ()) -> None:
+        """End the innermost loop, given what each carried value is on the next iteration."""
+        span = self.loops.pop()
+        self.event(Simulation.repeat_loop, span, carried)
+        self.position += 1
+        span.end = self.position
+        if self.loops:
+            self.loops[-1].assigned.update(span.assigned)
+            self.loops[-1].groups.update(span.groups)

@@ -14,9 +14,9 @@ from ...dialects.core.types import DEVICE
 from ...dialects.schemas.catalog import overloads
 from ...dialects.schemas.kinds import RESIZES, STORAGE_SWAPS, VIEWS_IN_PLACE, aten
 from ...dialects.schemas.schema import Argument, Schema
-from ._emit import Emitter, Operand
+from ._dtypes import DTypeKnowledge
+from ._emit import INTS, Emitter, Operand
 from ._statistics import with_statistics
-from ._traits import Traits
 
 RESHAPING = VIEWS_IN_PLACE | aten("detach_")
 """Leave what is stored as it is."""
@@ -46,6 +46,8 @@ _WRITE_EVERY_ELEMENT = aten("fill_ zero_ copy_")
 
 
 class PureResult(NamedTuple):
+    """What the pure form of a write computes."""
+
     written: Sequence[SSAValue]
     """The new value of each written operand."""
     fresh: dict[int, SSAValue]
@@ -69,6 +71,8 @@ def _same_arguments(
 
 
 class Twin(NamedTuple):
+    """A pure overload, and for each of its arguments the operand of the write that it takes."""
+
     schema: Schema
     sources: list[int | None]
 
@@ -185,7 +189,17 @@ def writes_part(op: nn.OperatorOp) -> bool:
     return op.kind == "aten::masked_fill_" or not everywhere
 
 
-def needs_cast(op: nn.OperatorOp, index: int, facts: Traits) -> bool:
+def loses_layout(op: nn.OperatorOp) -> bool:
+    """Whether the twin's result may order its axes otherwise than the written tensor does."""
+    schema = cast(Schema, op.schema)
+    return is_out_variant(schema) or not schema.is_pointwise or writes_part(op)
+
+
+def same_shape(builder: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
+    return builder.test("aten::eq", *(builder.op("aten::size", v, type=INTS) for v in (a, b)))
+
+
+def needs_cast(op: nn.OperatorOp, index: int, dtypes: DTypeKnowledge) -> bool:
     """Whether the twin's result may have another dtype than the operand that is written."""
     schema, kind = cast(Schema, op.schema), op.kind
     if (
@@ -195,14 +209,14 @@ def needs_cast(op: nn.OperatorOp, index: int, facts: Traits) -> bool:
         or schema.writes_statistics
     ):
         return kind in _COMPUTE_IN_OUT_DTYPE and not _asks_for_dtype(op)
-    dtype = facts.dtype(op.operands[index])
+    target = op.operands[index]
     if is_out_variant(schema):
         return True
     if kind in _OTHER_DTYPE:
-        return dtype != "bool" or kind == "aten::float_power_"
+        return not dtypes.is_bool(target) or kind == "aten::float_power_"
     # A scalar cannot promote: the operator would have refused to write the result.
     others = [v for v in op.operands[1:] if v.type.name not in _SCALARS]
-    return any(facts.dtype(other) != dtype for other in others)
+    return not all(dtypes.same(other, target) for other in others)
 
 
 _SCALARS = ("nn.int", "nn.float", "nn.bool", "nn.number", "nn.complex", "nn.none", "nn.str")

@@ -1,13 +1,14 @@
 """Taking a view again on a new base, and writing a view back into its base."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import nn
 from ...dialects.core import types
+from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.schemas.kinds import CASTS, aten
 from ...dialects.schemas.schema import Schema
 from ._containers import item_at, spliced
@@ -35,25 +36,15 @@ _SCATTERS = {
     "aten::diagonal": "aten::diagonal_scatter",
     "aten::linalg_diagonal": "aten::diagonal_scatter",
 }
+_INVERTIBLE = (_OWN_INVERSE | _RESHAPING_VIEWS | _SPLITS | _PIECES | DETACHING | CASTS) | aten(
+    "unbind movedim moveaxis"
+)
 
 
 def kind_of(step: View) -> str:
     """The kind of a step, without the underscore of `t_` and its like."""
     kind = step.op.kind
     return kind.removesuffix("_") if kind in RESHAPING else kind
-
-
-def replay(builder: Emitter, step: View, base: SSAValue, type: Attribute) -> SSAValue:
-    op, kind = step.op, step.op.kind
-    if kind == "prim::ListUnpack":
-        return builder.op("aten::__getitem__", base, step.index, type=type)
-    if kind == "aten::requires_grad_":
-        return builder.op("aten::detach", base, type=type)
-    if kind in RESHAPING:
-        twin = find_twin(cast(Schema, op.schema))
-        assert twin is not None
-        return builder.apply(twin.schema, [base, *step.operands], [type])[0]
-    return builder.copy_of(op, [base, *step.operands], [type])[0]
 
 
 def overlaps_for_sure(view: SSAValue) -> bool:
@@ -76,30 +67,6 @@ def is_scatter(step: View) -> bool:
     """Whether writing back keeps the base's layout, and casts to its dtype."""
     kind = step.op.kind
     return kind in _SCATTERS or (kind == "aten::narrow" and step.op.operands[2].type == nn.INT)
-
-
-def has_inverse(step: View) -> bool:
-    kind = kind_of(step)
-    if kind == "aten::permute":
-        return bool(step.operands) and constant_ints(step.operands[0]) is not None
-    if kind == "aten::tensor_split" and step.op.operands[1].type != nn.INT:
-        # Its pieces overlap where the indices step back.
-        cuts = constant_ints(step.operands[0]) if step.operands else None
-        return cuts is not None and [0, *cuts] == sorted([0, *cuts])
-    return is_scatter(step) or reinterprets(step.op) or kind in _INVERTIBLE
-
-
-_INVERTIBLE = (_OWN_INVERSE | _RESHAPING_VIEWS | _SPLITS | _PIECES | DETACHING | CASTS) | aten(
-    "unbind movedim moveaxis"
-)
-
-
-def is_whole(step: View) -> bool:
-    """`x[:]`, which indexing emits for every axis that it skips."""
-    if step.op.kind != "aten::slice":
-        return False
-    _, start, end, stride = map(nn.constant_of, step.operands)
-    return start in (None, 0) and end in (None, 2**63 - 1) and stride == 1
 
 
 def _narrow(
@@ -153,66 +120,6 @@ def _reinterpreted(builder: Emitter, kind: str, base: SSAValue, value: SSAValue)
     return builder.op("aten::view", dense, builder.integer("prim::dtype", base))
 
 
-def write_back(
-    builder: Emitter, step: View, value: SSAValue, read: Callable[[Lvalue], SSAValue]
-) -> tuple[View, SSAValue]:
-    """Undo `step`. Gives the outermost step that this undid, and the new value of its parent."""
-    kind, operands = kind_of(step), step.operands
-    if kind in _PIECES:
-        return _piece(builder, step, value, read)
-    if kind in CASTS:
-        return step, value
-    if kind in _OWN_INVERSE:
-        return step, replay(builder, step, value, nn.REF)
-    if kind in ("aten::movedim", "aten::moveaxis"):
-        return step, builder.op(kind, value, operands[1], operands[0])
-    if kind == "aten::permute":
-        dims = constant_ints(operands[0]) or []
-        order = sorted(range(len(dims)), key=lambda axis: dims[axis] % len(dims))
-        return step, builder.op(kind, value, order)
-    base = read(step.parent)
-    if kind in _SCATTERS:
-        return step, builder.op(_SCATTERS[kind], base, value, *operands, type=base.type)
-    if kind == "aten::narrow":
-        return step, _narrow(builder, base, value, *operands)
-    if kind in DETACHING:
-        return step, _straight_through(builder, base, value)
-    if reinterprets(step.op):
-        return step, _reinterpreted(builder, kind, base, value)
-    return step, builder.op("aten::reshape_as", value, base)
-
-
-def _piece(
-    builder: Emitter, step: View, value: SSAValue, read: Callable[[Lvalue], SSAValue]
-) -> tuple[View, SSAValue]:
-    split = cast(View, step.parent)
-    index: Operand = step.operands[0] if step.operands else step.index
-    dim = split.operands[-1]
-    if split.op.kind == "aten::unbind":
-        return split, builder.op("aten::select_scatter", read(split.parent), value, dim, index)
-    pieces = read(split)
-    known = nn.constant_of(builder.value(index))
-    equal_pieces = split.operands[0].type == nn.INT and split.op.kind != "aten::tensor_split"
-    if not (equal_pieces and type(known) is int and known >= 0):
-        return split, builder.op("aten::cat", spliced(builder, pieces, index, value), dim)
-    width = builder.integer("aten::size", item_at(builder, pieces, 0), dim)
-    start, end = (builder.integer("aten::mul", width, count) for count in (known, known + 1))
-    return split, builder.op("aten::slice_scatter", read(split.parent), value, dim, start, end, 1)
-
-
-def positions_in(builder: Emitter, base: SSAValue, steps: Sequence[View]) -> SSAValue:
-    """For each element of a view, which element of the flattened `base` it is."""
-    positions = builder.op("aten::reshape_as", numbering(builder, base), base)
-    for step in steps:
-        kind = step.op.kind
-        if kind in ("aten::view", "aten::_unsafe_view", "aten::view_as"):
-            reshape = "aten::reshape_as" if kind == "aten::view_as" else "aten::reshape"
-            positions = builder.op(reshape, positions, *step.operands)
-        else:
-            positions = replay(builder, step, positions, REFS if step.is_pieces else nn.REF)
-    return positions
-
-
 def numbering(builder: Emitter, tensor: SSAValue) -> SSAValue:
     device = builder.op("prim::device", tensor, type=types.DEVICE)
     return builder.op("aten::arange", builder.integer("aten::numel", tensor), 4, None, device, None)
@@ -241,3 +148,145 @@ def in_layout_of(builder: Emitter, old: SSAValue, value: SSAValue) -> SSAValue:
     """`value` with the strides of `old`. Unlike `aten::copy`, this is differentiable."""
     whole = builder.op("aten::select_scatter", builder.op("aten::unsqueeze", old, 0), value, 0, 0)
     return builder.op("aten::select", whole, 0, 0, type=old.type)
+
+
+class ViewChains:
+    """Goes down from a storage to a view of it, and back up with a new value."""
+
+    def __init__(self, builder: Emitter) -> None:
+        self._builder = builder
+        self.operands: dict[View, Sequence[SSAValue]] = {}
+        """The values that the other operands of each step had when it was taken."""
+
+    def taken(self, view: View, operands: Sequence[SSAValue]) -> None:
+        """Note that the op of `view` has just run, on the current value of its parent."""
+        self.operands[view] = operands
+        self._builder.set(view, (self._builder.current[view.storage], view.value))
+
+    def at(self, place: Lvalue) -> SSAValue:
+        """The current value of a storage, or of a view of one; packed, if it holds handles."""
+        builder = self._builder
+        value = root = builder.current[place.storage]
+        stale: list[View] = []
+        while type(place) is View:
+            taken = builder.current.get(place)
+            if taken is not None and taken[0] is root:
+                value = taken[1]
+                break
+            stale.append(place)
+            place = place.parent
+        origin = builder.origin
+        for step in reversed(stale):
+            if step.op.kind not in CASTS or value.type != step.value.type:
+                builder.origin = nn.origin_of(step.op).named(nn.name_of(step.value))
+                value = self._replay(step, value, step.value.type)
+            builder.set(step, (root, value))
+        builder.origin = origin
+        return value
+
+    def _replay(self, step: View, base: SSAValue, type: Attribute) -> SSAValue:
+        builder, op, kind = self._builder, step.op, step.op.kind
+        if kind == "prim::ListUnpack":
+            return builder.op("aten::__getitem__", base, step.index, type=type)
+        if kind == "aten::requires_grad_":
+            return builder.op("aten::detach", base, type=type)
+        if kind in RESHAPING:
+            twin = find_twin(cast(Schema, op.schema))
+            assert twin is not None
+            return builder.apply(twin.schema, [base, *self.operands[step]], [type])[0]
+        return builder.copy_of(op, [base, *self.operands[step]], [type])[0]
+
+    def is_whole(self, step: View) -> bool:
+        """`x[:]`, which indexing emits for every axis that it skips."""
+        if step.op.kind != "aten::slice":
+            return False
+        _, start, end, stride = map(nn.constant_of, self.operands[step])
+        return start in (None, 0) and end in (None, 2**63 - 1) and stride == 1
+
+    def can_undo(self, steps: Sequence[View]) -> bool:
+        return all(map(self._has_inverse, steps))
+
+    def _has_inverse(self, step: View) -> bool:
+        kind = kind_of(step)
+        if kind == "aten::permute":
+            return constant_ints(self.operands[step][0]) is not None
+        if kind == "aten::tensor_split" and step.op.operands[1].type != nn.INT:
+            # Its pieces overlap where the indices step back.
+            cuts = constant_ints(self.operands[step][0])
+            return cuts is not None and [0, *cuts] == sorted([0, *cuts])
+        return is_scatter(step) or reinterprets(step.op) or kind in _INVERTIBLE
+
+    def undo(self, step: View, value: SSAValue) -> tuple[View, SSAValue]:
+        """The outermost step that is undone with `step`, and the new value of its parent."""
+        builder, kind, operands = self._builder, kind_of(step), self.operands[step]
+        if kind in _PIECES:
+            return self._undo_piece(step, value)
+        if kind in CASTS:
+            return step, value
+        if kind in _OWN_INVERSE:
+            return step, self._replay(step, value, nn.REF)
+        if kind in ("aten::movedim", "aten::moveaxis"):
+            return step, builder.op(kind, value, operands[1], operands[0])
+        if kind == "aten::permute":
+            dims = constant_ints(operands[0]) or []
+            order = sorted(range(len(dims)), key=lambda axis: dims[axis] % len(dims))
+            return step, builder.op(kind, value, order)
+        base = self.at(step.parent)
+        if kind in _SCATTERS:
+            return step, builder.op(_SCATTERS[kind], base, value, *operands, type=base.type)
+        if kind == "aten::narrow":
+            return step, _narrow(builder, base, value, *operands)
+        if kind in DETACHING:
+            return step, _straight_through(builder, base, value)
+        if reinterprets(step.op):
+            return step, _reinterpreted(builder, kind, base, value)
+        return step, builder.op("aten::reshape_as", value, base)
+
+    def _undo_piece(self, step: View, value: SSAValue) -> tuple[View, SSAValue]:
+        builder, split = self._builder, cast(View, step.parent)
+        index: Operand = self.operands[step][0] if self.operands[step] else step.index
+        dim = self.operands[split][-1]
+        if split.op.kind == "aten::unbind":
+            return split, builder.op(
+                "aten::select_scatter", self.at(split.parent), value, dim, index
+            )
+        pieces = self.at(split)
+        known = nn.constant_of(builder.value(index))
+        equal_pieces = (
+            self.operands[split][0].type == nn.INT and split.op.kind != "aten::tensor_split"
+        )
+        if not (equal_pieces and type(known) is int and known >= 0):
+            return split, builder.op("aten::cat", spliced(builder, pieces, index, value), dim)
+        width = builder.integer("aten::size", item_at(builder, pieces, 0), dim)
+        start, end = (builder.integer("aten::mul", width, count) for count in (known, known + 1))
+        return split, builder.op(
+            "aten::slice_scatter", self.at(split.parent), value, dim, start, end, 1
+        )
+
+    def _positions_in(self, base: SSAValue, steps: Sequence[View]) -> SSAValue:
+        """For each element of a view, which element of the flattened `base` it is."""
+        builder = self._builder
+        positions = builder.op("aten::reshape_as", numbering(builder, base), base)
+        for step in steps:
+            kind = step.op.kind
+            if kind in ("aten::view", "aten::_unsafe_view", "aten::view_as"):
+                reshape = "aten::reshape_as" if kind == "aten::view_as" else "aten::reshape"
+                positions = builder.op(reshape, positions, *self.operands[step])
+            else:
+                positions = self._replay(step, positions, REFS if step.is_pieces else nn.REF)
+        return positions
+
+    def put_through(
+        self, write: nn.OperatorOp, steps: Sequence[View], new: SSAValue, old: SSAValue | None
+    ) -> SSAValue:
+        """The new value above steps that cannot be undone. `old` is as for `put`."""
+        builder = self._builder
+        for step in steps:
+            if reinterprets(step.op) or step.op.kind in CONJUGATING:
+                message = "cannot write back through this combination of views"
+                raise PassDiagnostic(message, write, [("this view changes the elements", step.op)])
+        base = self.at(steps[0].parent)
+        positions = self._positions_in(base, steps)
+        flat = builder.op("aten::reshape", base, [-1])
+        flat = put(builder, flat, positions, new, old if steps[-1].overlaps else None)
+        return builder.op("aten::reshape_as", flat, base)

@@ -22,11 +22,12 @@ from ...dialects.formats.torchscript.stored_objects import (
 )
 from ..hoist_clones import HoistClonesPass
 from ._calls import Calls
-from ._decide import decide, opaque_refusal
+from ._decide import decide
 from ._groups import Groups
 from ._objects import delay_objects
 from ._plan import Inputs, Options, Plan
-from ._rewrite import Rewrite
+from ._refusals import opaque_refusal
+from ._rewrite import rewrite
 from ._state_sharing import StateSharing
 from ._tail import only_writes_back
 from ._value_types import type_values
@@ -74,7 +75,7 @@ class _Driver:
                 for plan in plans:
                     self._backup.save(plan.function)
             for plan in plans:
-                Rewrite(plan).run()
+                rewrite(plan)
         except Diagnostic:
             self._backup.restore()
             raise
@@ -118,7 +119,7 @@ class _Driver:
             message = "cannot remove a write to an argument of an attached subgraph"
             write = plan.write_to(storage)
             raise PassDiagnostic(message, write, [("the subgraph belongs to this op", op)])
-        Rewrite(plan).run()
+        rewrite(plan)
 
     def _shared(self, function: Operation) -> list[list[AttributePath]]:
         if type(function) is not nn.FuncOp or function.is_private:

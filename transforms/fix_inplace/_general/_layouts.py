@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from ...analysis.aliases.observers import computed_from, joined_values
-from ...dialects import nn
-from ...dialects.schemas.kinds import DROPOUTS, aten
-from ._emit import INTS, Emitter, Operand
-from ._groups import Group
-from ._plan import Action, Plan
-from ._refs import Storage
-from ._traits import FACTORIES, RESHAPES, producer
-from ._twins import changes_layout
-from ._views import LAYOUT_DECIDES, numbering
+from ....analysis.aliases.observers import computed_from, joined_values
+from ....dialects import nn
+from ....dialects.schemas.kinds import DROPOUTS, aten
+from .._emit import INTS, Emitter, Operand
+from .._groups import Group
+from .._plan import Plan
+from .._refs import Storage
+from .._traits import FACTORIES, RESHAPES, producer
+from .._twins import changes_layout
+from .._views import LAYOUT_DECIDES, numbering
 
 
 class Verdict(NamedTuple):
@@ -29,6 +29,8 @@ class Verdict(NamedTuple):
 
 
 class Layouts(Protocol):
+    """A way to tell where the elements of a tensor are, and whether an operator moved them."""
+
     def split(self, tensor: SSAValue) -> tuple[SSAValue, SSAValue]:
         """A flat storage, and the position in it of each element of `tensor`."""
         ...
@@ -190,13 +192,15 @@ _KEEP_ORDER = (FACTORIES | RESHAPES | DROPOUTS) | aten("""
 """)
 
 
-def permuting_ops(plan: Plan) -> dict[Group, Operation]:
+def permuting_ops(plan: Plan, may_copy: Collection[Operation]) -> dict[Group, Operation]:
     """For each general group that may hold a storage that is not contiguous, an op to blame."""
     found: dict[Group, Operation] = {}
-    for group in plan.general:
+    for group in plan.conflicts:
         storages = [ref for ref in plan.refs.values() if type(ref) is Storage]
         new = [
-            s.value for s in storages if group in plan.groups.within(s.found) and _is_new(s, plan)
+            s.value
+            for s in storages
+            if group in plan.groups.within(s.found) and _is_new(s, may_copy)
         ]
         upstream = {plan.groups.tracked.get(value) for value in computed_from(new)} - {group}
         elsewhere = (
@@ -209,12 +213,10 @@ def permuting_ops(plan: Plan) -> dict[Group, Operation]:
     return found
 
 
-def _is_new(storage: Storage, plan: Plan) -> bool:
+def _is_new(storage: Storage, may_copy: Collection[Operation]) -> bool:
     """A copy made by `reshape` or `contiguous` is contiguous; one made by `to` need not be."""
     op = producer(storage.value)
-    copies = (
-        op is not None and plan.actions[op] is Action.HANDLE_MAYBE and op.kind not in LAYOUT_DECIDES
-    )
+    copies = op is not None and op in may_copy and op.kind not in LAYOUT_DECIDES
     return copies or not storage.sources
 
 

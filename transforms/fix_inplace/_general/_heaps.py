@@ -1,4 +1,4 @@
-"""The general form: a tensor, list or dict is an integer handle into lists carried along."""
+"""The lists that handles index, and the conversions between real values and packed ones."""
 
 from __future__ import annotations
 
@@ -7,20 +7,22 @@ from typing import cast
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...analysis.aliases.classes import ITEM, KEY, AliasClass
-from ...dialects import nn
-from ...dialects.core import types
-from ...dialects.diagnostics import PassDiagnostic
-from ._containers import appended, entries, item_at, mapped, spliced
-from ._emit import INTS, REFS, Emitter, Operand, Variable
-from ._groups import Group, is_tensor, without_optional
+from ....analysis.aliases.classes import ITEM, KEY, AliasClass
+from ....dialects import nn
+from ....dialects.core import types
+from ....dialects.diagnostics import PassDiagnostic
+from .._containers import appended, entries, item_at, mapped, spliced
+from .._emit import INTS, REFS, Emitter, Operand, Variable
+from .._groups import Group, is_tensor, without_optional
+from .._plan import Plan
+from .._twins import changes_shape
+from .._views import numbering, put
 from ._layouts import Dense, Layouts, Strided, strided_like
-from ._plan import Plan, conflict_notes
-from ._twins import changes_shape
-from ._views import numbering, put
 
 
 class _Heap:
+    """Lists that the graph carries along. They grow by an item for each new handle."""
+
     def __init__(self, builder: Emitter, variables: Sequence[Variable]) -> None:
         self._builder = builder
         self.variables = variables
@@ -41,6 +43,8 @@ class _Heap:
 
 
 class ContainerHeap(_Heap):
+    """For each handle, the contents of a list or a dict."""
+
     def __init__(self, builder: Emitter, contents: Attribute) -> None:
         super().__init__(builder, [Variable(nn.list_of(contents), "containers")])
 
@@ -134,7 +138,7 @@ class Heaps:
         self._plan = plan
         self._heaps: dict[Group, TensorHeap | ContainerHeap] = {}
         layouts = Strided(builder) if plan.options.strides else Dense(builder)
-        for group in plan.general:
+        for group in plan.conflicts:
             write = cast(nn.OperatorOp, group.writes[0])
             operands = (write.operands[index] for index in write.written)
             given = next((v.type for v in operands if plan.groups.tracked.get(v) is group), nn.REF)
@@ -155,14 +159,14 @@ class Heaps:
         return [v for group in groups if group in self._heaps for v in self._heaps[group].variables]
 
     def refusal(self, found: AliasClass, message: str) -> PassDiagnostic:
-        general = self._plan.general
+        general = self._plan.conflicts
         group = next(group for group in self._plan.groups.within(found) if group in general)
-        return PassDiagnostic(message, self._builder.origin, conflict_notes(*general[group]))
+        return PassDiagnostic(message, self._builder.origin, general[group].notes())
 
     def is_plain(self, type: Attribute, found: AliasClass) -> bool:
         """Whether such a value is the same packed as it is real."""
-        general = self._plan.general
-        if not general or not (types.is_mutable(type) or is_tensor(type)):
+        general = self._plan.conflicts
+        if not (types.is_mutable(type) or is_tensor(type)):
             return True
         return not any(group in general for group in self._plan.groups.within(found))
 
@@ -175,7 +179,7 @@ class Heaps:
             raise self.refusal(
                 found, f"cannot follow a write through a value of type {type.labels[0]}"
             )
-        return nn.INT if found in self._plan.general else self.contents_type(type, found)
+        return nn.INT if found in self._plan.conflicts else self.contents_type(type, found)
 
     def contents_type(self, type: Attribute, found: AliasClass) -> Attribute:
         """The type of a container whose items are packed."""
@@ -185,11 +189,11 @@ class Heaps:
         return given if elements == given.elements else types.composite(given.__class__, elements)
 
     def contents(self, packed: SSAValue, found: AliasClass) -> SSAValue:
-        return self.containers(found).read(packed) if found in self._plan.general else packed
+        return self.containers(found).read(packed) if found in self._plan.conflicts else packed
 
     def own(self, contents: SSAValue, found: AliasClass) -> SSAValue:
         """Pack a new tensor, or a new container whose items are packed already."""
-        return self._heaps[found].add(contents) if found in self._plan.general else contents
+        return self._heaps[found].add(contents) if found in self._plan.conflicts else contents
 
     def pack(self, value: SSAValue, type: Attribute, found: AliasClass) -> SSAValue:
         """Enter a real value that shares nothing with the heaps."""
