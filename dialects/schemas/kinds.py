@@ -38,6 +38,13 @@ RANDOM_IN_ONNX = aten("""
 """)
 """For PyTorch's operators, ask `Schema.is_random`."""
 
+OVERLAPPING = aten("expand expand_as broadcast_to unfold as_strided broadcast_tensors meshgrid")
+"""Views that may see one element twice."""
+
+RESHAPES = aten("reshape reshape_as flatten ravel")
+LAYOUT_DECIDES = RESHAPES | aten("contiguous")
+"""Whether they copy depends on the strides of their operand."""
+
 VIEWS_IN_PLACE = aten("t_ transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_ as_strided_")
 """Change what a tensor views, not what is stored."""
 

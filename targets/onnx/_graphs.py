@@ -18,13 +18,7 @@ from ...dialects.formats.onnx import notes, tensors
 from ...dialects.formats.onnx.attributes import OVERLOAD, write_attribute
 from ...dialects.formats.onnx.notes import Notes, about, notes_about, write_notes
 from ...dialects.formats.onnx.opsets import OUTPUT_NAMES, split_kind
-from ...dialects.formats.onnx.protos import (
-    MOST_NESTED_GRAPHS,
-    Malformed,
-    Proto,
-    pb,
-    set_text,
-)
+from ...dialects.formats.onnx.protos import MOST_NESTED_GRAPHS, Malformed, Proto, pb, set_text
 from ...dialects.formats.onnx.types import NotAnOnnxType, type_bytes
 from ...dialects.names import NUMBERED, Namespace
 from ...dialects.nn import (

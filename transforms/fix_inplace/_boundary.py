@@ -14,8 +14,8 @@ from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.editing import erase, replace_uses
 from ...dialects.schemas.kinds import aten
+from ..emitter import Emitter, Operand
 from ._containers import item_at
-from ._emit import Emitter, Operand
 from ._groups import Group, is_tensor, without_optional
 from ._memory import Memory, Moment
 from ._plan import Plan

@@ -20,10 +20,10 @@ from ...dialects.formats.torchscript.stored_objects import (
     shared_containers,
     shared_tensors,
 )
+from ...dialects.schemas.kinds import OVERLAPPING
 from ..forks import inline_forks, is_fork
 from ..inline_calls.inliner import inline_selected
 from ._groups import is_tensor
-from ._views import OVERLAPPING
 
 
 class _CalleeEffect(Enum):

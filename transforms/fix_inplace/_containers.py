@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, SSAValue
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
-from ._emit import Emitter, Operand, Variable
+from ..emitter import Emitter, Operand, Variable
 
 Change = tuple[SSAValue, SSAValue | None]
 """The new container, and the item that the operator returns, if any."""

@@ -7,8 +7,8 @@ from xdsl.ir import OpResult, SSAValue
 from ...analysis.aliases.graph import returned_operand
 from ...dialects import nn
 from ...dialects.core.dtypes import BY_TORCH_CODE, DTYPES
-from ...dialects.schemas.kinds import DROPOUTS, aten
-from ._traits import FACTORIES, MAKE_CONTIGUOUS, NEW_LIKE, RESHAPES, producer, reinterprets
+from ...dialects.schemas.kinds import DROPOUTS, RESHAPES, aten
+from ._traits import FACTORIES, MAKE_CONTIGUOUS, NEW_LIKE, producer, reinterprets
 
 _KEEP_DTYPE = (
     RESHAPES

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, OpResult, SSAValue
 from ...analysis.aliases.classes import AliasClass
 from ...analysis.aliases.observers import computed_from, layout_queries, opaque_operands
 from ...dialects import nn
-from ._emit import Emitter, Variable
+from ..emitter import Emitter, Variable
 from ._plan import Plan
 from ._refs import Bundle, LoopSpan, Lvalue, Refs, Storage, View
 from ._twins import loses_layout, may_resize, same_shape, writes_part

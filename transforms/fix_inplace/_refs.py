@@ -11,7 +11,7 @@ from ...analysis.aliases.classes import AliasClass
 from ...dialects import nn
 from ...dialects.core.types import ListType, OpaqueType, OptionalType
 from ...dialects.schemas.kinds import CASTS
-from ._emit import Variable
+from ..emitter import Variable
 
 
 @dataclass(eq=False)

@@ -1,9 +1,9 @@
 """Carries out a plan."""
 
 from ...dialects.core.control_ops import terminator
+from ..emitter import Emitter
 from ._action import Workspace
 from ._boundary import Boundary
-from ._emit import Emitter
 from ._general import HandleMemory
 from ._memory import Memory
 from ._plan import Plan

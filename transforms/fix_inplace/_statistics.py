@@ -10,7 +10,7 @@ from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.schemas.corrections import STATISTICS, UNDECLARED_WRITES
 from ...dialects.schemas.schema import Schema
-from ._emit import Emitter, Operand
+from ..emitter import Emitter, Operand
 
 _FUNCTIONAL = "aten::_native_batch_norm_legit_functional"
 _SAME_AS_FUNCTIONAL = ("aten::batch_norm", "aten::native_batch_norm")

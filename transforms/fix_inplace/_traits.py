@@ -6,10 +6,9 @@ from xdsl.ir import OpResult, SSAValue
 
 from ...dialects import nn
 from ...dialects.core import types
-from ...dialects.schemas.kinds import aten
+from ...dialects.schemas.kinds import RESHAPES, aten
 
 REINTERPRETING = aten("view_as_real view_as_complex real imag")
-RESHAPES = aten("reshape reshape_as flatten ravel")
 FACTORIES = aten("zeros ones empty rand randn eye")
 NEW_LIKE = aten("new_zeros new_ones new_empty new_full")
 MAKE_CONTIGUOUS = (

@@ -14,8 +14,8 @@ from ...dialects.core.types import DEVICE
 from ...dialects.schemas.catalog import overloads
 from ...dialects.schemas.kinds import RESIZES, STORAGE_SWAPS, VIEWS_IN_PLACE, aten
 from ...dialects.schemas.schema import Argument, Schema
+from ..emitter import INTS, Emitter, Operand
 from ._dtypes import DTypeKnowledge
-from ._emit import INTS, Emitter, Operand
 from ._statistics import with_statistics
 
 RESHAPING = VIEWS_IN_PLACE | aten("detach_")

@@ -9,18 +9,16 @@ from xdsl.ir import Attribute, SSAValue
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.schemas.kinds import CASTS, aten
+from ...dialects.schemas.kinds import CASTS, RESHAPES, aten
 from ...dialects.schemas.schema import Schema
+from ..emitter import REFS, Emitter, Operand
 from ._containers import item_at, spliced
-from ._emit import REFS, Emitter, Operand
 from ._refs import Lvalue, View
-from ._traits import RESHAPES, constant_ints, reinterprets
+from ._traits import constant_ints, reinterprets
 from ._twins import RESHAPING, find_twin
 
-OVERLAPPING = aten("expand expand_as broadcast_to unfold as_strided broadcast_tensors meshgrid")
 DETACHING = aten("detach detach_ data prim::data requires_grad_")
 CONJUGATING = aten("adjoint mH matrix_H conj _conj _neg_view")
-LAYOUT_DECIDES = RESHAPES | aten("contiguous")
 
 
 _MOST_POSITIONS_CHECKED = 10_000

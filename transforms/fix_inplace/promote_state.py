@@ -17,7 +17,7 @@ from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import erase, ops_of, replace_uses
 from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import AttributePath
-from ._emit import Emitter, Variable
+from ..emitter import Emitter, Variable
 from ._groups import Groups
 from ._traits import producer
 

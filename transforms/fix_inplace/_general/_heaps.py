@@ -11,8 +11,8 @@ from ....analysis.aliases.classes import ITEM, KEY, AliasClass
 from ....dialects import nn
 from ....dialects.core import types
 from ....dialects.diagnostics import PassDiagnostic
+from ...emitter import INTS, REFS, Emitter, Operand, Variable
 from .._containers import appended, entries, item_at, mapped, spliced
-from .._emit import INTS, REFS, Emitter, Operand, Variable
 from .._groups import Group, is_tensor, without_optional
 from .._plan import Plan
 from .._twins import changes_shape

@@ -14,14 +14,14 @@ from ....analysis.aliases.classes import AliasClass
 from ....analysis.aliases.graph import construct_key, is_uninitialized
 from ....dialects import nn
 from ....dialects.core import types
+from ....dialects.schemas.kinds import OVERLAPPING
+from ...emitter import Variable
 from .._action import Action, Workspace, every_action
 from .._containers import item_at
-from .._emit import Variable
 from .._groups import Group, without_optional
 from .._memory import Memory, Moment
 from .._refs import Bundle, LoopSpan, Lvalue, Storage
 from .._twins import may_resize, same_shape, writes_part
-from .._views import OVERLAPPING
 from ._heaps import Heaps
 from ._layouts import permuting_ops
 

@@ -14,11 +14,11 @@ from ....analysis.aliases.classes import ITEM
 from ....analysis.aliases.graph import writes_items
 from ....dialects import nn
 from ....dialects.core import types
-from ....dialects.schemas.kinds import IDENTITY_TESTS, RESIZES
+from ....dialects.schemas.kinds import IDENTITY_TESTS, LAYOUT_DECIDES, RESIZES
 from ....dialects.schemas.schema import Schema
+from ...emitter import INTS, REFS
 from .._action import Action
 from .._containers import appended, item_at, mapped
-from .._emit import INTS, REFS
 from .._groups import Group, is_tensor
 from .._rules.maybe_view import Sharing, decide_maybe_view, settle, sources_of
 from .._rules.reshape import note_reshape, shared_resize_refusal
@@ -26,7 +26,7 @@ from .._rules.write import follow_results, unknown_items_refusal
 from .._trace import Trace
 from .._traits import reinterprets
 from .._twins import pure_form
-from .._views import CONJUGATING, LAYOUT_DECIDES
+from .._views import CONJUGATING
 from ._memory import HandleAction, HandleMemory
 
 

@@ -8,14 +8,13 @@ from xdsl.ir import SSAValue
 
 from ....analysis.aliases.graph import aliased_operands
 from ....dialects import nn
-from ....dialects.schemas.kinds import DROPOUTS
+from ....dialects.schemas.kinds import DROPOUTS, OVERLAPPING, RESHAPES
 from ....dialects.schemas.schema import Schema
 from .._action import Action
 from .._groups import is_tensor
 from .._refs import View
 from .._trace import Trace
-from .._traits import RESHAPES, is_contiguous, is_default, producer
-from .._views import OVERLAPPING
+from .._traits import is_contiguous, is_default, producer
 from .read import Drop, Read, decide_read
 from .view import decide_view
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from ....dialects import nn
+from ....dialects.schemas.kinds import OVERLAPPING
 from .._action import Action, Workspace
 from .._groups import is_group
 from .._refs import View
 from .._trace import Trace
 from .._traits import reinterprets
-from .._views import OVERLAPPING
 from .read import Read
 
 

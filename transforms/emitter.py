@@ -9,16 +9,16 @@ from typing import Any, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ...dialects import nn
-from ...dialects.core.control_ops import terminator
-from ...dialects.core.operation import NNOperation
-from ...dialects.core.operator_op import operator
-from ...dialects.core.origins import NO_ORIGIN
-from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.editing import set_results
-from ...dialects.nn import Origin
-from ...dialects.schemas.catalog import resolve
-from ...dialects.schemas.schema import Schema
+from ..dialects import nn
+from ..dialects.core.control_ops import terminator
+from ..dialects.core.operation import NNOperation
+from ..dialects.core.operator_op import operator
+from ..dialects.core.origins import NO_ORIGIN
+from ..dialects.diagnostics import PassDiagnostic
+from ..dialects.editing import set_results
+from ..dialects.nn import Origin
+from ..dialects.schemas.catalog import resolve
+from ..dialects.schemas.schema import Schema
 
 Operand = Any
 """A value, or a Python scalar or list of integers that stands for a constant."""
