@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue, Use
 from ..dialects.diagnostics import Diagnostic, PassDiagnostic
 from ..dialects.editing import ops_under
 from ..dialects.nn import name_of
+from .region_flow import sees_outer_values
 
 
 class Dominance:
@@ -86,13 +87,9 @@ class Dominance:
             )
         if points:
             return max(points, key=self.position)
-        while (outer := latest.parent_op()) is not None and not _is_function(outer):
+        while (outer := latest.parent_op()) is not None and sees_outer_values(outer):
             latest = outer
         return cast(Block, latest.parent).first_op
-
-
-def _is_function(op: Operation) -> bool:
-    return op.name == "nn.func" or op.parent is None
 
 
 def undominated_uses(root: Operation) -> list[tuple[SSAValue, Operation]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from ..dialects.core.control_ops import terminator
+from ..dialects.nn import OperatorOp
 
 
 class LoopShape(NamedTuple):
@@ -56,6 +57,18 @@ def is_branch(op: Operation) -> bool:
 
 def loop_shape(op: Operation) -> LoopShape | None:
     return _LOOPS.get(op.name)
+
+
+def is_foreign(op: Operation) -> bool:
+    """Whether `op` is of another dialect."""
+    return type(op) is not OperatorOp and not op.name.startswith("nn.")
+
+
+def sees_outer_values(op: Operation) -> bool:
+    """Whether the regions of an op surely may capture values. Those of a fusion group may not."""
+    if type(op) is OperatorOp:
+        return op.opset is not None
+    return op.name in _BRANCHES or op.name in _LOOPS
 
 
 def may_repeat(op: Operation) -> bool:

@@ -13,6 +13,7 @@ from ..dialects.core.literals import literal
 from ..dialects.core.types import BoolType
 from ..dialects.editing import functions, ops_of, paused_gc
 from ..dialects.nn import FuncOp, InitializerOp, LoopOp, OperatorOp, name_of, origin_of
+from .embedding import on_nn_functions
 
 __all__ = ["CanonicalizeNamesPass"]
 
@@ -88,6 +89,7 @@ class CanonicalizeNamesPass(ModulePass):
     """Whether to keep the names that are not plain numbers."""
 
     @paused_gc()
+    @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             _Renamer(self.keep_names, _interface_names(function)).rename_graph(function.block)

@@ -11,7 +11,6 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ..dialects import nn
 from ..dialects.core.control_ops import terminator
-from ..dialects.core.operation import NNOperation
 from ..dialects.core.operator_op import operator
 from ..dialects.core.origins import NO_ORIGIN
 from ..dialects.diagnostics import PassDiagnostic
@@ -145,15 +144,6 @@ class Emitter:
     def apart(self, point: Operation, body: Callable[[], None]) -> None:
         """Run `body` before `point`, in a region that passes nothing on."""
         self._run_region(point, lambda: body() or ())
-
-    def match_types(self, user: Operation, start: int, models: Sequence[SSAValue]) -> None:
-        """Cast operands, from `start` on, to the types of `models` if another dialect uses them."""
-        if isinstance(user, NNOperation):
-            return
-        self.before(user)
-        for index, model in enumerate(models, start):
-            if (operand := user.operands[index]).type != model.type:
-                user.operands[index] = self.op("prim::unchecked_cast", operand, type=model.type)
 
     def _name(self, variable: Variable) -> str:
         return self.names.get(variable, variable.name)

@@ -15,9 +15,11 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from ..analysis.aliases.graph import Aliases
 from ..analysis.dominance import Dominance, describe, undominated_uses
+from ..analysis.region_flow import may_repeat
 from ..dialects import nn
 from ..dialects.diagnostics import PassDiagnostic
 from ..dialects.editing import function_around, functions, move_before, paused_gc
+from .embedding import on_nn_functions
 
 __all__ = ["HoistClone", "HoistClonesPass"]
 
@@ -108,16 +110,20 @@ class _Moves:
             write = writes[before - 1]
             yield write, self._point_after(write, latest)
         outer = clone.parent_op()
-        while outer is not None:
-            if type(outer) is nn.LoopOp:
+        while outer is not None and type(outer) is not nn.FuncOp:
+            if may_repeat(outer):
                 # A clone that is written needs a fresh copy on every iteration too.
                 for candidates in (writes, self._writes(clone.results[0])):
                     index = bisect_right(candidates, order.position(outer), key=order.position)
                     for write in candidates[index : index + 1]:
-                        if order.contains(outer.block, write):
-                            inside = order.contains(outer.block, latest)
-                            yield write, outer.block.first_op if inside else None
+                        if order.position(write) <= order.end(outer):
+                            yield write, self._start_inside(outer, latest)
             outer = outer.parent_op()
+
+    def _start_inside(self, op: Operation, latest: Operation) -> Operation | None:
+        """The first op of the block of `op` that holds `latest`, if one does."""
+        blocks = (block for region in op.regions for block in region.blocks)
+        return next((b.first_op for b in blocks if self._order.contains(b, latest)), None)
 
     def _point_after(self, write: Operation, latest: Operation) -> Operation | None:
         """The first point after `write` that still dominates `latest`."""
@@ -126,10 +132,7 @@ class _Moves:
             return None
         while not order.contains(cast(Block, write.parent), latest):
             write = cast(Operation, write.parent_op())
-        for region in write.regions:
-            if order.contains(region.block, latest):
-                return region.block.first_op
-        return write.next_op
+        return self._start_inside(write, latest) or write.next_op
 
     @staticmethod
     def _refusal(
@@ -190,6 +193,7 @@ class HoistClonesPass(ModulePass):
     name = "hoist-clones"
 
     @paused_gc()
+    @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         misplaced = ((function, _misplaced(function)) for function in functions(op))
         for moves in [_Moves(function, clones) for function, clones in misplaced if clones]:

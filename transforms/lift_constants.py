@@ -16,12 +16,14 @@ from xdsl.rewriter import InsertPoint
 
 from ..analysis.aliases.graph import Aliases
 from ..analysis.aliases.observers import identity_queries
+from ..analysis.region_flow import sees_outer_values
 from ..dialects import nn
 from ..dialects.core import types
 from ..dialects.core.data_ops import is_elided
 from ..dialects.core.function_info import is_onnx
 from ..dialects.core.weights import LARGE
 from ..dialects.editing import erase, functions, ops_of, ops_under, paused_gc, replace_uses
+from .embedding import on_nn_functions
 
 __all__ = ["LiftConstants", "LiftConstantsPass"]
 
@@ -95,7 +97,9 @@ class _Lifting:
             self._make_initializers(ops)
 
     def _home(self, op: Operation) -> Block:
-        return self._func.block if self._scope == "main" else cast(Block, op.parent)
+        while self._scope == "main" and sees_outer_values(outer := cast(Operation, op.parent_op())):
+            op = outer
+        return cast(Block, op.parent)
 
     def _make_initializers(self, ops: list[Operation]) -> None:
         weights = ((op, _weight_of(op)) for op in ops)
@@ -150,9 +154,11 @@ class _Lifting:
         for block, leading in self.leading.items():
             rest = (op for op in ops_of(block) if op not in self.replaced)
             in_place: set[Operation] = set()
-            while (point := next(rest)) in leading or type(point) is nn.InitializerOp:
+            for point in rest:
+                if point not in leading and type(point) is not nn.InitializerOp:
+                    yield from ((op, point) for op in leading if op not in in_place)
+                    break
                 in_place.add(point)
-            yield from ((op, point) for op in leading if op not in in_place)
 
     def replace_uses(self) -> None:
         replace_uses({op.results[0]: value for op, value in self.replaced.items()})
@@ -193,6 +199,7 @@ class LiftConstantsPass(ModulePass):
     """Whether constants go to the main graph, or stay in their own subgraph."""
 
     @paused_gc()
+    @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for lifting in [_Lifting(func, self.min_size, self.scope) for func in functions(op)]:
             for moved, point in lifting.placements():

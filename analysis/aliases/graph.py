@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import cast
 
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, TensorType
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from ...dialects.core import types
@@ -42,6 +43,13 @@ def holds_tensor(type: Attribute) -> bool:
     if isinstance(type, types.CompositeType):
         return any(map(holds_tensor, type.elements)) or type == types.ANY
     return isinstance(type, types.AnyTensorType)
+
+
+def _holds_no_reference(type: Attribute) -> bool:
+    """A type of another dialect, such as a `memref`, may stand for the memory of a tensor."""
+    if type.name.startswith("nn."):
+        return not is_mutable(type)
+    return isinstance(type, IntegerType | IndexType | AnyFloat | TensorType)
 
 
 def is_uninitialized(value: SSAValue) -> bool:
@@ -110,10 +118,13 @@ class Aliases:
         self._classes: dict[SSAValue, AliasClass] = {}
         self._members: dict[SSAValue, Sequence[SSAValue]] = {}
         self._kept: list[SSAValue] = []
+        self._yields: list[tuple[Operation, Sequence[SSAValue]]] = []
+        """What the regions of unknown ops end with."""
         self._deeply_written: dict[AliasClass, bool] = {}
         for op in self.ops:
             self._visit(op)
         self._kept += terminator(function.regions[0]).operands
+        self._expose_captured_yields()
         self._propagate(function)
 
     def class_of(self, value: SSAValue) -> AliasClass:
@@ -168,6 +179,13 @@ class Aliases:
 
     def _mutable_classes(self, values: Iterable[SSAValue]) -> list[AliasClass]:
         return [self.class_of(value) for value in values if is_mutable(value.type)]
+
+    def _expose_captured_yields(self) -> None:
+        """An unknown op can reach an outer value that one of its regions yields to it."""
+        for op, yielded in self._yields:
+            outer = set(reachable(self._mutable_classes(captured_by(op))))
+            if not outer.isdisjoint(reachable(self._mutable_classes(yielded))):
+                self.exposures.append((op, [value for value in yielded if is_mutable(value.type)]))
 
     def _propagate(self, function: Operation) -> None:
         self._exposed_writes: dict[Operation, None] = {}
@@ -231,10 +249,12 @@ class Aliases:
             # Even a pure callee reads the attributes of an object, so the object is exposed.
             values = [v for v in op.operands if type(v.type) is types.ObjectType]
         elif type(op) is not OperatorOp and effect_of(op) is Effect.PURE:
-            values = [*op.operands, *op.results] if self._mutable_classes(op.results) else []
-        for region in op.regions:
-            values += [argument for block in region.blocks for argument in block.args]
-            self._kept += [v for b in region.blocks if b.last_op for v in b.last_op.operands]
+            values = [] if all(map(_holds_no_reference, op.result_types)) else values
+        for block in (block for region in op.regions for block in region.blocks):
+            values += block.args
+            if yielded := block.last_op and block.last_op.operands:
+                self._kept += yielded
+                self._yields.append((op, yielded))
         if values := [value for value in values if is_mutable(value.type)]:
             self.exposures.append((op, values))
 

@@ -1,14 +1,16 @@
 """The tensors whose strides, or whose identity, can be seen."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
 
-from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
 from ...dialects.editing import ops_under
-from ...dialects.nn import CallOp, GetAttrOp, IfOp, LoopOp, OperatorOp
+from ...dialects.nn import CallOp, GetAttrOp, IfOp, LoopOp, OperatorOp, YieldOp
 from ...dialects.schemas.kinds import MODE_SWITCHES
+from ..region_flow import is_branch, is_foreign, loop_shape, passages
 from .graph import Aliases, aliased_operands, holds_tensor, only_reads
 
 
@@ -17,16 +19,31 @@ def joined_values(value: SSAValue) -> Sequence[SSAValue] | None:
     if type(value) is OpResult:
         if type(op := value.op) is IfOp:
             return [terminator(region).operands[value.index] for region in op.regions]
-        return op.sources_of(value.index) if type(op) is LoopOp else None
+        if type(op) is LoopOp:
+            return op.sources_of(value.index)
+        return _passed_into(value, op) if op.regions else None
     if type(value) is BlockArgument and type(op := value.block.parent_op()) is LoopOp:
         position = op.carried_position(value)
         return None if position is None else op.sources_of(position)
-    return None
+    return _passed_into(value, cast(Block, value.owner).parent_op())
+
+
+def _passed_into(value: SSAValue, op: Operation | None) -> Sequence[SSAValue] | None:
+    found = None if op is None else passages(op)
+    pairs = (pair for passage in found or () for pair in passage.pairs())
+    return [sent for sent, received in pairs if received is value] or None
 
 
 def is_opaque(op: Operation) -> bool:
-    """Whether this is a call or a PyTorch operator with no schema."""
-    return type(op) is CallOp or (type(op) is OperatorOp and op.opset is None and not op.schema)
+    """Whether `op` may do anything with its operands, or yields them to an op that may."""
+    if type(op) is OperatorOp:
+        return op.opset is None and not op.schema
+    if type(op) is not YieldOp and not is_foreign(op):
+        return type(op) is CallOp
+    judged = cast(Operation, op.parent_op()) if op.next_op is None else op
+    if type(judged) is OperatorOp:
+        return is_opaque(judged)
+    return not (is_branch(judged) or loop_shape(judged))
 
 
 def switches_mode(op: Operation) -> bool:

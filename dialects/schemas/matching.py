@@ -36,6 +36,8 @@ def _fits(pattern: Pattern, given: Attribute, lenient: bool) -> bool:
         return True
     if lenient and (kind in _LENIENT.get(head, ()) or kind is types.UnknownType):
         return True
+    if isinstance(given, types.OpaqueType) and given.labels == ("Union",) and head != "Union":
+        return all(_fits(pattern, choice, lenient) for choice in given.elements)
     if head == "?":
         inner = given.element if isinstance(given, types.OptionalType) else given
         return kind is types.NoneType or _fits(pattern[1], inner, lenient)

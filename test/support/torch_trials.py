@@ -17,7 +17,7 @@ from xdsl_nn.targets.torchscript.writer import write_text
 
 from . import programs
 from .torchscript import difference, gist, parse, walk, writes
-from .trials import Case, Invalid, slow_steps, some_passes, transformed, trial
+from .trials import FROM_SCF, TO_SCF, Case, Invalid, slow_steps, some_passes, transformed, trial
 
 RUNS = programs.arguments()
 CLONE, COPY_BACK = "fix-inplace", "fix-inplace{inputs=copy-back}"
@@ -27,7 +27,8 @@ EXPORT = 'convert-torch-to-onnx{input-types="f32[?,?]","f32[?]"}'
 
 def torch_case(pick):
     before, after = (some_passes(pick, 0, 1, [TYPED] * 2) for _ in range(2))
-    steps = *before, pick([CLONE, COPY_BACK]), *after, *slow_steps(pick)
+    steps = *before, pick([CLONE, COPY_BACK]), *after
+    steps = *pick([steps] * 4 + [(TO_SCF, *steps, FROM_SCF)]), *slow_steps(pick)
     excluded = ["t_()"] if COPY_BACK in steps else []  # An input's strides cannot be copied back.
     return Case(programs.program(pick, excluded), steps, saved=pick([False] * 11 + [True]))
 

@@ -18,8 +18,10 @@ from xdsl_nn.tools.universe import UNIVERSE
 from xdsl_nn.transforms.simplify import PATTERN_NAMES
 
 from .onnx_runs import parse_mlir
+from .scf_forms import from_scf, to_scf
 
 THROUGH_MLIR = "(print and parse)"
+TO_SCF, FROM_SCF = "(to scf)", "(from scf)"
 VERIFY = "(verify)"
 PASSES = [
     *["nn-simplify", "nn-simplify{only=PATTERNS}", "nn-simplify{skip=PATTERNS}"] * 2,
@@ -71,6 +73,11 @@ def transformed(module, steps, plant=None):
     for step in steps:
         if step == VERIFY:
             module.verify()
+        elif step == TO_SCF:
+            to_scf(module)
+        elif step == FROM_SCF:
+            module.verify()
+            from_scf(module)
         elif step == THROUGH_MLIR:
             module = parse_mlir(mlir_text(module))
         else:

@@ -43,6 +43,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..embedding import on_nn_functions
 from .steps import fix_inplace
 
 __all__ = ["FixInplacePass"]
@@ -59,5 +60,6 @@ class FixInplacePass(ModulePass):
     pure: tuple[str, ...] = ()
     """Operators with no schema that only read their operands and return new tensors."""
 
+    @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         fix_inplace(op, self.inputs, self.pure)

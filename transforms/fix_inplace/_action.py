@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation, Region, SSAValue
 
-from ...analysis.region_flow import passages
 from ...dialects.editing import erase, replace_uses, set_arguments
 from ._boundary import Boundary
 from ._memory import Memory
@@ -50,8 +49,6 @@ class Workspace:
         self.maybe_unused: list[Operation] = []
         self.arguments: dict[Region, Sequence[SSAValue]] = {}
         """The arguments that a region is left with."""
-        self.threaded: list[Operation] = []
-        """Branches and loops that pass other values than before."""
 
     def run(self, actions: Sequence[Action]) -> None:
         for action in actions:
@@ -64,7 +61,6 @@ class Workspace:
         new = [self.memory.read(operand) for operand in old]
         if new != old:
             op.operands = new
-            self.builder.match_types(op, 0, old)
         return new
 
     def finish(self) -> None:
@@ -76,6 +72,3 @@ class Workspace:
                 erase(op)
         for region, arguments in self.arguments.items():
             set_arguments(region, arguments)
-        for op in self.threaded:
-            for passage in passages(op) or ():
-                self.builder.match_types(*passage)

@@ -13,6 +13,7 @@ from ...analysis.aliases.observers import (
     opaque_operands,
     switches_mode,
 )
+from ...analysis.region_flow import is_foreign, passages
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.core.operator_op import operator
@@ -33,11 +34,14 @@ def type_values(function: Operation) -> None:
     for value in list(aliases.related_values()):
         if type(value.type) is not nn.RefType and type(value.type) is not types.ObjectType:
             pinned.update(reachable([aliases.class_of(value)], pinned))
+    for op in filter(is_foreign, ops):  # Their types are not ours to change.
+        passed = (value for passage in passages(op) or () for value in passage.receivers)
+        pinned.update(reachable(map(aliases.class_of, passed), pinned))
     values: list[SSAValue] = list(function.regions[0].block.args)
     for op in ops:
         values += op.results
         for region in op.regions:
-            values += region.block.args
+            values += (argument for block in region.blocks for argument in block.args)
         is_view = type(op) is nn.OperatorOp and op.kind in _RESHAPE_OF
         if is_view and op.results[0] not in laid_out and op.operands[1].type != nn.INT:
             op.properties["operator"] = _RESHAPE_OF[cast(nn.OperatorOp, op).kind]

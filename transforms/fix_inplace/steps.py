@@ -9,7 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from ...analysis.aliases.graph import Aliases
+from ...analysis.aliases.graph import Aliases, captured_by
 from ...analysis.dominance import describe, require_dominance, undominated_uses
 from ...dialects import nn
 from ...dialects.core import types
@@ -142,7 +142,8 @@ def _subgraphs_with_writes(function: Operation, aliases: Aliases) -> Iterator[Op
                 outer = outer.parent_op()
             if outermost is not None:
                 found[outermost] = None
-    return iter(found)
+    # A block that uses outer values is no graph of its own: the rule for regions deals with it.
+    return (op for op in found if len(op.regions) == 1 and not captured_by(op))
 
 
 def _require_no_opaque_access(aliases: Aliases) -> None:

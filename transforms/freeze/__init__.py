@@ -17,6 +17,7 @@ from ...dialects.editing import erase, functions, paused_gc
 from ...dialects.formats.torchscript.saved_code import CODE, SavedCode
 from ...dialects.formats.torchscript.stored_objects import STATE
 from ...dialects.nn import FuncOp
+from ..embedding import on_nn_functions
 from ._method import frozen_copy
 
 __all__ = ["FreezePass"]
@@ -34,6 +35,7 @@ class FreezePass(ModulePass):
     """The public function to keep; by default the first, which is `forward`."""
 
     @paused_gc()
+    @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         method = self._chosen(op)
         if method is None or not _takes_object(method):

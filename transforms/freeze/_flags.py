@@ -78,8 +78,8 @@ class _Folder:
             if type(op) is IfOp:
                 self._fold_if(op)
                 continue
-            for region in op.regions:
-                self.fold(region.block)
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                self.fold(inner)
             if len(op.results) == 1 and (value := self._evaluate(op)) is not NOT_CONSTANT:
                 self._replace(op.results[0], value, op)
                 erase(op)

@@ -19,6 +19,7 @@ from ...analysis.call_graph import CallGraph
 from ...analysis.dominance import require_dominance, undominated_uses
 from ...dialects.editing import paused_gc
 from ...dialects.nn import CallOp, FuncOp
+from ..embedding import on_nn_functions
 from ._expansion import Expansion, check_signature
 from ._growth import MAX_COPIED_OPS, require_room, sizes
 from ._onnx_functions import needs_its_call
@@ -85,6 +86,7 @@ class InlineCallsPass(ModulePass):
     """How many ops may be copied."""
 
     @paused_gc()
+    @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         graph = CallGraph(op)
         functions = list(graph.functions.values())

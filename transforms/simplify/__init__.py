@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 from ...analysis.dominance import require_dominance
 from ...dialects.editing import functions, paused_gc
 from ...dialects.formats.onnx.opsets import declared_opsets
+from ..embedding import on_nn_functions
 from ..inline_calls.inliner import remove_uncalled
 from .fixpoint import simplify_function
 from .patterns import FOLD_LIMIT, PATTERN_NAMES, check_options
@@ -36,6 +37,7 @@ class SimplifyPass(ModulePass):
     """The most bytes that folding one operator may add to the model."""
 
     @paused_gc()
+    @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         check_options((*self.only, *self.skip), self.fold_limit)
         names = frozenset(self.only or PATTERN_NAMES).difference(self.skip)

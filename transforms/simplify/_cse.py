@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis.region_flow import sees_outer_values
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
@@ -14,7 +15,7 @@ from ...dialects.core.operation import NNOperation
 from ...dialects.editing import move_before, ops_of, ops_under
 from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, InitializerOp, OperatorOp, WeightAttr
 from ...dialects.schemas.corrections import READ_GLOBAL_STATE
-from ._editor import Editor, sees_outer_values
+from ._editor import Editor
 
 if TYPE_CHECKING:
     from ...analysis.aliases.permissions import Permissions
@@ -103,6 +104,8 @@ def _are_equal(first: Operation, second: Operation) -> bool:
     twins: dict[SSAValue, SSAValue] = {}
     ours, theirs = [first, *ops_under(first)], [second, *ops_under(second)]
     for a, b in zip(ours, theirs):
+        if a.regions and not isinstance(a, NNOperation):
+            return False
         if type(a) is not type(b) or a.attributes or b.attributes or effect_of(a) != Effect.PURE:
             return False
         ignored = {"label": None} if type(a) is InitializerOp else {}

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from ...dialects.core import types
 from ...dialects.core.effects import Effect, effect_of
 from ...dialects.editing import erase, replace_uses
-from ...dialects.nn import ConstantOp, IfOp, LoopOp, OperatorOp, name_of, origin_of
+from ...dialects.nn import ConstantOp, name_of, origin_of
 
 if TYPE_CHECKING:
     from ...analysis.aliases.permissions import Permissions
@@ -23,11 +23,6 @@ _WIDE = 32
 def is_onnx_value(value: SSAValue) -> bool:
     """Tells ONNX's control flow from TorchScript's, given a condition or an iteration number."""
     return type(value.type) in (types.TensorType, types.UnknownType)
-
-
-def sees_outer_values(op: Operation) -> bool:
-    """Whether the regions of an op may capture values. Those of a fusion group may not."""
-    return type(op) in (IfOp, LoopOp) or (type(op) is OperatorOp and op.opset is not None)
 
 
 class Editor:

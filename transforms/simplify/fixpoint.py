@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING, TypeGuard
 
 from xdsl.ir import Block, Operation
 
+from ...analysis.region_flow import sees_outer_values
 from ...dialects.core.types import is_mutable
 from ...dialects.editing import ops_under
 from ...dialects.nn import FuncOp, OperatorOp
 from ._cse import Expressions
 from ._dce import remove_dead_code
-from ._editor import Editor, sees_outer_values
+from ._editor import Editor
 from .finish import declare_known_types, hide_zero_divisors
 from .patterns import ANY_KIND, FOLD_LIMIT, PATTERN_NAMES, STRUCTURAL, Rewrite, Rule, all_rules
 

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.editing import paused_gc
+from ..embedding import on_nn_functions
 from ._lowering_table import lowering
 from ._stages import convert_module
 
@@ -31,5 +32,6 @@ class ConvertTorchToOnnxPass(ModulePass):
     """The public function to convert; by default the first, which is `forward`."""
 
     @paused_gc()
+    @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         convert_module(ctx, op, self.method, self.input_types)

@@ -37,7 +37,6 @@ class ThreadBranch(Action):
         bodies = [partial(self._arm, out, *arm) for arm in zip(op.regions, self.arms)]
         for old, new in zip(self.kept, out.builder.thread_if(op, results, bodies, self.end)):
             memory.define(old, new)
-        out.threaded.append(op)
 
     def _arm(self, out: Workspace, region: Region, actions: Sequence[Action]) -> list[SSAValue]:
         out.run(actions)

@@ -53,7 +53,6 @@ class ThreadLoop(Action):
                 out.arguments[region] = [*present[:first], *stay, *present[count:]]
         for old, new in zip(kept, threaded):
             memory.define(old, new)
-        out.threaded.append(op)
 
     def _body(self, out: Workspace, index: int, arguments: Sequence[SSAValue]) -> list[SSAValue]:
         for old, new in zip(self.regions[index].kept.values(), arguments):

@@ -1,0 +1,77 @@
+"""What our passes owe to the ops of other dialects that share a module with ours."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import TypeVar, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp
+from xdsl.ir import Attribute, Block, Operation
+
+from ..analysis.region_flow import is_foreign, passages
+from ..dialects import nn
+from ..dialects.core.function_info import is_onnx
+from ..dialects.diagnostics import PassDiagnostic
+from ..dialects.editing import function_around, functions, ops_of, ops_under
+
+_Apply = TypeVar("_Apply", bound=Callable[..., None])
+
+
+def on_nn_functions(apply: _Apply) -> _Apply:
+    """For the `apply` of a pass that works on each `nn.func`.
+
+    It refuses `nn` ops anywhere else, which it would skip. And though it may replace a value by one
+    of a narrower type, the ops of other dialects keep the types that they were given.
+    """
+
+    @wraps(apply)
+    def checked(self: object, ctx: Context, op: ModuleOp) -> None:
+        _require_nn_functions(op)
+        given = {user: user.operand_types for user in _foreign_ops(op)}
+        apply(self, ctx, op)
+        if given:
+            for user in _foreign_ops(op):
+                if user in given and not (user.regions and passages(user)) and not _ends_flow(user):
+                    _cast_operands(user, 0, given[user])
+                match_passed_types(user)
+
+    return cast(_Apply, checked)
+
+
+def match_passed_types(op: Operation) -> None:
+    """`scf` wants exactly the same type on both sides of what it passes on."""
+    for sender, start, receivers in passages(op) or ():
+        _cast_operands(sender, start, [value.type for value in receivers])
+
+
+def _require_nn_functions(module: ModuleOp) -> None:
+    for outer in ops_of(module.body.block):
+        if type(outer) is nn.FuncOp:
+            continue
+        if ours := next((op for op in (outer, *ops_under(outer)) if not is_foreign(op)), None):
+            where = "outside of any function" if ours is outer else f"in a {outer.name}"
+            message = f"this pass works on the nn.func ops of a module, but this op is {where}"
+            raise PassDiagnostic(message, ours)
+
+
+def _foreign_ops(module: ModuleOp) -> list[Operation]:
+    return [op for function in functions(module) for op in ops_under(function) if is_foreign(op)]
+
+
+def _ends_flow(op: Operation) -> bool:
+    return op.next_op is None and passages(cast(Operation, op.parent_op())) is not None
+
+
+def _cast_operands(user: Operation, start: int, types: Sequence[Attribute]) -> None:
+    if type(user) is UnrealizedConversionCastOp:
+        return
+    for index, type_ in enumerate(types, start):
+        if (value := user.operands[index]).type == type_:
+            continue
+        if is_onnx(cast(nn.FuncOp, function_around(user))):
+            converted = UnrealizedConversionCastOp.get([value], [type_])
+        else:
+            origin = nn.origin_of(user).named()
+            converted = nn.OperatorOp("prim::unchecked_cast", [value], [type_], None, origin)
+        cast(Block, user.parent).insert_op_before(converted, user)
+        user.operands[index] = converted.results[0]
