@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ._check.report import CheckReport
+from ._check.report import TIMEOUT, CheckReport
 
 if TYPE_CHECKING:
     import os
@@ -39,15 +39,22 @@ def check(
     runs: int = 32,
     seed: int = 0,
     tolerance: float | None = None,
+    check_input_types: str = "",
+    timeout: float = TIMEOUT,
+    ops: Sequence[str | os.PathLike[str]] = (),
 ) -> CheckReport:
     """Run `model` before and after `pipeline`, in PyTorch or onnxruntime, and compare the two.
 
     `model` is a module, which is left as it is, or anything that `load` takes. `inputs` is a file
     as for `nn-opt --inputs`, or a list of examples, each a tuple of arguments or a dict of them by
     name. More inputs are made up, to fit `input_types`, until every branch has run or `runs` have
-    been compared. A difference raises `CheckDiagnostic`.
+    been compared. `check_input_types` are for those inputs alone, and the passes do not see them.
+    `ops` are libraries of custom operators for onnxruntime. A difference raises `CheckDiagnostic`.
     """
+    from ..transforms.input_types import split_items
     from ._check.call import check_passes
-    from ._check.checker import Settings
+    from ._check.runs import Settings
 
-    return check_passes(model, pipeline, inputs, input_types, Settings(runs, seed, tolerance))
+    sizes, libraries = split_items(check_input_types), list(map(str, ops))
+    settings = Settings(runs, seed, tolerance, sizes, timeout, libraries)
+    return check_passes(model, pipeline, inputs, input_types, settings)

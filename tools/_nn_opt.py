@@ -9,7 +9,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from io import BytesIO, StringIO
 from pathlib import Path
 from typing import Any, NoReturn, cast
@@ -33,6 +33,7 @@ from ..frontends import loading
 from ..frontends.detection import is_binary
 from ..targets import saving
 from ..targets.files import is_stream, write_text_file
+from ._check.report import TIMEOUT
 from ._pipeline import configure, parse_passes, reading_spec, wants_input_types, with_input_types
 from ._progress import Progress
 
@@ -81,6 +82,9 @@ class NNOpt(xDSLOptMain):
         add("--check-runs", metavar="N", type=int, default=32, help="The most runs to make up")
         add("--check-seed", metavar="N", type=int, default=0, help="For inputs and random ops")
         add("--check-tolerance", metavar="T", type=float, help="The relative error to allow")
+        add("--check-input-types", metavar="TYPES", help="Like --input-types, for the check alone")
+        add("--check-timeout", metavar="S", type=float, default=TIMEOUT, help="Seconds for one run")
+        add("--check-ops", metavar="LIB", action="append", default=[], help="For onnxruntime")
         add("--stats", action="store_true", help="Print ops, weights and times to standard error")
         add("--verify-each", action="store_true", help="Run the verifier after each pass")
 
@@ -203,8 +207,8 @@ class NNOpt(xDSLOptMain):
 
     def transform_and_check(self, module: ModuleOp, source: Path | bytes, format: str) -> None:
         from ..transforms.input_types import split_items
-        from ._check.checker import Checker, Settings, method_of
-        from ._check.runs import Original, copy_module
+        from ._check.checker import Checker
+        from ._check.runs import Original, Settings, copy_module, method_of
         from ._examples import load_examples
 
         args, output = self.args, self.output
@@ -213,7 +217,9 @@ class NNOpt(xDSLOptMain):
             args.check_runs,
             args.check_seed,
             args.check_tolerance,
-            split_items(args.input_types or ""),
+            split_items(args.check_input_types or args.input_types or ""),
+            args.check_timeout,
+            args.check_ops,
             save_as=beside.with_name(f"{beside.stem.strip('<>')}.mismatch"),
             as_text=self.target_spec.name == "torchscript",
         )
@@ -224,9 +230,10 @@ class NNOpt(xDSLOptMain):
         original = Original(format, source) if format in loading.FORMATS else None
         with self.progress.stage("load for check"):
             checker = Checker(module, original, passes, settings)
-        self.transform(module, passes)
-        with self.progress.stage("check"):
-            report = checker.check(module, examples)
+        with closing(checker):
+            self.transform(module, passes)
+            with self.progress.stage("check"):
+                report = checker.check(module, examples)
         self.progress.say(str(report))
 
     def report(self, text: str) -> None:

@@ -45,6 +45,15 @@ RESHAPES = aten("reshape reshape_as flatten ravel")
 LAYOUT_DECIDES = RESHAPES | aten("contiguous")
 """Whether they copy depends on the strides of their operand."""
 
+PLAIN_ANSWERS = dict.fromkeys(aten("prim::is_cpu is_grad_enabled"), True) | dict.fromkeys(
+    aten("""
+        is_autocast_enabled is_autocast_cpu_enabled has_torch_function prim::is_nested prim::is_cuda
+        prim::is_sparse prim::is_sparse_csr prim::is_meta prim::is_mkldnn prim::is_mps prim::is_xpu
+    """),
+    False,
+)
+"""Questions about a tensor or PyTorch, and their answers for a dense tensor on a plain CPU."""
+
 VIEWS_IN_PLACE = aten("t_ transpose_ swapaxes_ swapdims_ squeeze_ unsqueeze_ as_strided_")
 """Change what a tensor views, not what is stored."""
 

@@ -12,7 +12,7 @@ from xdsl_nn.dialects.diagnostics import CheckDiagnostic, InputDiagnostic
 from xdsl_nn.frontends import load, loading
 from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.tools import _nn_opt, check
-from xdsl_nn.tools._check import branches, checker
+from xdsl_nn.tools._check import candidate, checker
 from xdsl_nn.tools._check.comparison import Comparison
 from xdsl_nn.transforms.simplify import SimplifyPass
 
@@ -102,7 +102,7 @@ def test_random_values_are_not_compared():
 
 def test_a_model_that_takes_no_made_up_input():
     text = HEAD + "g (float[N] x) => (float[7,11] y) <int64[2] s = {7,11}> { y = Reshape(x, s) }"
-    with pytest.raises(InputDiagnostic, match=r"fails on all made-up inputs .*--input-types"):
+    with pytest.raises(InputDiagnostic, match=r"fails on all made-up inputs .*--check-input-types"):
         check(text, "")
     assert check(text, "", input_types="x:f32[77]").complete
     with pytest.raises(InputDiagnostic, match="fails on example 1"):
@@ -110,8 +110,8 @@ def test_a_model_that_takes_no_made_up_input():
 
 
 def test_endless_loops(monkeypatch):
-    monkeypatch.setattr(branches, "_PATIENCE", 0.2)
-    monkeypatch.setattr(checker, "_LEAST_PATIENCE", 0.2)
+    monkeypatch.setattr(checker, "_PATIENCE", 0.2)
+    monkeypatch.setattr(candidate, "_LEAST_PATIENCE", 0.2)
     text = (
         HEAD
         + """g (bool c, float x) => (float y) {
@@ -128,7 +128,7 @@ def test_endless_loops(monkeypatch):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
 def test_no_false_alarm(case, monkeypatch):
-    monkeypatch.setattr(branches, "_PATIENCE", 2.0)
+    monkeypatch.setattr(checker, "_PATIENCE", 2.0)
     report = check(case, "nn-optimize", runs=8)
     assert not [note for note in report.notes if "watched" in note]
 

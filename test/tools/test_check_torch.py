@@ -11,7 +11,7 @@ from support.planted import Planted, forgetting_state, skipping, swapping
 from xdsl_nn.dialects.diagnostics import CheckDiagnostic, InputDiagnostic
 from xdsl_nn.frontends import load
 from xdsl_nn.tools import _nn_opt, check
-from xdsl_nn.tools._check import branches
+from xdsl_nn.tools._check import branches, candidate
 from xdsl_nn.tools._pipeline import parse_passes
 from xdsl_nn.transforms.freeze import FreezePass
 
@@ -60,7 +60,7 @@ class Counter(torch.nn.Module):
     @torch.jit.export
     def scaled(self, by: int):
         self.total.mul_(by)
-        return self.total + 1
+        return self.total + by
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +123,7 @@ def test_random_operators_share_a_seed():
 
 def test_branches_that_raise_or_never_end_are_left_out(monkeypatch):
     monkeypatch.setattr(branches, "_MOST_MARKS", 200)
-    lines = "assert n != 2", "while n != 0:", "    n -= 2", "return n"
+    lines = "assert n != 2", "first = n", "while n != 0:", "    n -= 2", "return n + first"
     report = check(graph("n: int", *lines), "nn-simplify")
     assert (report.complete, report.branches) == (True, 2)
 
@@ -133,7 +133,9 @@ def test_branches_that_raise_or_never_end_are_left_out(monkeypatch):
 )
 def test_module_state(counter, pipeline):
     report = check(counter, pipeline, inputs=EXAMPLES)
-    assert [place.rpartition(": ")[2] for place in report.missed] == ["the then branch"]
+    # The examples tell two of these passes that there is never a mask.
+    missed = [] if pipeline in ("nn-optimize", EXPORT) else ["the then branch"]
+    assert [place.rpartition(": ")[2] for place in report.missed] == missed
 
 
 @pytest.mark.parametrize("pipeline", ["nn-freeze{method=scaled}", EXPORT + "{method=scaled}"])
@@ -164,7 +166,7 @@ def test_command_saves_the_calls_that_lead_to_the_fault(counter, tmp_path, monke
     torch.save(EXAMPLES, "x.pt")
     export = [str(counter), "-p", EXPORT, "--inputs", "x.pt", "-o", "m.onnx", "--check"]
     assert _nn_opt.run(export) == 0
-    assert "but 1 of 4 branches never ran" in capfd.readouterr().err
+    assert "check passed: 4 runs agreed, and took 3 of 3 branches" in capfd.readouterr().err
 
     monkeypatch.setattr(FreezePass, "apply", lambda _, ctx, m: swapping("aten::gt", "aten::eq")(m))
     freeze = [str(counter), "-p", "inline-calls,nn-freeze", "-o", "m.pt", "--check", "--inputs"]
@@ -185,9 +187,82 @@ def test_other_kinds_of_value():
         "return {'x': x}, d, p, mode, x.device",
     )
     assert check(text, "nn-optimize").complete
-    assert check(load(text), "nn-optimize", inputs=[(np.ones(2), {}, (1, []), "half")]).complete
+    assert check(load(text), "nn-optimize", inputs=[(np.ones(2), {}, (1, [0.5]), "half")]).complete
 
 
 def test_a_module_without_its_weights_is_refused():
     with pytest.raises(InputDiagnostic, match=r"give the \.pt file"):
         check(str(torch.jit.script(Counter()).inlined_graph), "nn-simplify")
+
+
+def test_examples_keep_their_strides_and_overlaps():
+    strided = graph("x: Tensor", "return x.contiguous().neg_() + x.stride(1)")
+    wrong = [Planted(swapping("aten::stride", "aten::size"))]
+    with pytest.raises(CheckDiagnostic):
+        check(strided, wrong, inputs=[(torch.ones(2, 2),)], runs=1)
+    assert check(strided, wrong, inputs=[(torch.ones(2, 2).t(),)], runs=1).runs == 1
+
+    text = graph("x: Tensor, y: Tensor", "x.neg_()", "return y + 1")
+    whole = torch.arange(4.0)
+    assert check(text, COPY_BACK, inputs=[(whole[:2], whole[2:])]).complete
+    with pytest.raises(CheckDiagnostic, match="fix-inplace changes"):
+        check(text, COPY_BACK, inputs=[(whole[:3], whole[1:])])
+
+
+class Late(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.calls = 0
+
+    def forward(self, x):
+        self.calls += 1
+        return x.neg() if self.calls > 3 else x
+
+
+def test_state_gets_several_calls_from_one_example():
+    with pytest.raises(CheckDiagnostic) as caught:
+        check(
+            torch.jit.script(Late()), [Planted(skipping("aten::neg"))], inputs=EXAMPLES[:1], runs=1
+        )
+    assert len(caught.value.inputs) == 4
+
+
+def test_other_methods_run_in_between(counter):
+    with pytest.raises(CheckDiagnostic, match=r"(?s)in scaled, .*the calls were: forward, scaled"):
+        check(counter, [Planted(skipping("aten::mul_"))], inputs=EXAMPLES)
+
+
+def test_branches_that_attributes_rule_out_are_not_counted():
+    layers = torch.nn.Conv2d(3, 4, 3), torch.nn.BatchNorm2d(4), torch.nn.Dropout()
+    model = torch.jit.script(torch.nn.Sequential(*layers).eval())
+    for pipeline in ("fix-inplace", EXPORT):
+        assert check(model, pipeline, inputs=[(torch.randn(2, 3, 8, 8),)]).complete
+
+
+def test_bfloat16_is_fed_to_an_export():
+    model = torch.jit.script(torch.nn.Linear(3, 2).bfloat16())
+    assert check(model, EXPORT, inputs=[(torch.randn(2, 3).bfloat16(),)]).complete
+
+
+def test_ties_and_uninitialized_memory_are_no_difference():
+    ties = graph("x: Tensor", "return x.relu().neg().topk(40)")
+    example = (torch.randn(50, generator=torch.Generator().manual_seed(0)),)
+    assert check(ties, EXPORT, inputs=[example]).complete
+    with pytest.raises(CheckDiagnostic):
+        check(ties, then(EXPORT, skipping("onnx::Neg")), inputs=[example])
+
+    filled = graph("x: Tensor", "y = torch.empty_like(x)", "y[:25] = x[:25].neg()", "return y")
+    ones = Planted(swapping("aten::empty_like", "aten::ones_like"))
+    assert check(filled, [ones], inputs=[example]).complete
+    with pytest.raises(CheckDiagnostic, match="differs in 25 of 50"):
+        check(filled, [ones, Planted(skipping("aten::neg"))], inputs=[example])
+
+
+def test_a_loop_that_a_pass_makes_endless(monkeypatch):
+    monkeypatch.setattr(candidate, "_LEAST_PATIENCE", 0.3)
+    monkeypatch.setattr(candidate, "_PATIENCE_FACTOR", 1)
+    text = graph("n: int", "while n > 0:", "    n = n // 2", "return n")
+    with pytest.raises(CheckDiagnostic, match="a loop does not end"):
+        check(text, [Planted(skipping("aten::floordiv"))], inputs=[(5,)])
+    with pytest.raises(InputDiagnostic, match=r"example 1: a loop does not end.*--check-timeout"):
+        check(text.replace("aten::gt", "aten::ge"), "", inputs=[(5,)], timeout=1)

@@ -1,6 +1,9 @@
 """Runs a model before and after a pipeline, and compares what it does.
 
-`checker` is in charge. `samples` makes up inputs, `branches` sees which branches they reach, and
-`torch_runner` and `onnx_runner` run the models. `judge` decides what must be equal, `comparison`
-compares two values, and `report` is the result.
+`checker` is in charge, and `report` or `failure` is its answer. The `reference` and a `candidate`
+each run in a `child` process, through `torch_runner` or `onnx_runner`.
+
+- What to run: `calls`, with values from `samples` and `sizes`.
+- What must agree: `judge` and `comparison`, within what `rounding` and `torch_rounding` measure.
+- What that shows: `evidence` for outputs; `coverage`, `branches` and `reachable` for branches.
 """

@@ -1,7 +1,6 @@
 """Which branches an input takes, found by running a copy of the model that records them."""
 
 import threading
-import time
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -26,11 +25,13 @@ from ...dialects.nn import (
     name_of,
     origin_of,
 )
-from .._examples import Example, entry_of
-from .runs import Endless, RunFailed
+from .._examples import entry_of
+from .onnx_runner import OnnxRunner
+from .runs import Endless, Invocation, Outcome, RunFailed
+from .torch_runner import TorchRunner, pytorch
 
+MARK = "xdsl_nn::mark"
 _MOST_MARKS = 100_000
-_PATIENCE = 10.0
 _OUTPUT = "branches taken"
 
 
@@ -90,41 +91,38 @@ def _define_mark(torch: Any) -> object:
     return library
 
 
-class TorchProbe:
-    def __init__(
-        self, module: ModuleOp, branches: Sequence[Branch], seed: int, gradients: bool
-    ) -> None:
-        from .torch_runner import TorchRunner, pytorch
+def mark_branches(branches: Sequence[Branch]) -> None:
+    """Start each block of a TorchScript module with an operator that records its number."""
+    for number, (block, _) in enumerate(branches):
+        constant = ConstantOp(number)
+        mark = OperatorOp(MARK, constant.results, ())
+        block.insert_ops_before([constant, mark], ops_of(block)[0])
 
+
+class TorchProbe(TorchRunner):
+    """Runs a module with marks. Its result is the numbers of the branches that ran."""
+
+    def __init__(self, marked: ModuleOp, seed: int) -> None:
         _define_mark(pytorch())
-        for number, (block, _) in enumerate(branches):
-            constant = ConstantOp(number)
-            mark = OperatorOp("xdsl_nn::mark", constant.results, ())
-            block.insert_ops_before([constant, mark], ops_of(block)[0])
-        self._build = lambda: TorchRunner(module, seed, gradients=gradients)
-        self.restart()
+        super().__init__(marked, seed)
 
-    def restart(self) -> None:
-        self.runner = self._build()
-
-    def taken(self, example: Example, cautious: bool) -> set[int]:
-        """The numbers of the branches that run. A `cautious` run gives up on a very long loop."""
-        _marks.seen, _marks.allowed = set(), _MOST_MARKS if cautious else float("inf")
+    def run(self, call: Invocation) -> Outcome:
+        _marks.seen, _marks.allowed = set(), float("inf") if call.is_given else _MOST_MARKS
         try:
-            self.runner.run(example)
+            super().run(call)
         except RunFailed:
             if _marks.allowed < 0:
                 raise Endless from None
             raise
-        return _marks.seen
+        return Outcome(_marks.seen)
 
 
-class OnnxProbe:
-    """Passes a vector of flags through every If, Loop and Scan, and out of the model."""
+class OnnxProbe(OnnxRunner):
+    """Like `TorchProbe`: it passes a vector of flags through every If, Loop and Scan."""
 
-    def __init__(self, module: ModuleOp, branches: Sequence[Branch]) -> None:
-        from .onnx_runner import OnnxRunner
-
+    def __init__(
+        self, module: ModuleOp, branches: Sequence[Branch], libraries: Sequence[str]
+    ) -> None:
         main = entry_of(module)
         operators = (op for op in ops_under(main) if type(op) is OperatorOp)
         opsets = (op.opset for op in operators if op.kind.startswith("onnx::"))
@@ -139,8 +137,7 @@ class OnnxProbe:
         added = {"outputs": _OUTPUT, "output_types": self._type}
         info = main.info
         main.info = {**info, **{key: [*info[key], x] for key, x in added.items() if key in info}}
-        self._runner = OnnxRunner(module)
-        self._patience, self._slowest = _PATIENCE, 0.0
+        super().__init__(module, libraries)
 
     def _through(self, block: Block, flags: SSAValue) -> SSAValue:
         ops = ops_of(block)
@@ -167,13 +164,8 @@ class OnnxProbe:
     def _operator(self, kind: str, *operands: SSAValue) -> Operation:
         return OperatorOp(kind, operands, [self._type], opset=self._opset)
 
-    def taken(self, example: Example, cautious: bool) -> set[int]:
-        self._runner.patience = self._patience if cautious else None
-        started = time.monotonic()
-        *_, flags = self._runner.run(example).results.values()
-        self._slowest = max(self._slowest, time.monotonic() - started)
-        self._patience = max(_PATIENCE / 10, 10 * self._slowest)
-        return set(np.flatnonzero(flags).tolist())
+    def run(self, call: Invocation) -> Outcome:
+        return Outcome(set(np.flatnonzero(super().run(call).results[_OUTPUT]).tolist()))
 
 
 def _constant(array: Any) -> ConstantOp:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -14,9 +15,9 @@ from ...frontends.loading import choose_format, load_source
 from ...transforms.input_types import split_items
 from .._examples import as_examples, input_types_of, load_examples
 from .._pipeline import apply_passes, parse_passes, with_input_types
-from .checker import Checker, Settings, method_of
+from .checker import Checker
 from .report import CheckReport
-from .runs import Original, copy_module
+from .runs import Original, Settings, copy_module, method_of
 
 
 def _original(source: Any) -> Original | None:
@@ -53,7 +54,8 @@ def check_passes(
     stated = split_items(input_types)
     implied = input_types_of(examples, entered) if examples else ()
     passes = with_input_types(passes, stated or implied)
-    checker = Checker(module, _original(source), passes, replace(settings, input_types=stated))
-    after = copy_module(module)
-    apply_passes(after, passes)
-    return checker.check(after, examples)
+    settings = replace(settings, input_types=settings.input_types or stated)
+    with closing(Checker(module, _original(source), passes, settings)) as checker:
+        after = copy_module(module)
+        apply_passes(after, passes)
+        return checker.check(after, examples)

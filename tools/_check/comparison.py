@@ -4,12 +4,46 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
+import ml_dtypes
 import numpy as np
 
 _TOLERANCES = {"float64": 1e-10, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2e-2}
 _ACROSS_RUNTIMES = {"float64": 1e-4, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _PARTS = {"complex64": "float32", "complex128": "float64"}
 _LEAST_SCALE = 0.1
+MARGIN = 4
+"""How many times as far as rounding moved an element of the original it may be off."""
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A value of the original that rounding was seen to move, and how far, for each element."""
+
+    value: Any
+    spread: Any
+    """None if even its shape or its type changed."""
+
+
+def is_float(array: Any) -> bool:
+    return array.dtype.kind == "c" or "float" in array.dtype.name
+
+
+def distance(a: Any, b: Any) -> Any:
+    """For each element: 0 if the two are equal or both NaN, and infinite if only one is NaN."""
+    if a.dtype.kind in "OSU":
+        return np.asarray(a != b, np.float64)
+    wide = np.complex128 if a.dtype.kind == "c" else np.float64
+    with np.errstate(all="ignore"):
+        gap = np.nan_to_num(np.abs(a.astype(wide) - b.astype(wide)), nan=np.inf, posinf=np.inf)
+        # Large integers that differ may be one float.
+        gap = gap if is_float(a) else np.maximum(gap, 1)
+        return np.where((a == b) | ((a != a) & (b != b)), 0, gap)
+
+
+def magnitudes(array: Any) -> Any:
+    """The absolute values, with 0 for those that are not finite."""
+    sizes = np.abs(array.astype(np.complex128 if array.dtype.kind == "c" else np.float64))
+    return np.where(np.isfinite(sizes), sizes, 0)
 
 
 def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
@@ -46,14 +80,23 @@ class Comparison:
     across_runtimes: bool = False
     values: bool = True
     shapes: bool = True
+    narrowest: str = "float64"
+    """The narrowest float that the model computes with."""
 
     def difference(self, name: str, expected: Any, actual: Any) -> str | None:
         """Describe the first place where `actual` departs from `expected`."""
+        spread: Any = 0
+        if type(expected) is Band:
+            expected, spread = expected.value, expected.spread
+            if spread is None:
+                return None
         kind = expected.__class__
         if kind is not type(actual):
             return f"{name} is {_describe(actual)}, not {_describe(expected)}"
         if kind is np.ndarray:
-            return self._of_arrays(name, expected, actual)
+            return self._of_arrays(name, expected, actual, spread)
+        if kind is list and np.any(spread):
+            return self._of_arrays(name, np.array(expected), np.array(actual), spread)
         if kind is dict:
             if list(expected) != list(actual):
                 return f"{name} has the keys {list(actual)}, not {list(expected)}"
@@ -63,46 +106,62 @@ class Comparison:
                 return f"{name} has {len(actual)} items, not {len(expected)}"
             parts = [(f"{name}[{i}]", *pair) for i, pair in enumerate(zip(expected, actual))]
         elif kind in (float, complex):
-            return self._of_arrays(name, np.array(expected), np.array(actual))
+            return self._of_arrays(name, np.array(expected), np.array(actual), spread)
         else:
-            is_same = expected == actual or not self.values
+            is_same = expected == actual or not self.values or spread
             return None if is_same else f"{name} is {actual!r}, not {expected!r}"
         return next(filter(None, (self.difference(*part) for part in parts)), None)
 
-    def _of_arrays(self, name: str, expected: Any, actual: Any) -> str | None:
+    def _of_arrays(self, name: str, expected: Any, actual: Any, spread: Any) -> str | None:
         if expected.dtype != actual.dtype or (self.shapes and expected.shape != actual.shape):
             return f"{name} is {_describe(actual)}, not {_describe(expected)}"
         if not self.values or np.array_equal(expected, actual):
             return None
-        with np.errstate(all="ignore"):
-            wrong, distance = self._wrong_elements(expected, actual)
+        gap = distance(expected, actual)
+        if is_float(expected):
+            wrong = gap > self._allowance(expected) + MARGIN * spread
+        else:  # An index or a flag that rounding decides may be anything.
+            wrong = (gap > 0) & (spread == 0)
         if not wrong.any():
             return None
-        worst = np.unravel_index(np.argmax(np.where(wrong, distance, -1)), wrong.shape)
+        worst = np.unravel_index(np.argmax(np.where(wrong, gap, -1)), wrong.shape)
         index = str(list(map(int, worst))) if worst else ""
         example = f"{name}{index} is {actual[worst]!s}, not {expected[worst]!s}"
         count = f"{wrong.sum()} of {wrong.size} elements"
-        size = "" if expected.dtype.kind in "bO" else f", by up to {distance[worst]:.3g}"
+        size = "" if expected.dtype.kind in "bO" else f", by up to {gap[worst]:.3g}"
         return f"{name} differs in {count}{size}: {example}"
 
-    def _wrong_elements(self, expected: Any, actual: Any) -> tuple[Any, Any]:
-        unequal = np.asarray(expected != actual)
-        if expected.dtype.kind in "bO":
-            return unequal, unequal
-        wide = np.complex128 if expected.dtype.kind == "c" else np.float64
-        want, got = expected.astype(wide), actual.astype(wide)
-        distance = np.nan_to_num(np.abs(want - got), nan=np.inf, posinf=np.inf)
-        if expected.dtype.kind in "iu":
-            return unequal, distance
+    def _allowance(self, expected: Any) -> Any:
+        """How far each element may be off, whether or not rounding was seen to move it."""
+        sizes = magnitudes(expected)
+        nonzero = sizes[sizes > 0] if sizes.any() else np.zeros(1)
+        if self.tolerance is not None:
+            typical = min(np.median(sizes), 100 * np.quantile(nonzero, 0.1))
+            return self.tolerance * (sizes + max(typical, _LEAST_SCALE))
+        name = str(expected.dtype)
+        own = _PARTS.get(name, name)
         defaults = _ACROSS_RUNTIMES if self.across_runtimes else _TOLERANCES
-        dtype: str = expected.dtype.name
-        default = defaults.get(_PARTS.get(dtype, dtype), 0.0)
-        tolerance = default if self.tolerance is None else self.tolerance
-        # A sum that nearly cancels keeps the rounding error of its terms.
-        sizes = np.abs(want[np.isfinite(want)])
-        scale = max(float(np.median(sizes)) if sizes.size else 0.0, _LEAST_SCALE)
-        close = np.isclose(got, want, tolerance, tolerance * scale, equal_nan=True)
-        return np.asarray(~close), distance
+        if own not in defaults:
+            return 0
+        narrowest = max(own, self.narrowest, key=defaults.__getitem__)
+        # The tails of tanh, erf and their like are off by an ulp of 1, however small they are.
+        # That is allowed, up to a hundredth of the tensor's own scale.
+        is_half = narrowest.endswith("16")
+        coarse = is_half or self.across_runtimes
+        ulps = (
+            2 * epsilon(narrowest) if is_half else 16 * epsilon("float32" if coarse else narrowest)
+        )
+        scale = nonzero.max() if coarse else np.quantile(nonzero, 0.25)
+        least = 2 * float(_limits(narrowest).smallest_subnormal)
+        return defaults[narrowest] * sizes + max(min(ulps, scale / 100), least)
+
+
+def _limits(dtype: str) -> Any:
+    return cast(Any, ml_dtypes).finfo(dtype)
+
+
+def epsilon(dtype: str) -> float:
+    return float(_limits(dtype).eps)
 
 
 EXACT = Comparison(tolerance=0.0)

@@ -7,23 +7,23 @@ from pathlib import Path
 import numpy as np
 
 from ...dialects.diagnostics import OutputDiagnostic
-from ...dialects.nn import WeightAttr
 from ...targets.files import replacing
 from .._examples import Example
+from .runs import Invocation
 
 
-def save_arguments(examples: Sequence[Example], path: Path) -> None:
-    from .torch_runner import pytorch, to_torch
+def save_arguments(calls: Sequence[Invocation], path: Path) -> None:
+    from .torch_runner import pytorch, torch_arguments
 
     with replacing(path) as draft, open(draft, "wb") as file:
-        pytorch().save(to_torch(list(examples)), file)
+        pytorch().save(list(map(torch_arguments, calls)), file)
 
 
 def save_arrays(names: Sequence[str], example: Example, path: Path) -> None:
     """`numpy.savez` would take some input names for its own options."""
     with replacing(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         for name, value in zip(names, example):
-            if value is None or isinstance(value, WeightAttr):
+            if value is None:
                 continue
             try:
                 array = np.asarray(value)

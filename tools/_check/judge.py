@@ -1,18 +1,20 @@
 """Whether a rewritten model did what the original did, given what the passes were asked for."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 
 from .._examples import Example
-from .comparison import EXACT, Comparison, flattened
+from .comparison import EXACT, Band, Comparison, flattened
 from .runs import Outcome
 
 
 def _as_onnx(value: Any) -> Any:
     """Numbers and lists of numbers become tensors."""
+    if type(value) is Band:
+        return Band(_as_onnx(value.value), value.spread)
     items = cast("list[Any]", value) if type(value) is list else [value]
     if items and all(type(item) in (bool, int, float, str) for item in items):
         return np.array(value, object if type(items[0]) is str else None)
@@ -25,11 +27,12 @@ class Judge:
 
     comparison: Comparison
     names: Sequence[str]
-    first_state: Mapping[str, Any]
+    is_frozen: bool
+    """Whether the result has only the state that it needs, and not every attribute."""
     drops_writes: bool
     """Whether a pass was asked to leave the caller's inputs alone."""
     returns_inputs: bool
-    unwritten: dict[str, None] = field(default_factory=dict[str, None])
+    unwritten: dict[str, None]
     """The inputs that only the original wrote."""
 
     def difference(self, example: Example, expected: Outcome, actual: Outcome) -> str | None:
@@ -91,12 +94,11 @@ class Judge:
         return None
 
     def _of_state(self, expected: Outcome, actual: Outcome) -> str | None:
-        """State that the rewritten model does not have must keep its first value."""
-        wanted, given = expected.state, {**self.first_state, **actual.state}
-        if self.comparison.across_runtimes:
-            wanted, given = _flat(wanted), _flat(self.first_state) | dict(actual.state)
+        wanted = _flat(expected.state) if self.comparison.across_runtimes else expected.state
         for path, value in wanted.items():
-            if found := self._differs(f"state {path}", value, given.get(path)):
+            if self.is_frozen and path not in actual.state:
+                continue
+            if found := self._differs(f"state {path}", value, actual.state.get(path)):
                 return f"after the call, {found}"
         return None
 

@@ -1,8 +1,8 @@
 """Running ONNX in onnxruntime."""
 
+import ctypes
 import re
 import tempfile
-import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -12,19 +12,20 @@ from typing import Any, cast
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from ...dialects.core.dtypes import BY_ONNX_CODE, DTYPES
+from ...dialects.core.weights import Weight
 from ...dialects.diagnostics import InputDiagnostic
-from ...dialects.editing import ops_under
 from ...dialects.formats.onnx.protos import pb
-from ...dialects.nn import LoopOp, WeightAttr
+from ...dialects.nn import WeightAttr
 from ...targets.onnx.writer import write_model
 from .._examples import Example, entry_of, inputs_of
 from .comparison import flattened
-from .runs import Endless, Original, Outcome, RunFailed
+from .runs import Invocation, Original, Outcome, RunFailed
 
-_NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
+_NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object_"}
 
 
-def _onnxruntime() -> Any:
+def onnxruntime() -> Any:
     try:
         return import_module("onnxruntime")
     except ImportError:
@@ -47,35 +48,59 @@ def _binary(original: Original) -> str | bytes:
     return parse(text, pb().ModelProto()).SerializeToString()
 
 
+def _element(declared: str) -> str:
+    return declared.rstrip(")").rpartition("(")[2]
+
+
+def _numpy_lacks(declared: str) -> bool:
+    """Whether a type is a tensor of bfloat16 or the like, which passes only as an `OrtValue`."""
+    name = _element(declared)
+    return declared.startswith("tensor(") and not hasattr(np, _NUMPY_NAMES.get(name, name))
+
+
+def _as_ort_value(array: Any) -> Any:
+    weight = WeightAttr.from_numpy(array)
+    code = DTYPES[weight.data.dtype].onnx
+    value = onnxruntime().OrtValue.ortvalue_from_shape_and_type(list(array.shape), code)
+    if weight.nbytes:
+        ctypes.memmove(value.data_ptr(), bytes(weight.read()), weight.nbytes)
+    return value
+
+
+def _from_ort_value(value: Any) -> Any:
+    size = value.tensor_size_in_bytes()
+    content = ctypes.string_at(value.data_ptr(), size) if size else b""
+    dtype = BY_ONNX_CODE[value.element_type()].name
+    return WeightAttr(Weight(dtype, tuple(value.shape()), content)).numpy()
+
+
 def _fed(value: Any, declared: str) -> Any:
     """Python's numbers and lists take the input's dtype. Arrays keep theirs."""
-    if isinstance(value, WeightAttr):
-        return value.numpy()
     if isinstance(value, dict):
         return cast(Any, value)
     if "seq(" in declared:
         return [_fed(item, declared.replace("seq(", "", 1)) for item in value]
-    element = declared.rstrip(")").rpartition("(")[2]
-    if hasattr(value, "dtype") and element != "string":
-        return np.asarray(value)
-    return np.array(value, _NUMPY_NAMES.get(element, element))
+    element = _element(declared)
+    if not hasattr(value, "dtype") or element == "string":
+        value = np.array(value, _NUMPY_NAMES.get(element, element))
+    return _as_ort_value(value) if _numpy_lacks(declared) else np.asarray(value)
 
 
 class OnnxRunner:
     """Runs one ONNX model in an onnxruntime session."""
 
-    def __init__(self, module: ModuleOp, original: Original | None = None) -> None:
-        self._runtime = ort = _onnxruntime()
+    def __init__(
+        self, module: ModuleOp, libraries: Sequence[str], original: Original | None = None
+    ) -> None:
+        ort = onnxruntime()
         self.names = [name for name, _ in inputs_of(entry_of(module))]
-        self.patience: float | None = None
-        """After how many seconds a run with loops is given up."""
-        self._has_loops = any(type(op) is LoopOp for op in ops_under(module))
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4
-        if original and isinstance(original.content, Path):
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if original and isinstance(original.content, Path) and original.format != "onnx":
             setting = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(setting, str(original.content.resolve().parent))
+            options.add_session_config_entry(setting, str(original.content.absolute().parent))
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             source = _binary(original) if original else str(Path(folder, "model.onnx"))
             if original is None:
@@ -83,6 +108,8 @@ class OnnxRunner:
                     warnings.simplefilter("ignore")  # Writing the user's output warns already.
                     write_model(module, cast(str, source))
             try:
+                for library in libraries:
+                    options.register_custom_ops_library(str(Path(library).absolute()))
                 self._session = ort.InferenceSession(source, options, ["CPUExecutionProvider"])
             except Exception as error:  # Its errors have no common base.
                 raise RunFailed(_cause(error).replace(f"{folder}/", "")) from None
@@ -90,25 +117,26 @@ class OnnxRunner:
         self.types: dict[str, str] = {value.name: value.type for value in given}
 
     def call(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        options = self._runtime.RunOptions()
-        options.log_severity_level = 4
-        timer = threading.Timer(self.patience or 0, setattr, (options, "terminate", True))
+        session, outputs = self._session, self._session.get_outputs()
+        plain = [output.name for output in outputs if not _numpy_lacks(output.type)]
+        others = [output.name for output in outputs if _numpy_lacks(output.type)]
         try:
-            if self.patience and self._has_loops:
-                timer.start()
             present = {n: v for n, v in feeds.items() if v is not None and n in self.types}
             fed = {name: _fed(value, self.types[name]) for name, value in present.items()}
-            results = self._session.run(None, fed, options)
+            results = dict(zip(plain, session.run(plain, fed) if plain else ()))
+            if others:
+                fed = {n: _as_ort_value(v) if hasattr(v, "dtype") else v for n, v in fed.items()}
+                values = session.run_with_ort_values(others, fed)
+                results |= zip(others, map(_from_ort_value, values))
         except Exception as error:
-            raise Endless() if options.terminate else RunFailed(_cause(error)) from None
-        finally:
-            timer.cancel()
-        return {value.name: result for value, result in zip(self._session.get_outputs(), results)}
+            raise RunFailed(_cause(error)) from None
+        return {output.name: results[output.name] for output in outputs}
 
-    def run(self, example: Example) -> Outcome:
-        # A weight in an example is the input's default, which the model has to supply itself.
-        pairs = zip(self.names, example)
-        return Outcome(self.call({n: v for n, v in pairs if type(v) is not WeightAttr}), (), {})
+    def run(self, call: Invocation) -> Outcome:
+        return Outcome(self.call(dict(zip(self.names, call.arguments))))
+
+    def state(self) -> Mapping[str, Any]:
+        return {}
 
 
 class ExportRunner:
@@ -127,12 +155,15 @@ class ExportRunner:
         values = [v for v in given.values() if v is not None or len(given) == len(wanted)]
         return dict(zip(wanted, values))
 
-    def run(self, example: Example) -> Outcome:
+    def state(self) -> Mapping[str, Any]:
+        return self._state
+
+    def run(self, call: Invocation) -> Outcome:
         results: list[Any] = []
-        for name, value in self.model.call(self._feeds(example) | self._state).items():
+        for name, value in self.model.call(self._feeds(call.arguments) | self._state).items():
             path, mark, part = name.rpartition(".next")
             if mark and path + part in self._state:
                 self._state[path + part] = value
             else:
                 results.append(value)
-        return Outcome(tuple(results), example, self._state)
+        return Outcome(tuple(results), call.arguments)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+TIMEOUT = 300.0
+"""The default for the seconds that loading a model, or one run, may take."""
+
 _MOST_LISTED = 8
 
 
@@ -12,11 +15,11 @@ class CheckReport:
     runs: int
     """On how many inputs the two models were compared."""
     branches: int
-    """How many branches and loop bodies the original has, leaving out those that raise."""
+    """How many branches and loop bodies the original has that can run and return."""
     missed: tuple[str, ...]
     """The places of those that never ran."""
     compared_values: bool
-    """False if the model draws random numbers that no seed can make equal."""
+    """False if the model draws random numbers, or its results are no evidence: see `notes`."""
     notes: tuple[str, ...]
 
     @property

@@ -1,15 +1,18 @@
 """What the check knows of a model, whichever runtime it is for."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
 from ...dialects.core.types import ObjectType
 from ...dialects.editing import copy_op, functions, ops_of
 from ...frontends.decoding import decode
 from .._examples import Example, entry_of
+from .report import TIMEOUT
 
 
 class Original(NamedTuple):
@@ -24,13 +27,28 @@ class Original(NamedTuple):
         return decode(self.content, "<bytes>")
 
 
+class Invocation(NamedTuple):
+    """One call of a model."""
+
+    arguments: Example
+    """With numpy arrays for tensors."""
+    method: str = ""
+    """Empty for the entry function."""
+    saved: bytes = b""
+    """The user's own arguments as `torch.save` wrote them, with their strides and overlaps."""
+    is_given: bool = False
+    gradients: bool = False
+    remark: str = ""
+    """What a failure should say of how these arguments were made."""
+
+
 class Outcome(NamedTuple):
     """What one call of a model gave and left behind."""
 
     results: Any
-    inputs: Example
+    inputs: Example = ()
     """As they are after the call."""
-    state: Mapping[str, Any]
+    state: Mapping[str, Any] = {}
 
 
 class RunFailed(Exception):
@@ -38,18 +56,46 @@ class RunFailed(Exception):
 
 
 class Endless(RunFailed):
-    """A run was given up because it took too long."""
+    """A run was given up because it took too long. The argument is the limit, if it was a time."""
 
-    def __init__(self) -> None:
-        super().__init__("a loop does not end")
+    def __str__(self) -> str:
+        limit = f", or takes over {self.args[0]:.3g} seconds" if self.args else ""
+        return f"a loop does not end{limit}"
 
 
 class Runner(Protocol):
     """A model that is loaded in a runtime."""
 
-    def run(self, example: Example) -> Outcome:
-        """Call the model on a copy of `example`. Its state lasts from one call to the next."""
+    def run(self, call: Invocation) -> Outcome:
+        """Call the model on a copy of the arguments. Its state lasts from call to call."""
         ...
+
+    def state(self) -> Mapping[str, Any]:
+        """The state by path. The values are not copies: the next run may change them."""
+        ...
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of a check."""
+
+    runs: int
+    seed: int = 0
+    tolerance: float | None = None
+    input_types: Sequence[str] = ()
+    """For the inputs that are made up."""
+    timeout: float = TIMEOUT
+    libraries: Sequence[str] = ()
+    """Custom operators for onnxruntime."""
+    save_as: Path | None = None
+    """Where the inputs of a mismatch go, without the extension."""
+    as_text: bool = False
+    """Whether the result is to be written as graph text."""
+
+
+def method_of(passes: Sequence[ModulePass]) -> str:
+    """The function that the passes keep, if they name one."""
+    return next(filter(None, (getattr(step, "method", "") for step in passes)), "")
 
 
 def copy_module(module: ModuleOp, first: str = "") -> ModuleOp:

@@ -1,7 +1,8 @@
 """Seeded inputs for a model, made from its input types or by varying examples."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
 import ml_dtypes
@@ -13,11 +14,12 @@ from ...dialects.core import types
 from ...dialects.core.dtypes import DTYPES
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import ops_under
-from ...dialects.nn import WeightAttr, constant_of, is_operator
+from ...dialects.nn import FuncOp, WeightAttr, constant_of, is_operator
 from ...dialects.schemas.kinds import COMPARISONS
 from ...transforms.input_types import stated_types
-from .._examples import Example, entry_of, inputs_of
+from .._examples import Example, inputs_of
 from .comparison import map_leaves
+from .sizes import Sizes
 
 _COMPARISONS = (
     *COMPARISONS,
@@ -43,62 +45,84 @@ def _thresholds(module: ModuleOp) -> list[Any]:
     return list(dict.fromkeys([*numbers, *(x for x in found if type(x) is str)]))
 
 
-class Sampler:
-    """Makes up inputs for a module's entry function."""
+def _renamed(stated: Mapping[Any, Attribute]) -> dict[Any, Any]:
+    """What the stated types make of the model's names for sizes, which other inputs may have."""
+    shapes = (
+        (getattr(a.type, "shape", None), getattr(t, "shape", None)) for a, t in stated.items()
+    )
+    pairs: list[Any] = [pair for old, new in shapes for pair in zip(old or (), new or ())]
+    return {old: new for old, new in pairs if isinstance(old, str) and new is not None}
 
-    def __init__(self, module: ModuleOp, input_types: Sequence[str], seed: int) -> None:
-        self._function = function = entry_of(module)
+
+class Sampler:
+    """Makes up inputs for a function."""
+
+    def __init__(
+        self, module: ModuleOp, function: FuncOp, input_types: Sequence[str], seed: int
+    ) -> None:
+        self._function = function
         stated = stated_types(function, input_types)
+        self._renamed = _renamed(stated)
         names = [name for name, _ in inputs_of(function)]
         arguments = function.block.args[len(function.block.args) - len(names) :]
         self._inputs = [(n, stated.get(a, a.type), a in stated) for n, a in zip(names, arguments)]
+        self._stated = {name for name, _, is_stated in self._inputs if is_stated}
         self._defaults = {**function.info.get("initial", {}), **function.info.get("defaults", {})}
         self._chance, self._numbers = random.Random(seed), np.random.default_rng(abs(seed))
         thresholds = _thresholds(module)
         self._strings = [x for x in thresholds if type(x) is str]
         self._thresholds = [x for x in thresholds if type(x) is not str]
-        self._sizes: dict[Any, int] = {}
+        near = {int(x) + step for x in self._thresholds for step in (-1, 0, 1)}
+        self._small = [1, 2, 2, 3, 3, 4, 5, *sorted(x for x in near if 0 < x <= _LARGEST_SIZE)]
+        self.sizes = Sizes(self._chance)
         self._made = self._rank = 0
 
-    def sample(self) -> Example:
+    def sample(self, apart: Sequence[Hashable] = ()) -> Example:
+        """`apart` is one of `sizes.splits()`."""
         self._rank = (2, 1, 2, 3, 2, 4)[self._made % 6]
-        # Sizes that are all equal suit the most models, and different ones show the most faults.
-        self._sizes = {None: self._size()} if self._made % 4 else {}
         self._made += 1
-        example: list[Any] = []
-        for name, declared, is_stated in self._inputs:
-            if name in self._defaults and not is_stated and self._chance.random() < 0.6:
-                example.append(self._defaults[name])
-                continue
+        while True:
+            self.sizes.start(self._small, apart)
             try:
-                example.append(self._value(declared))
-            except TypeError:
-                if name not in self._defaults:
-                    message = f"cannot make up a value for input {name!r}: give --inputs"
-                    raise InputDiagnostic(message, self._function) from None
-                example.append(self._defaults[name])
-        return tuple(example)
+                return tuple(self._argument(*each) for each in self._inputs)
+            except OverflowError:
+                self.sizes.tell(False)
 
-    def vary(self, examples: Sequence[Example]) -> Example:
-        """One of the examples with some other values, and the same dtypes and shapes."""
+    def sample_if_possible(self) -> Example | None:
+        with suppress(InputDiagnostic):
+            return self.sample()
+
+    def _argument(self, name: str, declared: Attribute, is_stated: bool) -> Any:
+        if name in self._defaults and not is_stated and self._chance.random() < 0.6:
+            return self._defaults[name]
+        try:
+            return self._value(declared, name)
+        except TypeError:
+            if name in self._defaults:
+                return self._defaults[name]
+            message = f"cannot make up a value for input {name!r}: give --inputs"
+            raise InputDiagnostic(message, self._function) from None
+
+    def vary(self, examples: Sequence[Example], boldly: bool) -> Example:
+        """One of the examples with some other values, and the same dtypes and shapes.
+
+        Unless `boldly`, the new values are much like the example's own.
+        """
+        self._made += 1
 
         def change(value: Any) -> Any:
-            if self._chance.random() < 0.3:
+            if boldly and self._chance.random() < 0.3:
                 return value
             if isinstance(value, np.ndarray):
                 array = cast(Any, value)
                 # Integers may be indices, so only the example's own are sure to be in range.
-                if array.dtype.kind in "iuO" and array.size > 1:
+                if array.size > 1 and (not boldly or array.dtype.kind in "iuO"):
                     return self._numbers.permuted(array)
                 return self._array(array.dtype, array.shape)
             kinds = {kind: declared for declared, kind in types.PYTHON_TYPES.items()}
-            return self._value(kinds[type(value)]) if type(value) in kinds else value
+            return self._value(kinds[type(value)]) if boldly and type(value) in kinds else value
 
         return map_leaves(change, self._chance.choice(examples))
-
-    def _size(self) -> int:
-        size = self._integer()
-        return size if 0 < size <= _LARGEST_SIZE else self._chance.randint(2, 4)
 
     def _integer(self) -> int:
         pick = self._chance.choice
@@ -106,25 +130,22 @@ class Sampler:
             return int(pick(self._thresholds)) + pick([0, 0, 1, -1])
         return pick([0, 1, 1, 2, 2, 3, 3, 4, 5, -1])
 
-    def _dim(self, dim: int | str | None) -> int:
-        if isinstance(dim, int) and dim >= 0:
-            return dim
-        size = self._sizes.get(None) or self._size()
-        return self._sizes.setdefault(dim, size) if isinstance(dim, str) else size
-
-    def _value(self, declared: Attribute) -> Any:
+    def _value(self, declared: Attribute, name: str = "") -> Any:
         pick = self._chance.choice
         if isinstance(declared, types.AnyTensorType):
-            name = DTYPES[declared.dtype or "f32"].numpy or ""
+            scalar = DTYPES[declared.dtype or "f32"].numpy or ""
+            dtype = np.dtype(getattr(np, scalar, None) or getattr(ml_dtypes, scalar, scalar))
             dims = (None,) * self._rank if declared.shape is None else declared.shape
-            dtype = np.dtype(getattr(np, name, None) or getattr(ml_dtypes, name, name))
-            return self._array(dtype, tuple(map(self._dim, dims)))
+            if not (is_stated := name in self._stated):
+                dims = [self._renamed.get(dim, dim) for dim in dims]
+                is_stated = dims != list(declared.shape or dims)
+            return self._array(dtype, self.sizes.shape(name, dims, is_stated))
         if isinstance(declared, types.OptionalType):
-            return self._value(declared.element) if pick([True, True, False]) else None
+            return self._value(declared.element, name) if pick([True, True, False]) else None
         if isinstance(declared, types.ListType | types.SequenceType):
-            return [self._value(declared.elements[0]) for _ in range(pick([1, 2, 2, 3]))]
+            return [self._value(declared.elements[0], name) for _ in range(pick([1, 2, 2, 3]))]
         if isinstance(declared, types.TupleType):
-            return tuple(map(self._value, declared.elements))
+            return tuple(self._value(t, f"{name}.{i}") for i, t in enumerate(declared.elements))
         if isinstance(declared, types.DictType):
             key, item = declared.elements
             return {self._value(key): self._value(item) for _ in range(3)}
@@ -151,10 +172,14 @@ class Sampler:
             is_scalar = all(size == 1 for size in shape)
             values = np.full(shape, self._integer())
             values = values if is_scalar else numbers.integers(0, pick([2, 2, 4]), shape)
+        elif self._made % 4 == 2:  # In the domain of logarithms, roots and their like.
+            values = numbers.uniform(0.1, 1, shape)
+        elif self._made <= 4:
+            values = numbers.standard_normal(shape)
         else:
             centre = pick([0, 0, 0, 1, -1, pick([0, *self._thresholds])])
             values = numbers.standard_normal(shape) * pick([1, 1, 1, 0.1, 10]) + centre
-            if dtype.kind == "c":
-                values = values + 1j * numbers.standard_normal(shape)
+        if dtype.kind == "c":
+            values = values + 1j * numbers.standard_normal(shape)
         with np.errstate(all="ignore"):
             return np.asarray(values).astype(dtype)

@@ -23,7 +23,7 @@ from ...targets.pt.writer import to_script_module
 from ...targets.torchscript.writer import write_text
 from .._examples import Example, entry_of, inputs_of
 from .comparison import map_leaves
-from .runs import Original, Outcome, RunFailed, is_method
+from .runs import Invocation, Original, Outcome, RunFailed, is_method
 
 _SCALARS = (types.INT, types.FLOAT, types.BOOL, types.STR)
 
@@ -48,6 +48,29 @@ def to_torch(value: Any) -> Any:
         return torch.from_numpy(array.copy())
 
     return map_leaves(convert, value)
+
+
+def saved_arguments(arguments: Example) -> bytes:
+    """Unlike a copy, this keeps the strides of tensors, and the storages that they share."""
+    torch, file = pytorch(), io.BytesIO()
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            return leaf.detach()
+        with suppress(TypeError, ValueError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The array may be read-only.
+            return torch.from_numpy(leaf)
+        return to_torch(leaf)
+
+    torch.save(map_leaves(convert, arguments), file)
+    return file.getvalue()
+
+
+def torch_arguments(call: Invocation) -> Example:
+    """A new copy of the arguments, with PyTorch's tensors."""
+    if call.saved:
+        return pytorch().load(io.BytesIO(call.saved), map_location="cpu", weights_only=False)
+    return to_torch(call.arguments)
 
 
 def to_numpy(value: Any) -> Any:
@@ -84,7 +107,7 @@ def _cause(error: Exception) -> str:
     return lines[-1] if "TorchScript interpreter" in lines[0] else lines[0]
 
 
-def _from_text(text: str) -> Any:
+def parsed_graph(text: str) -> Any:
     """The graph as PyTorch parses it; None for those that it prints but cannot parse."""
     torch = pytorch()
     text = re.sub(r"(?m)^( *) = ", r"\1", re.sub(r"(?m)^(?:#|//).*\n", "", text))
@@ -99,7 +122,7 @@ def _from_text(text: str) -> Any:
 def _from_file(original: Original) -> Any:
     content = original.content
     if original.format == "torchscript":
-        return _from_text(original.text())
+        return parsed_graph(original.text())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch has deprecated it.
         file = str(content) if isinstance(content, Path) else io.BytesIO(content)
@@ -137,39 +160,41 @@ class TorchRunner:
         original: Original | None = None,
         as_text: bool = False,
         frozen: bool = False,
-        gradients: bool = False,
     ) -> None:
         """`frozen` says that the function's last inputs and results are a module's state."""
         function = entry_of(module)
-        self._torch, self._seed, self._gradients = pytorch(), seed, gradients
+        self._torch, self._seed = pytorch(), seed
         self._root = root_object(module)
-        if is_method(module) and self._root is None:
-            message = "cannot check the graph of a module without its weights: give the .pt file"
-            raise InputDiagnostic(message, function)
         model = _from_file(original) if original else None
-        self.runs_original = model is not None
         if model is None and as_text and not is_method(module) and len(functions(module)) == 1:
-            model = _from_text(write_text(module))
+            model = parsed_graph(write_text(module))
         self._model = to_script_module(module) if model is None else model
         method = function.info.get("method")
-        self._call = getattr(self._model, method) if method else self._model
-        self._types = [declared for _, declared in inputs_of(function)]
+        self._entry = getattr(self._model, method) if method else self._model
+        self._functions = {"": function} | {f.function_name: f for f in functions(module)}
         info: FunctionInfo = function.info if frozen else {}
         initial = info.get("initial", {})
         self._state = {path: to_torch(initial[path]) for path in info.get("state", ())}
         self._first_state = len(info.get("outputs", ())) - len(self._state)
 
     def state(self) -> dict[str, Any]:
-        """The module's state by path. The values are not copies: the next run may change them."""
         live = _attributes(self._root, self._model._c) if self._root else ()
         return to_numpy(self._state or dict(live))
 
-    def run(self, example: Example) -> Outcome:
+    def arguments_of(self, call: Invocation) -> Any:
+        return torch_arguments(call)
+
+    def invoke(self, callee: Any, arguments: Any) -> Any:
+        return callee(*arguments)
+
+    def run(self, call: Invocation) -> Outcome:
         torch = self._torch
-        arguments = tuple(map(_by_reference, to_torch(example), self._types))
+        declared = [type for _, type in inputs_of(self._functions[call.method])]
+        arguments = tuple(map(_by_reference, self.arguments_of(call), declared))
+        callee = getattr(self._model, call.method) if call.method else self._entry
         with (
             torch.random.fork_rng(devices=[]),
-            torch.set_grad_enabled(self._gradients),
+            torch.set_grad_enabled(call.gradients),
             torch.jit.optimized_execution(False),
             redirect_stdout(io.StringIO()),
             warnings.catch_warnings(),
@@ -177,12 +202,12 @@ class TorchRunner:
             warnings.simplefilter("ignore")
             torch.default_generator.manual_seed(self._seed)
             try:
-                results = self._call(*arguments, *self._state.values())
+                results = self.invoke(callee, (*arguments, *self._state.values()))
             except Exception as error:
                 raise RunFailed(_cause(error)) from None
         if self._state:
             results = self._take_state(cast("tuple[Any, ...]", results))
-        return Outcome(to_numpy(results), to_numpy(arguments), self.state())
+        return Outcome(to_numpy(results), to_numpy(arguments))
 
     def _take_state(self, results: tuple[Any, ...]) -> Any:
         start, end = self._first_state, self._first_state + len(self._state)

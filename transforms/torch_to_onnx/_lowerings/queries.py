@@ -4,6 +4,7 @@ from typing import Any
 
 from ....dialects.core.dtypes import DTYPES
 from ....dialects.nn import InitializerOp
+from ....dialects.schemas.kinds import PLAIN_ANSWERS
 from .._arithmetic import Int, Scalar
 from .._builder import Builder
 from .._lowering_table import lowers
@@ -72,10 +73,9 @@ def requires_grad(g: Builder, x: Tensor) -> bool:
 
 @lowers("prim::device device prim::type", answer=_DEVICE)
 @lowers("prim::layout", answer=0)
-@lowers("prim::is_cpu is_grad_enabled", answer=True)
-@lowers("is_autocast_enabled is_autocast_cpu_enabled is_complex has_torch_function", answer=False)
-@lowers("prim::is_nested prim::is_cuda prim::is_sparse prim::is_sparse_csr", answer=False)
-@lowers("prim::is_quantized prim::is_meta prim::is_mkldnn prim::is_mps prim::is_xpu", answer=False)
+@lowers("is_complex prim::is_quantized", answer=False)
+@lowers(" ".join(kind for kind, answer in PLAIN_ANSWERS.items() if answer), answer=True)
+@lowers(" ".join(kind for kind, answer in PLAIN_ANSWERS.items() if not answer), answer=False)
 def plain_answer(g: Builder, subject: Any = None, *, answer: Any) -> Any:
     return answer
 

@@ -1,0 +1,94 @@
+"""The calls that a check makes: the user's examples, made-up inputs, and other methods between."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ...dialects.nn import FuncOp, WeightAttr
+from .._examples import Example, inputs_of
+from .comparison import map_leaves
+from .reference import Reference
+from .runs import Invocation
+from .samples import Sampler
+from .torch_runner import asks_for_gradients, saved_arguments, to_numpy
+
+_SPLIT = (
+    "axes that the model calls by one name had different sizes here; "
+    "--input-types can give them different names"
+)
+_TRIES_PER_METHOD = 4
+
+
+def _for_onnx(leaf: Any) -> Any:
+    """A weight is the input's default, which the model has to supply itself."""
+    if isinstance(leaf, WeightAttr):
+        return None
+    return to_numpy(leaf) if hasattr(leaf, "detach") else leaf
+
+
+class Caller:
+    """A source of calls, which is told whether each of them ran."""
+
+    def __init__(
+        self,
+        reference: Reference,
+        examples: Sequence[Example],
+        input_types: Sequence[str],
+        methods: Sequence[FuncOp],
+        is_exported: bool,
+    ) -> None:
+        self._reference, seed = reference, reference.settings.seed
+        self.sampler = Sampler(reference.module, reference.function, input_types, seed)
+        self._methods = {f: Sampler(reference.module, f, (), seed) for f in methods}
+        self._turns = itertools.cycle(methods)
+        self._tries = dict.fromkeys(methods, 0)
+        self.never_ran = {method.function_name for method in methods}
+        # With gradients on, PyTorch's attention layers take the path that the export does.
+        modes = [True, is_exported] if asks_for_gradients(reference.module) else [False]
+        self._gradients = itertools.cycle(modes)
+        self.given = [self._given(example) for example in examples]
+
+    def _call(self, arguments: Example, **fields: Any) -> Invocation:
+        is_onnx = self._reference.is_onnx
+        plain = map_leaves(_for_onnx, arguments) if is_onnx else to_numpy(arguments)
+        return Invocation(plain, gradients=next(self._gradients), **fields)
+
+    def _given(self, example: Example) -> Invocation:
+        saved = b"" if self._reference.is_onnx else saved_arguments(example)
+        return self._call(example, saved=saved, is_given=True)
+
+    def made_up(self, boldly: bool) -> Invocation:
+        """With examples, only a `boldly` made one goes far from their values."""
+        examples = [call.arguments for call in self.given]
+        return self._call(
+            self.sampler.vary(examples, boldly) if examples else self.sampler.sample()
+        )
+
+    def with_split_sizes(self) -> Iterator[Invocation]:
+        for apart in self.sampler.sizes.splits():
+            yield self._call(self.sampler.sample(apart), remark=_SPLIT)
+
+    @property
+    def has_untried_methods(self) -> bool:
+        waiting = (f for f in self._methods if f.function_name in self.never_ran)
+        return any(self._tries[method] < _TRIES_PER_METHOD for method in waiting)
+
+    def of_another_method(self, last: Invocation) -> Invocation | None:
+        """Its arguments are those of the `last` call where name or type agree, or else made up."""
+        if (method := next(self._turns, None)) is None:
+            return None
+        self._tries[method] += 1
+        known = list(zip(inputs_of(self._reference.function), last.arguments))
+        by_type = {type: value for (_, type), value in reversed(known)}
+        reuses_types = self._tries[method] % 2
+        arguments: list[Any] = []
+        for position, (name, type) in enumerate(inputs_of(method)):
+            if (name, type) in dict(known):
+                arguments.append(dict(known)[name, type])
+            elif reuses_types and type in by_type:
+                arguments.append(by_type[type])
+            elif (made := self._methods[method].sample_if_possible()) is None:
+                return None
+            else:
+                arguments.append(made[position])
+        return self._call(tuple(arguments), method=method.function_name)

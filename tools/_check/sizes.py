@@ -1,0 +1,102 @@
+"""Sizes for the axes that a model leaves open: small ones, and larger ones until it runs."""
+
+import random
+from collections.abc import Hashable, Iterator, Sequence
+from math import prod
+
+_LADDER = (8, 16, 32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 16000)
+_SMALL_TRIES, _TRIES_PER_RUNG = 12, 4
+_MOST_ELEMENTS = 1 << 22
+_MOST_SPLITS = 16
+
+Dims = Sequence[int | str | None]
+
+
+class Sizes:
+    """Chooses the shapes of one set of inputs after another."""
+
+    def __init__(self, chance: random.Random) -> None:
+        self._chance = chance
+        self._made = self._failures = 0
+        self._large = 0
+        """The size of the axes that grow; 0 while all are small."""
+        self._grows: dict[Hashable, bool] = {}
+        self._working: tuple[int, dict[Hashable, bool]] | None = None
+        """The last `_large` and `_grows` with which the model ran."""
+        self._small: Sequence[int] = ()
+        self._sizes: dict[Hashable, int] = {}
+        self._named: dict[str, dict[Hashable, None]] = {}
+        self._apart: Sequence[Hashable] = ()
+
+    def start(self, small: Sequence[int], apart: Sequence[Hashable] = ()) -> None:
+        """Begin a set of inputs, with a choice of small sizes.
+
+        The axes `apart` get other sizes than those that have their name.
+        """
+        pick = self._chance.choice
+        self._sizes, self._apart = {}, apart
+        if self._working:
+            size, self._grows = self._working
+            self._large = pick([size, size + size // 8, 2 * size, 2 * size + size // 4, size // 2])
+            self._large = size if apart else self._large
+        elif self._failures >= _SMALL_TRIES:
+            rung = (self._failures - _SMALL_TRIES) // _TRIES_PER_RUNG
+            self._large, self._grows = _LADDER[rung % len(_LADDER)], {}
+        # Sizes that are all equal suit the most models, and different ones show the most faults.
+        small = (1, 2, 2, 3) if self._large else small
+        self._small = [2] if apart else [pick(small)] if self._made % 4 else small
+        if not self._working and not self._large and self._failures % 2:
+            self._small = [1 + self._failures // 2]  # Each of the smallest sizes gets a turn.
+        self._made += 1
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether sizes have been found for which the model gives results."""
+        return self._working is not None
+
+    def tell(self, has_run: bool) -> None:
+        """Say whether the model gave results for the last set of inputs."""
+        self._failures += not has_run
+        if has_run and not self._working:
+            self._working = self._large, self._grows
+
+    def _size(self, key: Hashable, axis: int, rank: int) -> int:
+        if self._large and key not in self._grows:
+            # Time comes last, and an image has its height and width there. Each rung tries that
+            # first, and then others.
+            is_usual = axis == rank - 1 or (rank == 4 and axis == 2)
+            is_first_try = (self._failures - _SMALL_TRIES) % _TRIES_PER_RUNG == 0
+            is_flipped = not is_first_try and self._chance.random() < 0.3
+            self._grows[key] = is_usual != is_flipped
+        grows = self._large and self._grows[key]
+        return self._sizes.setdefault(
+            key, self._large if grows else self._chance.choice(self._small)
+        )
+
+    def shape(self, name: str, dims: Dims, is_stated: bool) -> tuple[int, ...]:
+        """A shape for the input `name`. Names that the user stated are never split."""
+        shape: list[int] = []
+        for axis, dim in enumerate(dims):
+            if isinstance(dim, int) and dim >= 0:
+                shape.append(dim)
+                continue
+            place = name, axis
+            size = self._size(dim if isinstance(dim, str) else place, axis, len(dims))
+            if isinstance(dim, str) and not is_stated:
+                self._named.setdefault(dim, {})[place] = None
+            shape.append(size + (1 + self._apart.index(place) if place in self._apart else 0))
+        if (
+            self._large
+            and not self._working
+            and self._large in shape
+            and prod(shape) > _MOST_ELEMENTS
+        ):
+            raise OverflowError
+        return tuple(shape)
+
+    def splits(self) -> Iterator[Sequence[Hashable]]:
+        """Choices of `apart`: all the axes that share a name, and then each by itself."""
+        places = [place for group in self._named.values() if len(group) > 1 for place in group]
+        if places:
+            yield places
+            yield from ([place] for place in places[:_MOST_SPLITS])
