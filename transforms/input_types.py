@@ -1,13 +1,19 @@
 """The types that a user states for a function's inputs, such as `x:f32[batch,3,?]`."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeVar, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, BlockArgument, SSAValue
 
-from ..analysis.facts.lattice import is_recorded, map_tensors, without_shapes
+from ..analysis.facts.lattice import is_recorded, map_sizes, map_tensors, without_shapes
+from ..analysis.facts.onnx.input_sizes import (
+    binding_names,
+    is_placeholder,
+    repeated_names,
+    size_names,
+)
 from ..dialects.core import types
 from ..dialects.core.dtypes import DTYPES
 from ..dialects.core.function_info import is_onnx
@@ -211,28 +217,52 @@ def stated_types(func: FuncOp, items: Sequence[str]) -> dict[BlockArgument, Attr
             if any(type(size) is int and size != stored for size, stored in sizes):
                 raise InputDiagnostic(f"the default of {name!r} does not fit {item!r}", argument)
         found[argument] = new
-    _renamed_dims(found)
+    _renamed_dims(func, found)
     return found
 
 
-def _renamed_dims(stated: Mapping[BlockArgument, Attribute]) -> dict[Dim, Dim]:
-    """What the named dimensions of the inputs turn into."""
+def _restated_dims(
+    stated: Mapping[BlockArgument, Attribute],
+) -> list[tuple[BlockArgument, str, Dim]]:
+    """Each named size of an input that becomes something else, and what it becomes."""
+    return [
+        (argument, old_dim, new_dim)
+        for argument, new in stated.items()
+        if isinstance(argument.type, AnyTensorType) and isinstance(new, AnyTensorType)
+        for old_dim, new_dim in zip(argument.type.shape or (), new.shape or ())
+        if isinstance(old_dim, str) and old_dim != new_dim
+    ]
+
+
+def _renamed_dims(func: FuncOp, stated: Mapping[BlockArgument, Attribute]) -> dict[Dim, Dim]:
+    """What the names of the inputs' sizes turn into, wherever else the model has them."""
+    binding = binding_names(func)
     renamed: dict[Dim, Dim] = {}
-    for argument, new in stated.items():
-        if not (isinstance(argument.type, AnyTensorType) and isinstance(new, AnyTensorType)):
-            continue
-        for old_dim, new_dim in zip(argument.type.shape or (), new.shape or ()):
-            is_named = isinstance(old_dim, str) and old_dim not in ("?", new_dim)
-            if is_named and renamed.setdefault(old_dim, new_dim) != new_dim:
-                both = f"{renamed[old_dim]} and {new_dim}"
-                raise InputDiagnostic(f"dimension {old_dim!r} cannot be both {both}", argument)
+    for argument, old_dim, new_dim in _restated_dims(stated):
+        if old_dim in binding and renamed.setdefault(old_dim, new_dim) != new_dim:
+            both = f"{renamed[old_dim]} and {new_dim}"
+            raise InputDiagnostic(f"dimension {old_dim!r} cannot be both {both}", argument)
     return renamed
+
+
+def _without_names(declared: Attribute, names: Collection[Dim]) -> Attribute:
+    return map_sizes(declared, lambda dim: None if dim in names else dim)
 
 
 def apply_input_types(func: FuncOp, items: Sequence[str]) -> None:
     """Give the arguments their stated types, and update the types that followed from the old."""
     stated = stated_types(func, items)
-    renamed = _renamed_dims(stated)
+    used = {name for item in items for name in size_names(parse_input_type(item)[1])}
+    restated = {old for _, old, _ in _restated_dims(stated)}
+    loose = {name for type in func.block.arg_types for name in size_names(type)} - binding_names(
+        func
+    )
+    # A name that bound nothing cannot follow a new size, nor stay beside the user's use of it.
+    dropped = {name for name in loose if not is_placeholder(name)} & (used | restated)
+    if dropped:
+        retype({a: _without_names(a.type, dropped) for a in func.block.args})
+        stated = stated_types(func, items)
+    renamed = dict.fromkeys(dropped) | _renamed_dims(func, stated)
     was_traced = any(is_recorded(argument.type) for argument in stated)
 
     def rename(tensor: AnyTensorType) -> Attribute:
@@ -255,3 +285,7 @@ def apply_input_types(func: FuncOp, items: Sequence[str]) -> None:
         outputs = [map_tensors(declared, rename) for declared in func.info["output_types"]]
         func.info = {**func.info, "output_types": outputs}
     retype({value: new for value, new in new_types.items() if new != value.type})
+    repeated = used & {name for type in func.block.arg_types for name in repeated_names(type)}
+    if repeated and is_onnx(func):
+        names = sorted(repeated.union(func.info.get("stated_sizes", ())))
+        func.info = {**func.info, "stated_sizes": names}

@@ -1,8 +1,8 @@
 """What can be known of the content of a value.
 
-A content is `NOT_CONSTANT`, a Python scalar or string, a `Size`, a `WeightAttr`, `Dims`, or, for
-a list or a tuple, a Python tuple of items. An item is a scalar content, or the SSA value that was
-put in.
+A content is `NOT_CONSTANT`, a Python scalar or string, a `Size`, a `WeightAttr`, `Dims`,
+`ItemTypes`, or, for a list or a tuple, a Python tuple of items. An item is a scalar content, or the
+SSA value that was put in.
 """
 
 import struct
@@ -16,6 +16,7 @@ from ...dialects.core.literals import literal_key
 from ...dialects.core.types import Dim
 from ...dialects.core.weights import Weight
 from ...dialects.nn import NOT_CONSTANT, WeightAttr
+from .lattice import map_sizes
 
 Fact = tuple[Attribute, Any]
 """A type and a content."""
@@ -38,9 +39,16 @@ class Size:
 
 @dataclass(frozen=True)
 class Dims:
-    """An i64 tensor of rank 0 or 1 that is partly known. Its items are sizes: see `sizes`."""
+    """A short i64 tensor that is partly known. Its items, in row-major order, are `sizes`."""
 
     items: tuple[Dim, ...]
+
+
+@dataclass(frozen=True)
+class ItemTypes:
+    """An ONNX sequence whose length is known: the type of each tensor in it."""
+
+    items: tuple[Attribute, ...]
 
 
 def content_of_dim(dim: Dim) -> Any:
@@ -57,6 +65,8 @@ def map_content_sizes(content: Any, change: Callable[[Dim], Dim]) -> Any:
         return content_of_dim(change(content.dim))
     if type(content) is Dims:
         return Dims(tuple(map(change, content.items)))
+    if type(content) is ItemTypes:
+        return ItemTypes(tuple(map_sizes(item, change) for item in content.items))
     if type(content) is tuple:
         return tuple(map_content_sizes(item, change) for item in cast("tuple[Any, ...]", content))
     return content

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...dialects.core import types
+from ...dialects.core.function_info import is_onnx_function
 from ...dialects.core.types import Dim, TensorInfo
 from ...dialects.nn import (
     NOT_CONSTANT,
     AnyTensorType,
+    CallOp,
     ConstantOp,
     FuncOp,
     IfOp,
@@ -23,10 +25,15 @@ from ...dialects.nn import (
     OperatorOp,
     WeightAttr,
     constant_of,
+    is_operator,
 )
-from .contents import Fact, integers_of, is_same, join_contents, map_content_sizes
+from .contents import Fact, ItemTypes, integers_of, is_same, join_contents, map_content_sizes
 from .lattice import NEVER, is_recorded, join, map_sizes, map_tensors, meet, without_shapes
 from .onnx import operators as onnx_operators
+from .onnx.bodies import body_arguments, body_results
+from .onnx.calls import LocalCalls
+from .onnx.input_sizes import binding_names
+from .onnx.node import OnnxNode
 from .queries import FactQueries
 from .sizes import INVENTED, SizeExpression, is_invented, names_in
 
@@ -50,32 +57,24 @@ def _torch_operators() -> Any:
 def _join(a: Fact, b: Fact) -> Fact:
     if a[0] is NEVER or b[0] is NEVER:
         return b if a[0] is NEVER else a
+    if ItemTypes(()) in (a[1], b[1]) and a[1] != b[1]:  # Any type holds of no items.
+        return b[0] if a[1] == ItemTypes(()) else a[0], NOT_CONSTANT
     return join(a[0], b[0]), join_contents(a[1], b[1])
 
 
-def _promised(tensor: AnyTensorType) -> Attribute:
-    """What a caller must keep to, of the type of an input."""
-    shape = tensor.shape
-    if shape and is_recorded(tensor):
-        shape = (None,) * len(shape)
-    elif shape:
-        shape = tuple(None if d in ("", "?") or (type(d) is int and d < 0) else d for d in shape)
-    return types.with_info(type(tensor), TensorInfo(tensor.dtype, shape))
+def _promised(declared: Attribute, names: Collection[str]) -> Attribute:
+    """What a caller must keep to, of the type of an input. Only these `names` of sizes count."""
 
+    def size(dim: Dim) -> Dim:
+        return dim if dim in names or (type(dim) is int and dim >= 0) else None
 
-def _trusted(value: SSAValue) -> Attribute:
-    """The part of a declared type that is relied on. Sizes inside a model are often stale."""
-    declared, owner = value.type, value.owner
-    if not isinstance(declared, AnyTensorType | types.CompositeType):
-        return declared
-    if isinstance(owner, Block) and type(owner.parent_op()) is FuncOp:
-        return map_tensors(declared, _promised)
-    if isinstance(declared, AnyTensorType) and declared.shape is not None:
-        op = owner.parent_op() if isinstance(owner, Block) else owner
-        if type(op) is OperatorOp and op.opset is not None:
-            unknown = (None,) * len(declared.shape)
-            return types.with_info(type(declared), TensorInfo(declared.dtype, unknown))
-    return without_shapes(declared)
+    def promised(tensor: AnyTensorType) -> Attribute:
+        shape = tensor.shape and tuple(
+            None if is_recorded(tensor) else size(d) for d in tensor.shape
+        )
+        return types.with_info(type(tensor), TensorInfo(tensor.dtype, shape))
+
+    return map_tensors(declared, promised)
 
 
 def _control_type(argument: SSAValue, dtype: str) -> Attribute:
@@ -83,6 +82,10 @@ def _control_type(argument: SSAValue, dtype: str) -> Attribute:
     if not isinstance(argument.type, types.TensorType | types.UnknownType):
         return argument.type
     return types.tensor(dtype, (1,) if getattr(argument.type, "shape", None) else ())
+
+
+def _has_onnx_body(op: Operation) -> TypeGuard[OperatorOp]:
+    return is_operator(op, "onnx::Scan", "onnx::SequenceMap") and len(op.regions) == 1
 
 
 class Facts(FactQueries):
@@ -101,6 +104,9 @@ class Facts(FactQueries):
         self._carried: dict[Operation, list[Fact]] = {}
         self._is_looking_ahead = False
         self._inventors: dict[str, SSAValue] = {}
+        self._binding_names: dict[FuncOp, Collection[str]] = {}
+        self._local_calls = LocalCalls()
+        self._call_attributes: Mapping[str, Any] | None = None
 
     def of(self, value: SSAValue) -> Fact:
         fact = self._known.get(value)
@@ -142,8 +148,20 @@ class Facts(FactQueries):
             return types.UNKNOWN, NOT_CONSTANT if type(value.type) is types.OpaqueType else literal
         return _NOTHING
 
+    def _trusted(self, value: SSAValue) -> Attribute:
+        """The part of a declared type that is relied on. Shapes inside a model are often stale."""
+        declared, owner = value.type, value.owner
+        if not isinstance(declared, AnyTensorType | types.CompositeType):
+            return declared
+        func = owner.parent_op() if isinstance(owner, Block) else None
+        if type(func) is not FuncOp or is_onnx_function(func):
+            return without_shapes(declared)
+        if func not in self._binding_names:
+            self._binding_names[func] = binding_names(func)
+        return _promised(declared, self._binding_names[func])
+
     def _record(self, value: SSAValue, found: Attribute, content: Any) -> Fact:
-        known = meet(_trusted(value), found)
+        known = meet(self._trusted(value), found)
         if self.sharing and known is not NEVER and types.is_mutable(known):
             held = known.element if isinstance(known, types.OptionalType) else known
             if type(held) in (types.ListType, types.DictType) and self.sharing.is_edited(value):
@@ -183,7 +201,7 @@ class Facts(FactQueries):
             return [_UNREACHED] * len(values)
         return list(map(self._passed, values))
 
-    def _next_turn(self, loop: LoopOp) -> list[Fact]:
+    def _next_turn(self, loop: Operation) -> list[Fact]:
         """What a turn yields. A name invented in the body means another size in each turn."""
 
         def is_inner(name: str) -> bool:
@@ -192,7 +210,7 @@ class Facts(FactQueries):
         def lasting(dim: Dim) -> Dim:
             return None if any(map(is_inner, names_in(dim))) else dim
 
-        facts = self._yielded(loop.block)
+        facts = self._yielded(loop.regions[0].block)
         if not self._inventors:
             return facts
         return [(map_sizes(t, lasting), map_content_sizes(c, lasting)) for t, c in facts]
@@ -202,12 +220,28 @@ class Facts(FactQueries):
             self._visit_regions(op)
         elif type(op) is OperatorOp:
             self._record_all(op.results, self._operator_facts(op))
+        elif type(op) is CallOp:
+            operands, outer = list(map(self.of, op.operands)), self._call_attributes
+            found = self._local_calls.results(op, operands, outer, self._walk_local_function)
+            self._record_all(op.results, found)
         elif type(op) is not ConstantOp and type(op) is not InitializerOp:
             self._record_all(op.results, None)
 
+    def _walk_local_function(
+        self, func: FuncOp, arguments: Sequence[Fact], attributes: Mapping[str, Any]
+    ) -> list[Fact]:
+        inner = Facts(None, self.fold_limit)
+        inner._local_calls, inner._call_attributes = self._local_calls, attributes
+        inner._record_all(func.block.args, arguments)
+        inner._walk(func.block)
+        return [_NOTHING if fact[0] is NEVER else fact for fact in inner._next_turn(func)]
+
+    def _onnx_node(self, op: OperatorOp) -> OnnxNode:
+        return onnx_operators.node_of(op, list(map(self.of, op.operands)), self._call_attributes)
+
     def _operator_facts(self, op: OperatorOp) -> Sequence[Fact] | None:
         if op.opset is not None:
-            found = onnx_operators.infer(op, list(map(self.of, op.operands)), self.fold_limit)
+            found = onnx_operators.infer(self._onnx_node(op), self.fold_limit)
             if found is not None and not found:
                 self._raising.add(op.parent)
             return found
@@ -226,6 +260,7 @@ class Facts(FactQueries):
         if type(op) is LoopOp:
             self._settle(op)
         else:
+            self.enter(op)
             for block in self._live_blocks(op):
                 self._walk(block)
         self.leave(op)
@@ -258,6 +293,8 @@ class Facts(FactQueries):
         self._carried[loop] = state
 
     def enter(self, op: Operation) -> None:
+        if _has_onnx_body(op):
+            self._record_all(op.regions[0].block.args, body_arguments(self._onnx_node(op)))
         if type(op) is not LoopOp:
             return
         if op in self._carried:  # It has settled along with a loop around it.
@@ -294,6 +331,9 @@ class Facts(FactQueries):
             self._record_all(op.results[: len(initial)], list(map(_join, initial, yielded)))
             for result, (known, _) in zip(op.results[len(initial) :], yielded[len(initial) :]):
                 self._record(result, self._stacked(op, known), NOT_CONSTANT)
+        elif _has_onnx_body(op):
+            yielded = [known for known, _ in self._next_turn(op)]
+            self._record_all(op.results, body_results(self._onnx_node(op), yielded))
         else:
             self._record_all(op.results, None)
 
@@ -330,9 +370,15 @@ class Facts(FactQueries):
             return types.UNKNOWN
         if item.shape is None or not self.runs(loop):
             return types.tensor(item.dtype)
-        return types.tensor(
-            item.dtype, (None, *(d if type(d) is int else None for d in item.shape))
-        )
+        return types.tensor(item.dtype, (self._turns(loop), *item.shape))
+
+    def _turns(self, loop: LoopOp) -> int | None:
+        """The number of turns of a loop that runs, if its condition never stops it."""
+        condition = cast(Operation, loop.block.last_op).operands[0]
+        while is_operator(condition.owner, "onnx::Identity"):
+            condition = condition.owner.operands[0]
+        goes_on = condition is loop.block.args[1] or self.truth_of(condition)
+        return self.count_of(loop.operands[0]) if goes_on else None
 
     def known_type(self, value: SSAValue) -> Attribute | None:
         """The type of a value that has been visited, as a graph may declare it.

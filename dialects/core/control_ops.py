@@ -122,7 +122,7 @@ class FuncOp(NNOperation):
     sym_visibility = opt_prop_def(StringAttr)
     entries = opt_prop_def(LiteralAttr)
     body = region_def("single_block")
-    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface())
+    traits = traits_def(Canonicalizable(), IsolatedFromAbove(), SymbolOpInterface())
 
     def __init__(
         self,

@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from xdsl.ir import Attribute, Operation
 
+from .literals import Tagged
+
 if TYPE_CHECKING:
     from typing_extensions import ReadOnly
 
+    from .control_ops import FuncOp
     from .operator_op import OperatorOp
 
 MODEL_FACTS = "nn.onnx"
@@ -45,6 +48,8 @@ class FunctionInfo(_TorchMethod, total=False):
     # ONNX
     output_types: ReadOnly[Sequence[Attribute]]
     """The type that the main graph declares for each result."""
+    stated_sizes: ReadOnly[Sequence[str]]
+    """The names of sizes that one input has twice, and that the user has stated to be equal."""
     notes: ReadOnly[Sequence[Any]]
     """Doc strings, metadata and other fields that are only written back, as (key, text) pairs."""
 
@@ -56,6 +61,21 @@ class FunctionInfo(_TorchMethod, total=False):
     """The version of each domain that the function imports."""
     attributes: ReadOnly[Mapping[str, Any]]
     """The attributes that a call may set, each with its default or None."""
+
+
+def is_onnx_function(function: FuncOp) -> bool:
+    """Whether this is a local function of ONNX. It takes any shapes, whatever it declares."""
+    return "domain" in function.info
+
+
+def is_reference(value: Any) -> bool:
+    return type(value) is Tagged and value.tag == "ref"
+
+
+def bound_attributes(attrs: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """`attrs` with the `given` values for references. A reference that has none is dropped."""
+    bound = {k: given.get(v.value[0]) if is_reference(v) else v for k, v in attrs.items()}
+    return {name: value for name, value in bound.items() if value is not None}
 
 
 def is_onnx(function: Operation) -> bool:

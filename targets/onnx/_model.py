@@ -15,7 +15,7 @@ from ...dialects.formats.onnx.attributes import write_attribute
 from ...dialects.formats.onnx.notes import Notes, about, notes_about, write_notes
 from ...dialects.formats.onnx.opsets import declared_opsets, model_facts
 from ...dialects.formats.onnx.protos import Malformed, Proto, pb, set_text, set_texts
-from ...dialects.formats.onnx.types import type_bytes, type_from_proto
+from ...dialects.formats.onnx.types import type_bytes
 from ...dialects.nn import FuncOp, WeightAttr, name_of
 from ._graphs import BodyWriter
 from ._parts import (
@@ -76,7 +76,7 @@ class ModelEncoder:
             raise Malformed("graphs and types nest deeper than protobuf can read back") from None
 
     def _settle_output_types(self) -> None:
-        """The declared types; else those of the values; else what ONNX's inference finds."""
+        """The declared types; else those of the values; else what inference finds."""
         outputs = self.main.return_op.operands
         declared = self.main.info.get("output_types", ())
         if len(declared) == len(outputs):
@@ -86,18 +86,16 @@ class ModelEncoder:
         known = self._output_types = [value.type for value in outputs]
         if all(map(has_rank, known)):
             return
-        skeleton = self._skeleton()
-        import onnx.shape_inference
+        from ...analysis.facts.flow import Facts
 
-        try:
-            inferred = onnx.shape_inference.infer_shapes(skeleton, data_prop=True).graph.output
-        except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
-            inferred = skeleton.graph.output
-        for index, output in enumerate(inferred):
+        facts = Facts(None)
+        for op in ops_of(self.main.block):
+            facts.visit(op)
+        for index, name in enumerate(_interface(self.main.info, "outputs", outputs)):
             if not has_rank(known[index]):
-                known[index] = type_from_proto(output.type)
+                known[index] = facts.known_type(outputs[index]) or known[index]
             if not has_rank(known[index]):
-                warn(f"ONNX's checker wants the type and rank of output {output.name!r}", self.main)
+                warn(f"ONNX's checker wants the type and rank of output {name!r}", self.main)
 
     def _encode(self, stores: tensors.Stores) -> tuple[Proto, int]:
         """The model, and how deep its graphs nest."""

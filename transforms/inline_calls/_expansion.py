@@ -7,11 +7,12 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 
 from ...analysis.facts.lattice import meet
 from ...dialects.core import types
+from ...dialects.core.function_info import is_onnx_function
 from ...dialects.core.operation import NNOperation
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import OpCopier, ops_of
 from ...dialects.nn import CallOp, ConstantOp, FuncOp, GetAttrOp, Origin, name_of, origin_of
-from ._onnx_functions import bind, is_onnx_function, without_dim_names
+from ._onnx_functions import bind, without_dim_names
 
 _MOST_CALL_SITES = 32
 

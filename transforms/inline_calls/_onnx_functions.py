@@ -7,18 +7,11 @@ from xdsl.ir import Attribute
 
 from ...dialects.core import types
 from ...dialects.core.control_ops import entries_of
+from ...dialects.core.function_info import bound_attributes, is_reference
 from ...dialects.core.literals import Tagged, literal
 from ...dialects.core.operation import NNOperation
 from ...dialects.editing import function_around
 from ...dialects.nn import CallOp, ConstantOp, FuncOp, is_operator, origin_of
-
-
-def is_onnx_function(function: FuncOp) -> bool:
-    return "domain" in function.info
-
-
-def _is_reference(value: Any) -> bool:
-    return type(value) is Tagged and value.tag == "ref"
 
 
 def _default(function: FuncOp, name: str) -> Any:
@@ -32,7 +25,7 @@ def needs_its_call(call: CallOp, callee: FuncOp) -> bool:
     then apply, and an inlined op has no way to say so.
     """
     for name, value in call.attrs.items():
-        if _is_reference(value) and _default(callee, name) is not None:
+        if is_reference(value) and _default(callee, name) is not None:
             caller = function_around(call)
             if type(caller) is FuncOp and _default(caller, value.value[0]) is None:
                 return True
@@ -42,14 +35,9 @@ def needs_its_call(call: CallOp, callee: FuncOp) -> bool:
 def bind(op: NNOperation, call: CallOp, callee: FuncOp) -> NNOperation:
     """Give each reference the call's value, else the function's default, else drop it."""
     attrs = entries_of(op, "entries")
-    if not any(map(_is_reference, attrs.values())):
+    if not any(map(is_reference, attrs.values())):
         return op
-    bound: dict[str, Any] = {}
-    for name, value in attrs.items():
-        if _is_reference(value):
-            value = call.attrs.get(value.value[0], _default(callee, value.value[0]))
-        if value is not None:
-            bound[name] = value
+    bound = bound_attributes(attrs, {**callee.info.get("attributes", {}), **call.attrs})
     if bound:
         op.properties["entries"] = literal(bound)
     else:

@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from ...analysis.facts.onnx.evaluation import EXACT, RELABELLING, evaluate
-from ...analysis.facts.onnx.operators import is_plain
+from ...analysis.facts.onnx.operators import is_plain, node_of
 from ...dialects.core import types
 from ...dialects.core.effects import Effect, effect_of
 from ...dialects.nn import NOT_CONSTANT, IfOp, LoopOp, OperatorOp, WeightAttr, constant_of
@@ -71,7 +71,8 @@ def fold_large_results(op: OperatorOp, graph: Editor) -> bool:
         return False
     freed = sum(w.nbytes for v, w in zip(op.operands, weights) if w and _is_freed(v, graph))
     limit = min(freed, _MOST_READ) + facts.fold_limit
-    values = freed and evaluate(op, weights, list(map(facts.type_of, op.results)), limit)
+    node = node_of(op, list(map(facts.of, op.operands)))
+    values = freed and evaluate(node, list(map(facts.type_of, op.results)), limit)
     if not values:
         return False
     return graph.replace(op, list(map(graph.constant_for, op.results, values)))

@@ -12,13 +12,15 @@ from ._editor import Editor, is_onnx_value
 from .patterns import rule
 
 
-def _no_rows(result: SSAValue) -> WeightAttr | None:
+def _no_rows(result: SSAValue, row: SSAValue) -> WeightAttr | None:
     """The empty scan output of a loop that never runs, with the row shape that it declares."""
     declared = result.type
     if not isinstance(declared, AnyTensorType) or declared.dtype is None or not declared.shape:
         return None
     if not all(type(dim) is int and dim >= 0 for dim in declared.shape[1:]):
         return None
+    if getattr(row.type, "shape", None) != declared.shape[1:]:
+        return None  # onnxruntime goes by the body, so the type of the result is stale.
     shape = (0, *cast("tuple[int, ...]", declared.shape[1:]))
     return WeightAttr(Weight(declared.dtype, shape, () if declared.dtype == "string" else b""))
 
@@ -27,7 +29,7 @@ def _no_rows(result: SSAValue) -> WeightAttr | None:
 def remove_loop_that_never_runs(op: LoopOp, graph: Editor) -> bool:
     if graph.facts.runs(op) is not False:
         return False
-    empty = list(map(_no_rows, op.scanned_results))
+    empty = list(map(_no_rows, op.scanned_results, op.yields[len(op.initial) :]))
     if None in empty:
         return False
     scans = map(graph.constant_for, op.scanned_results, empty)

@@ -7,8 +7,8 @@ from xdsl.ir import SSAValue
 
 from ...analysis.facts.contents import integer_weight
 from ...analysis.facts.onnx.evaluation import RELABELLING
-from ...analysis.facts.onnx.operators import is_plain
-from ...analysis.facts.onnx.shapes import constants_of, items_of, slice_bounds
+from ...analysis.facts.onnx.node import constants_of, items_of
+from ...analysis.facts.onnx.operators import constant_cuts, is_plain
 from ...dialects.core.dtypes import DTYPES
 from ...dialects.nn import UNKNOWN, OperatorOp, is_operator, origin_of
 from ._editor import Editor
@@ -65,6 +65,12 @@ def make_target_shape_constant(op: OperatorOp, graph: Editor) -> bool:
         item if type(item) is int else 0 if axis in copied else -1
         for axis, item in enumerate(items)
     ]
+    if op.attrs.get("allowzero") and -1 in items and 0 in sizes:
+        # Only with `allowzero` does onnxruntime find the rest of an empty tensor.
+        rest = (graph.facts.shape_of(op.results[0]) or items)[items.index(-1)]
+        if type(rest) is not int or rest <= 0 or sizes.count(-1) > 1:
+            return False
+        sizes[items.index(-1)] = rest
     # Beside a size that turns out to be zero, -1 would have no answer.
     if -1 in sizes and (sizes.count(-1) > 1 or (0 in sizes and -1 not in items)):
         return False
@@ -85,6 +91,13 @@ def cast_to_known_type(op: OperatorOp, graph: Editor) -> bool:
 def drop_empty_parts(op: OperatorOp, graph: Editor) -> bool:
     parts = [part for part in op.operands if graph.facts.shape_of(part) != (0,)]
     return 0 < len(parts) < len(op.operands) and _rebuild(op, graph, parts, op.attrs)
+
+
+@rule("shapes", "onnx::Squeeze")
+def omit_empty_axes(op: OperatorOp, graph: Editor) -> bool:
+    """To onnxruntime an empty list of axes means all, but onnx sees that only if it is omitted."""
+    is_empty = len(op.operands) == 2 and graph.facts.shape_of(op.operands[1]) == (0,)
+    return (is_empty or op.attrs.get("axes") == []) and _rebuild(op, graph, op.operands[:1], {})
 
 
 @rule("combine", "onnx::Reshape")
@@ -156,7 +169,7 @@ def slice_once(op: OperatorOp, graph: Editor) -> bool:
     inner = _producer(op, "onnx::Slice")
     if inner is None or not graph.has_one_use(op.operands[0]) or len(op.operands) == 1:
         return False
-    first, second = (slice_bounds({}, list(map(graph.facts.of, o.operands))) for o in (inner, op))
+    first, second = constant_cuts(inner, graph.facts), constant_cuts(op, graph.facts)
     if not first or not second:
         return False
     axes, starts, ends, steps = zip(*first, *second)

@@ -3,8 +3,8 @@
 import struct
 from collections.abc import Callable
 
-from ...analysis.facts.onnx.operators import is_plain
-from ...analysis.facts.onnx.shapes import constants_of, slice_bounds
+from ...analysis.facts.onnx.node import constants_of
+from ...analysis.facts.onnx.operators import constant_cuts, is_plain
 from ...dialects.core.dtypes import BY_ONNX_CODE
 from ...dialects.nn import OperatorOp, WeightAttr
 from ._editor import Editor
@@ -62,7 +62,7 @@ def _(op: OperatorOp, graph: Editor) -> bool:
 
 @_no_op("Slice")
 def _(op: OperatorOp, graph: Editor) -> bool:
-    cuts = slice_bounds(op.attrs, list(map(graph.facts.of, op.operands)))
+    cuts = constant_cuts(op, graph.facts)
     if cuts is None or any(step != 1 for *_, step in cuts):
         return False
     return keeps_type(op, graph) or all(cut[1] == 0 and cut[2] == 2**63 - 1 for cut in cuts)

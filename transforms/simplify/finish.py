@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, TypeGuard, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
@@ -41,7 +41,7 @@ def _filled(declared: Attribute, known: Attribute | None) -> Attribute:
         return declared  # What a tracer recorded is kept whole.
 
     def better(old: Dim, new: Dim) -> Dim:
-        return new if old is None or type(new) is int else old
+        return old if new is None else new
 
     old, shape = declared.shape, known.shape
     if old is not None and shape is not None and len(old) == len(shape):
@@ -54,7 +54,7 @@ def _filled(declared: Attribute, known: Attribute | None) -> Attribute:
     return types.with_info(type(declared), declared.data._replace(dtype=dtype, shape=shape))
 
 
-def _stores_zero(value: SSAValue) -> bool:
+def stores_zero(value: SSAValue) -> bool:
     weight = constant_of(value)
     if type(weight) is not WeightAttr or weight.data.dtype[0] not in "iu" or not weight.size:
         return False
@@ -87,13 +87,26 @@ def declare_known_types(ops: Sequence[Operation], facts: Facts, is_onnx: bool) -
     retype(found)
 
 
+def hide_zero_divisor(op: Operation) -> Operation | None:
+    """onnxruntime loads no model that divides by a stored zero, even if it never would.
+
+    Gives the `Identity` that now stands in between, if one was needed.
+    """
+    if not (is_division(op) and stores_zero(divisor := op.operands[-1])):
+        return None
+    copy = OperatorOp("onnx::Identity", [divisor], [divisor.type], opset=op.opset)
+    cast(Block, op.parent).insert_op_before(copy, op)
+    op.operands = [*op.operands[:-1], copy.results[0]]
+    return copy
+
+
+def is_division(op: Operation) -> TypeGuard[OperatorOp]:
+    return is_operator(op, "onnx::Div", "onnx::Mod") and bool(op.operands)
+
+
 def hide_zero_divisors(ops: Sequence[Operation]) -> None:
-    """onnxruntime loads no model that divides by a stored zero, even if it never would."""
     for op in ops:
-        if is_operator(op, "onnx::Div", "onnx::Mod") and _stores_zero(divisor := op.operands[-1]):
-            copy = OperatorOp("onnx::Identity", [divisor], [divisor.type], opset=op.opset)
-            cast(Block, op.parent).insert_op_before(copy, op)
-            op.operands = [*op.operands[:-1], copy.results[0]]
+        hide_zero_divisor(op)
 
 
 def copy_repeated_outputs(ops: Sequence[Operation]) -> None:

@@ -10,15 +10,18 @@ import numpy as np
 import onnx
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from ...analysis.facts.contents import MOST_DIMS, Fact
+from ...analysis.facts.onnx.inference import Rejected
+from ...analysis.facts.onnx.node import OnnxNode
+from ...analysis.facts.onnx.operators import checked_types
 from ...analysis.facts.torch.arguments import Shape
 from ...dialects.core import types
 from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.literals import literal_key
 from ...dialects.core.origins import NO_ORIGIN
 from ...dialects.editing import erase, ops_of
-from ...dialects.nn import ConstantOp, OperatorOp, WeightAttr
+from ...dialects.nn import NOT_CONSTANT, ConstantOp, OperatorOp, WeightAttr
 from ._arithmetic import DTYPE_OF_KIND, Scalar, kind_of
-from ._inference import Inference
 from ._kernels import OPSET, is_data_input, working_dtype
 from ._symbolic import Vector
 from ._tensor import Refusal, Tensor
@@ -51,13 +54,22 @@ def _converted(array: Any, dtype: str) -> WeightAttr:
         return WeightAttr.from_numpy(np.asarray(array).astype(numpy_dtype(dtype)))
 
 
+def _fact(tensor: Tensor | None) -> Fact:
+    """Only short lists of integers matter to inference: they may be shapes or axes."""
+    if tensor is None:
+        return types.NONE, None
+    weight = tensor.weight if tensor.dtype == "i64" else None
+    content = weight if weight and weight.size <= MOST_DIMS else NOT_CONSTANT
+    return types.tensor(tensor.dtype, tensor.shape), content
+
+
 class Builder:
     """What a lowering emits ONNX operators with."""
 
     def __init__(self) -> None:
         self._scope = OpenBlock()
         self._scope.is_open = True
-        self._inference = Inference()
+        self._inferred: dict[Hashable, list[Attribute]] = {}
         self._emitted: dict[Hashable, tuple[OpenBlock, Operation]] = {}
         self._constants: dict[Hashable, Tensor] = {}
         self._scopes: dict[OpenBlock, None] = {}
@@ -92,7 +104,9 @@ class Builder:
                 for i, x in enumerate(operands)
             ]
         attrs = {k: int(v) if type(v) is bool else v for k, v in attrs.items() if v is not None}
-        found = self._inference.result_types(kind, operands, attrs, literal_key(attrs), count)
+        found = self._result_types(
+            OnnxNode(f"onnx::{kind}", OPSET, attrs, tuple(map(_fact, operands)), count)
+        )
         values = [self.none() if x is None else x.value for x in operands]
         results = list(map(self.wrap, self.emit(f"onnx::{kind}", values, found, attrs)))
         if working == dtype:
@@ -102,6 +116,15 @@ class Builder:
             self.tensor(x, dtype) if index < typed and x.dtype == working else x
             for index, x in enumerate(results)
         ]
+
+    def _result_types(self, node: OnnxNode) -> list[Attribute]:
+        key = node.kind, literal_key(node.attrs), node.operands, node.result_count
+        if key not in self._inferred:
+            try:
+                self._inferred[key] = checked_types(node)
+            except Rejected as error:
+                raise Refusal(str(error)) from None
+        return self._inferred[key]
 
     def custom(
         self,

@@ -1,27 +1,21 @@
-"""Runs ONNX operators on constants, where onnx's reference evaluator gives onnxruntime's bits."""
+"""Runs ONNX operators on constants, where numpy gives onnxruntime's bits."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Attribute
 
 from ....dialects.core.dtypes import DTYPES
-from ....dialects.core.literals import LiteralAttr
-from ....dialects.core.operator_op import Operator
-from ....dialects.nn import AnyTensorType, OperatorOp, WeightAttr
+from ....dialects.nn import AnyTensorType, WeightAttr
 from ..contents import FIRST_OPSET
-from .inference import node_proto
+from .node import GIVING_UP, OnnxNode
 
 if TYPE_CHECKING:
-    import numpy.typing as npt
+    from ._kernels import Array
 
-    Array = npt.NDArray[Any]
-
-_MOST_CACHED_BYTES = 4096
 _MOST_READ = 16 << 20
 
 _INTEGERS = frozenset(("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"))
@@ -76,13 +70,6 @@ def _casts(inputs: Sequence[Array], output: Array) -> bool:
     return output.dtype != np.float16 or bool((output.astype(np.float64) == source).all())
 
 
-def _slices(inputs: Sequence[Array], output: Array) -> bool:
-    """Going backwards, the two clamp a start before the first item, and a huge end, differently."""
-    if len(inputs) < 5 or (inputs[4] > 0).all():
-        return True
-    return bool(output.size) and bool((inputs[2][inputs[4] < 0] < 2**31 - 1).all())
-
-
 def _has_no_negative_zero(inputs: Sequence[Array], output: Array) -> bool:
     import numpy as np
 
@@ -108,7 +95,6 @@ _GUARDS: dict[str, Callable[[Sequence[Array], Array], bool]] = {
     "onnx::Div": _divides,
     "onnx::Mod": _divides,
     "onnx::Cast": _casts,
-    "onnx::Slice": _slices,
     "onnx::Where": _has_no_negative_zero,
     "onnx::ReduceProd": _multiplies,
     **dict.fromkeys(
@@ -121,47 +107,25 @@ _GUARDS: dict[str, Callable[[Sequence[Array], Array], bool]] = {
 }
 
 
-def _run(
-    operator: Operator,
-    attrs: LiteralAttr | None,
-    weights: tuple[WeightAttr | None, ...],
-    count: int,
-) -> list[WeightAttr] | None:
+def _run(node: OnnxNode, shapes: Sequence[tuple[int, ...]]) -> list[WeightAttr] | None:
     import numpy as np
-    from onnx.reference import ReferenceEvaluator
 
-    names = ["" if weight is None else f"in{index}" for index, weight in enumerate(weights)]
-    feeds = {name: weight.numpy() for name, weight in zip(names, weights) if weight is not None}
-    inputs = [feeds.get(name, np.ones(0)) for name in names]
-    results = [f"out{index}" for index in range(count)]
-    entries: dict[str, Any] = {} if attrs is None else attrs.data
-    guard = _has_exact_remainder if entries.get("fmod") else _GUARDS.get(operator.kind)
+    from ._kernels import KERNELS
+
+    guard = _has_exact_remainder if node.attrs.get("fmod") else _GUARDS.get(node.kind)
     try:
-        _, node = node_proto(operator, entries, names, results)
+        inputs = [weight.numpy() for _, weight in node.operands if weight is not None]
         with np.errstate(all="ignore"):
-            evaluator: Any = ReferenceEvaluator(_as_graph(node), opsets={"": operator.opset or 0})
-            outputs = [np.asarray(out) for out in evaluator.run(None, feeds)]
+            found: Any = KERNELS[node.kind.removeprefix("onnx::")](node, inputs, shapes)
+            outputs = list(map(np.asarray, found if node.kind == "onnx::Split" else [found]))
             if guard is not None and not guard(inputs, outputs[0]):
                 return None
-    except Exception:  # Whatever fails here is left to fail, or never to run, in the model.
+    except GIVING_UP:  # Whatever fails here is left to fail, or never to run, in the model.
         return None
-    computes = EXACT[operator.kind] is not _MOVABLE
+    computes = EXACT[node.kind] is not _MOVABLE
     if computes and any(np.isnan(a).any() for a in (*inputs, *outputs) if a.dtype.kind == "f"):
         return None
     return list(map(WeightAttr.from_numpy, outputs))
-
-
-def _as_graph(node: Any) -> Any:
-    """The evaluator takes a lone node to be of the newest opset."""
-    from onnx import GraphProto, ValueInfoProto
-
-    inputs, outputs = (
-        [ValueInfoProto(name=n) for n in ns if n] for ns in (node.input, node.output)
-    )
-    return GraphProto(node=[node], input=inputs, output=outputs)
-
-
-_run_cached = lru_cache(maxsize=1 << 10)(_run)
 
 
 def _byte_count(known: Attribute) -> float:
@@ -173,25 +137,20 @@ def _byte_count(known: Attribute) -> float:
     return math.prod(static) * DTYPES[known.dtype].bits / 8
 
 
-def evaluate(
-    op: OperatorOp, weights: Sequence[WeightAttr | None], expected: Sequence[Attribute], limit: int
-) -> list[WeightAttr] | None:
-    """The results, if they have the `expected` static types and take at most `limit` bytes."""
-    kind, first = op.kind, weights[0]
-    if first is None or (op.opset or 0) < FIRST_OPSET or sum(map(_byte_count, expected)) > limit:
+def evaluate(node: OnnxNode, expected: Sequence[Attribute], limit: int) -> list[WeightAttr] | None:
+    """The results on constants, if they have the `expected` static types and fit `limit` bytes."""
+    kind, weights = node.kind, [weight for _, weight in node.operands if weight is not None]
+    if not node.has(0) or node.opset < FIRST_OPSET or sum(map(_byte_count, expected)) > limit:
         return None
     wanted = cast("Sequence[AnyTensorType]", expected)
+    shapes = cast("list[tuple[int, ...]]", [known.shape for known in wanted])
     if kind in RELABELLING:
-        shape = cast("tuple[int, ...]", wanted[0].shape)
-        is_fit = math.prod(shape) == first.size and first.data.dtype != "string"
-        return [WeightAttr(first.data._replace(shape=shape))] if is_fit else None
-    given = [weight for weight in weights if weight is not None]
-    dtypes = {*(weight.data.dtype for weight in given), *(known.dtype for known in wanted)}
-    read = sum(weight.nbytes for weight in given)
-    if kind not in EXACT or not dtypes <= EXACT[kind] or read > _MOST_READ:
+        first = weights[0]
+        is_fit = math.prod(shapes[0]) == first.size and first.data.dtype != "string"
+        return [WeightAttr(first.data._replace(shape=shapes[0]))] if is_fit else None
+    dtypes = {*(weight.data.dtype for weight in weights), *(known.dtype for known in wanted)}
+    if kind not in EXACT or not dtypes <= EXACT[kind]:
         return None
-    run = _run_cached if max(read, limit) <= _MOST_CACHED_BYTES else _run
-    attrs = cast("LiteralAttr | None", op.properties.get("entries"))
-    values = run(op.operator.data, attrs, tuple(weights), len(wanted))
+    values = sum(weight.nbytes for weight in weights) <= _MOST_READ and _run(node, shapes)
     agrees = values and [v.data[:2] for v in values] == [known.data[:2] for known in wanted]
-    return values if agrees else None
+    return values if values and agrees else None
