@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 _SKIPPED_NAMESPACES = ("_test", "debugprims", "debug_mode_ops", "prims", "static_runtime")
-_TAGS = {"nondeterministic_seeded": "random", "pointwise": "pointwise"}
+_TAGS = {"nondeterministic_seeded": "random", "pointwise": "pointwise", "generated": "generated"}
 
 
 def _tags(torch: Any, schema: Any) -> list[str]:

@@ -115,6 +115,8 @@ class Origin(NamedTuple):
 FusedLoc.register(Origin)
 
 NO_ORIGIN = Origin()
+ITEM_ASSIGNMENT = ("fix-inplace", "item assignment")
+"""The note on a sum of list slices that stands for `items[i] = item`, so that `i` is in range."""
 _NOTE = "note:"
 
 

@@ -31,6 +31,7 @@ VIEWS = aten("""
     split_with_sizes squeeze swapaxes swapdims t tensor_split transpose unbind unflatten unfold
     unsqueeze view view_as vsplit view_as_real view_as_complex imag prim::data data
     _unsafe_view unsafe_chunk unsafe_split unsafe_split_with_sizes prim::ConstantChunk
+    _conj _neg_view
 """)
 """Always return new tensors on the storage of their first operand."""
 
@@ -62,6 +63,9 @@ STATISTICS = ("running_mean", "running_var")
 NOT_WRITTEN = {("aten::update", "to_add")}
 """Arguments that are declared as written and are only read."""
 
+CONTIGUOUS_RESIZES = aten("addbmm_ cholesky_inverse cholesky_solve kron special_ndtr")
+"""Like the overloads that PyTorch generates, they compute first, then resize and copy."""
+
 RANDOM_SWITCHES = ("train", "training", "dropout_p", "dropout")
 """A random operator draws nothing when one of these arguments is false or zero."""
 
@@ -76,7 +80,9 @@ PURE_NAMESPACES = ("aten", "prim", "quantized", "_quantized", "mkldnn", "mkl", "
 
 READ_GLOBAL_STATE = aten("is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled")
 
-SEE_IDENTITY = IDENTITY_TESTS | aten("prim::id hash is_set_to _version is_leaf _is_alias_of")
+SEE_IDENTITY = IDENTITY_TESTS | aten("""
+    prim::id hash is_set_to _version is_leaf _is_alias_of is_conj is_neg
+""")
 
 SEE_LAYOUT = aten("""
     stride sym_stride storage_offset sym_storage_offset is_contiguous sym_is_contiguous is_set_to

@@ -65,7 +65,11 @@ STORAGE_SWAPS = aten("""
 """)
 """May give a tensor another storage, of another size."""
 
-SHAPE_CHANGING_WRITES = (
-    VIEWS_IN_PLACE | RESIZES | STORAGE_SWAPS | aten("addmm_ addmv_ addr_ addbmm_ baddbmm_")
-)
-"""In-place operators that may change a shape. The products count since they broadcast `self`."""
+GROW_TO_FIT = aten("addbmm_")
+"""They resize `self` to the shape of their result, as all operators do an `out`."""
+
+SHAPE_CHANGING_WRITES = VIEWS_IN_PLACE | RESIZES | STORAGE_SWAPS | GROW_TO_FIT
+"""In-place operators that may change a shape."""
+
+KEEP_SHAPE_OF_OUT = aten("arange range linspace logspace fft_fftfreq fft_rfftfreq")
+"""They resize `out` only if it has another number of elements than their result."""

@@ -116,6 +116,8 @@ class Schema:
         )
         """Whether a result may be an operand, a view of one, or a copy."""
         self.is_pointwise = "pointwise" in tags
+        self.resizes_to_contiguous = "generated" in tags or kind in corrections.CONTIGUOUS_RESIZES
+        """Whether a tensor that it resizes ends up contiguous, not laid out as the pure result."""
         tagged = "random" in tags and kind not in corrections.NOT_RANDOM
         self.is_random = tagged or kind in corrections.RANDOM
         self.has_side_effect = (

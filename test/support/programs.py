@@ -131,7 +131,48 @@ HELPERS = {
     "row": "def row(a: Tensor, i: int):\n    return a[i]\n",
     "bumped": "def bumped(a: Tensor):\n    a[0].add_(1)\n    return a\n",
 }
-NOT_EXPORTABLE = ("{k}", "'a'", "{v} is {v}", "annotate", "{m}.double()")
+# Operators that resize what they write, or keep its shape, or only flag it as conjugate.
+ODD_WRITES = [
+    "torch.arange(16, out={m})",
+    "torch.linspace(0, 3, 4, out={v})",
+    "torch.mul({m} + 1, 2, out={m}.t())",
+    "m0.addbmm_(torch.ones(1, 4, 2).type_as(m0), torch.ones(1, 2, 4).type_as(m0))",
+]
+ODD_VECTORS = [
+    "grown({v})",
+    "resized({v})",
+    "conjugated({v})",
+    "filled({v})",
+    "torch.tensor([1.0, 2.0, 3.0, 4.0])",
+]
+HELPERS |= {
+    "grown": """def grown(a: Tensor):
+    y = a[:1].reshape(1, 1) * 1
+    first, b = y.view(-1), a.reshape(1, 2, 2).clamp(-3, 3)
+    y.addbmm_(b, b)
+    return y.reshape(4) + first
+""",
+    "resized": """def resized(a: Tensor):
+    y = a[:3] * 2
+    rest = y[1:]
+    torch.add(a, 1, out=y)
+    return y + rest[1]
+""",
+    "conjugated": """def conjugated(a: Tensor):
+    y = torch.stack([a, a * 2], 1)
+    z = torch.view_as_complex(y).conj()
+    z.imag.add_(1)
+    z[1:].mul_(z[0] * 1)
+    return y.sum(1)
+""",
+    "filled": """def filled(a: Tensor):
+    y = torch.tensor([5.0, 6.0, 7.0, 8.0])
+    y[1] = a[0]
+    y[1] += y[2]
+    return y * 1
+""",
+}
+NOT_EXPORTABLE = ("conjugated", "{k}", "'a'", "{v} is {v}", "annotate", "{m}.double()")
 
 
 @functools.cache
@@ -213,10 +254,15 @@ class Writer:
         return lines
 
 
+class _FunctionWriter(Writer):
+    expressions = EXPRESSIONS | {"v": EXPRESSIONS["v"] + ODD_VECTORS}
+    writes = WRITES + ODD_WRITES
+
+
 def program(pick, excluded=(), statements=8):
     """The source of a function `f`. Templates that contain one of `excluded` are not used."""
     scope = {kind: [] for kind in KINDS} | {"m": ["m0", "x"], "v": ["v0"], "i": ["0", "2", "-1"]}
-    lines, scope = Writer(pick, excluded).block(scope, 0, statements)
+    lines, scope = _FunctionWriter(pick, excluded).block(scope, 0, statements)
     names = [name for kind in KINDS for name in scope[kind]]
     results = dict.fromkeys([pick(scope["m"]), *(pick(names) for _ in range(pick(range(6))))])
     body = ["m0 = x * 1", "v0 = y + 0", *lines, f"return ({', '.join(results)},)"]
@@ -231,6 +277,16 @@ def programs(excluded=()):
 
 def graph_text(source):
     return str(torch.jit.CompilationUnit(source).f.inlined_graph)
+
+
+def restrided(runs):
+    """Copies of `arguments()`. Some have permuted axes, or gaps."""
+
+    def spread(tensor):
+        return torch.stack([tensor, tensor], -1)[..., 1]
+
+    layouts = [torch.clone, lambda t: t.t().contiguous().t().clone(), spread, torch.clone]
+    return [(lay(x), lay(y), *rest) for lay, (x, y, *rest) in zip(layouts, runs)]
 
 
 def arguments():

@@ -3,11 +3,13 @@
 import copy
 import io
 import re
+import typing
 from contextlib import redirect_stdout
 
 import torch
 
 from xdsl_nn.dialects import nn
+from xdsl_nn.dialects.core.data_ops import is_elided
 from xdsl_nn.dialects.editing import ops_under
 from xdsl_nn.frontends import load
 from xdsl_nn.frontends.torchscript.reader import read_text
@@ -30,7 +32,8 @@ def torch_case(pick):
     steps = *before, pick([CLONE, COPY_BACK]), *after
     steps = *pick([steps] * 4 + [(TO_SCF, *steps, FROM_SCF)]), *slow_steps(pick)
     excluded = ["t_()"] if COPY_BACK in steps else []  # An input's strides cannot be copied back.
-    return Case(programs.program(pick, excluded), steps, saved=pick([False] * 11 + [True]))
+    form = pick([{}] * 9 + [{"saved": True}] + [{"traced": True}] * 2)
+    return Case(programs.program(pick, excluded), steps, **form)
 
 
 def export_case(pick):
@@ -40,7 +43,7 @@ def export_case(pick):
 
 def _run(function):
     """The results of each run, and its arguments as they are afterwards."""
-    runs = [(x.clone(), y.clone(), *rest) for x, y, *rest in RUNS]
+    runs = programs.restrided(RUNS)
     with torch.jit.optimized_execution(False):
         return [function(*arguments) for arguments in runs], runs
 
@@ -49,6 +52,29 @@ def _reference(source):
     try:
         unit = torch.jit.CompilationUnit(source)
         return unit.f, *_run(unit.f)
+    except RuntimeError as error:
+        raise Invalid(gist(error)) from None
+
+
+def _traced(source):
+    """A traced graph, read before a run can change its constants, and what `_run` gives for it.
+
+    It keeps the flags of the first run, and only the results that are tensors. It is read from its
+    text, which has the recorded types, unless that leaves out a constant.
+    """
+    names = {"torch": torch, "Tensor": torch.Tensor, "Optional": typing.Optional}
+    exec(re.sub(r"\w+\.unbind\(0\)", r"list(\g<0>)", source), names)  # Python gives a tuple.
+    x, y, *flags = RUNS[0]
+
+    def function(x, y):
+        return tuple(r for r in names["f"](x, y, *flags) if isinstance(r, torch.Tensor))
+
+    try:
+        traced = torch.jit.trace(function, (x.clone(), y.clone()), check_trace=False)
+        module = read_text(str(traced.graph), "traced")
+        if any(type(op) is nn.ConstantOp and is_elided(op.value) for op in ops_under(module)):
+            module = load(traced)
+        return module, *_run(lambda x, y, *_: traced(x, y))
     except RuntimeError as error:
         raise Invalid(gist(error)) from None
 
@@ -68,6 +94,9 @@ def _through_archive(source):
 
 
 def _callable(module, case):
+    if case.traced:  # PyTorch's parser reads no tensor constants.
+        loaded = to_script_module(module)
+        return lambda x, y, *_: loaded(x, y)
     if case.saved:
         return to_script_module(module)
     graph = parse(write_text(module))
@@ -90,8 +119,11 @@ def _run_with_barriers(module, case):
 
 @trial
 def torch_trial(case, plant):
-    function, expected, written = _reference(case.source)
-    module = _through_archive(case.source) if case.saved else _through_text(function)
+    if case.traced:
+        module, expected, written = _traced(case.source)
+    else:
+        function, expected, written = _reference(case.source)
+        module = _through_archive(case.source) if case.saved else _through_text(function)
     module = transformed(module, case.steps, plant)
     rewritten, remark = _callable(module, case), None
     try:

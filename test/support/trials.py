@@ -37,9 +37,12 @@ class Case(NamedTuple):
     steps: tuple[str, ...]
     saved: bool = False
     """Whether a TorchScript program goes through the `.pt` format, rather than graph text."""
+    traced: bool = False
+    """Whether it is traced on contiguous tensors, rather than scripted."""
 
     def __repr__(self):
-        return f"{self.source}\n# {','.join(self.steps)}{' (as .pt)' * self.saved}"
+        form = " (as .pt)" * self.saved + " (traced)" * self.traced
+        return f"{self.source}\n# {','.join(self.steps)}{form}"
 
 
 class Invalid(Exception):

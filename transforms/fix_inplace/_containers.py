@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects import nn
 from ...dialects.core import types
+from ...dialects.core.origins import ITEM_ASSIGNMENT
 from ...dialects.diagnostics import PassDiagnostic
 from ..emitter import Emitter, Operand, Variable
 
@@ -43,7 +44,12 @@ def spliced(builder: Emitter, items: SSAValue, index: Operand, *new: Operand) ->
     middle = [builder.list_of(items.type, *new)] if new else []
     # `items[index + 1 :]` would be the whole list at -1.
     after = _slice(builder, _slice(builder, items, index, None), 1, None)
-    return joined(builder, _slice(builder, items, None, index), *middle, after)
+    whole = joined(builder, _slice(builder, items, None, index), *middle, after)
+    if new:
+        cast(Operation, whole.owner).location = builder.origin._replace(
+            notes=(ITEM_ASSIGNMENT,)
+        ).location
+    return whole
 
 
 def _reversed(builder: Emitter, items: SSAValue) -> SSAValue:

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from xdsl.ir import OpResult, SSAValue
 
 from ...analysis.aliases.graph import returned_operand
+from ...analysis.facts.lattice import is_recorded
 from ...dialects import nn
 from ...dialects.core.dtypes import BY_TORCH_CODE, DTYPES
 from ...dialects.schemas.kinds import DROPOUTS, RESHAPES, aten
@@ -49,7 +50,8 @@ class DTypeKnowledge:
         """A key that is equal for two tensors only if their dtypes are."""
         key = self._dtypes.get(value)
         if key is None:
-            key = getattr(value.type, "dtype", None)
+            is_proved = type(value.owner) is nn.ConstantOp or not is_recorded(value.type)
+            key = getattr(value.type, "dtype", None) if is_proved else None
             if key is None and budget and (op := producer(value)):
                 key = self._result_dtype(op, value, budget - 1)
             key = self._dtypes[value] = value if key is None else key

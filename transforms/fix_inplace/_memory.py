@@ -13,7 +13,7 @@ from ...dialects import nn
 from ..emitter import Emitter, Variable
 from ._plan import Plan
 from ._refs import Bundle, LoopSpan, Lvalue, Refs, Storage, View
-from ._twins import loses_layout, may_resize, same_shape, writes_part
+from ._twins import as_resized, loses_layout, may_resize, same_shape, writes_part
 from ._views import ViewChains, in_layout_of, is_scatter
 
 Moment = Mapping[Variable, SSAValue]
@@ -108,7 +108,7 @@ class Memory:
         else:
             value = self.views.put_through(op, steps, new, old if writes_part(op) else None)
             self._set_in_layout(steps[0].parent, value)
-        if not (place.overlaps or self._shows_layout(storage)):
+        if self.views.replays_alike(steps) and not self._shows_layout(storage):
             self.builder.set(place, (self.builder.current[storage], new))
 
     def scatters(self, place: Lvalue) -> bool:
@@ -126,7 +126,10 @@ class Memory:
             old, given = self.views.at(place), new
             fits = same_shape(builder, old, new) if may_resize(op) else builder.value(True)
             (new,) = builder.branch(
-                fits, [nn.REF], lambda: [in_layout_of(builder, old, given)], lambda: [given]
+                fits,
+                [nn.REF],
+                lambda: [in_layout_of(builder, old, given)],
+                lambda: [as_resized(builder, op, given)],
             )
         builder.set(storage, new)
 

@@ -15,13 +15,14 @@ from ...dialects import nn
 from ...dialects.core.control_ops import terminator
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import ops_of
+from ...dialects.schemas.kinds import CASTS
 from ._action import Action
 from ._conflicts import Event, Simulation
 from ._dtypes import DTypeKnowledge
 from ._groups import Group, Groups, is_tensor
 from ._plan import Conflict, Options
 from ._refs import Bundle, LoopSpan, Lvalue, Ref, Refs, Storage, View
-from ._twins import changes_layout
+from ._twins import changes_shape
 from .promote_state import Slot
 
 Rule = Callable[[Any, "Trace"], Action | None]
@@ -48,7 +49,9 @@ class Trace:
         self.final_stores = {slot.store for slot in slots}
         self.known = known
         self._rule = rule
-        self.layouts_change = any(map(changes_layout, groups.aliases.writers))
+        self._reshaped = {
+            g for g in set(self.tracked.values()) if any(map(changes_shape, g.writes))
+        }
         self.dtypes = DTypeKnowledge()
         self.by_value: dict[SSAValue, Ref] = {}
         self.refs = Refs(self.by_value)
@@ -68,7 +71,7 @@ class Trace:
         self.replaced: dict[Storage, list[tuple[int, Operation]]] = {}
         """The ops that give a storage a new shape, with their positions."""
         self._taken: dict[View, tuple[int, int]] = {}
-        """Where each view is taken, and in how many loops. Kept only if layouts change."""
+        """Where each view is taken, and in how many loops. Kept only if shapes change."""
         self._view_uses: dict[Storage, list[tuple[int, int, LoopSpan | None]]] = {}
         self.may_refuse = False
         self.unchanging: set[SSAValue] = set()
@@ -137,7 +140,7 @@ class Trace:
             storage.last = self.position
             if len(self.loops) > storage.loops:
                 storage.last_loop = self.loops[storage.loops]
-            if self._taken and type(ref) is View:
+            if type(ref) is View and storage.found in self._reshaped and ref.op.kind not in CASTS:
                 start, loops = self._taken.get(ref, (storage.start, storage.loops))
                 loop = self.loops[loops] if len(self.loops) > loops else None
                 self._view_uses.setdefault(storage, []).append((start, self.position, loop))
@@ -158,9 +161,17 @@ class Trace:
             self.escapes.append((op, value))
             self.store(self.escaped, places)
 
+    def is_reshaped(self, value: SSAValue) -> bool:
+        """Whether some write may change the shape or the strides of `value`."""
+        return self.tracked.get(value) in self._reshaped
+
+    def replace(self, storage: Storage, op: Operation) -> None:
+        """Note that `op` may give a storage a new shape, which its earlier views do not follow."""
+        self.replaced.setdefault(storage, []).append((self.position, op))
+
     def take_view(self, view: View) -> None:
         view.storage.has_views = True
-        if self.layouts_change:
+        if view.storage.found in self._reshaped:
             self._taken[view] = self.position, len(self.loops)
 
     def replaced_under_views(self) -> Iterator[tuple[Storage, Operation]]:
@@ -174,7 +185,7 @@ class Trace:
 
     def new_storage(self, value: SSAValue, block: Block | None) -> Storage:
         storage = Storage(value, self.tracked[value], block, self.position, len(self.loops))
-        if self.layouts_change and is_tensor(storage.type):
+        if storage.found in self._reshaped and is_tensor(storage.type):
             storage.type = nn.REF
         self.storages.append(storage)
         return storage

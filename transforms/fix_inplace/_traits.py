@@ -1,11 +1,11 @@
 """What can be told of a tensor's layout, and of a few other values, from how they were made."""
 
+from collections.abc import Callable
 from typing import cast
 
 from xdsl.ir import OpResult, SSAValue
 
 from ...dialects import nn
-from ...dialects.core import types
 from ...dialects.schemas.kinds import RESHAPES, aten
 
 REINTERPRETING = aten("view_as_real view_as_complex real imag")
@@ -43,33 +43,20 @@ def is_default(op: nn.OperatorOp, name: str, *defaults: object) -> bool:
     return operand is None or nn.constant_of(operand) in (None, *defaults)
 
 
-def is_contiguous(value: SSAValue) -> bool:
-    """Holds as long as no operator such as `t_` changes a layout in place."""
+def is_contiguous(value: SSAValue, is_reshaped: Callable[[SSAValue], bool]) -> bool:
+    """The strides in a type count for nothing: they are those of a tracer's example.
+
+    `is_reshaped` says whether `t_`, `out=` or the like may change a tensor after it is made.
+    """
     for _ in range(_LOOKBACK):
-        if isinstance(value.type, nn.AnyTensorType) and value.type.data.strides is not None:
-            return _has_contiguous_strides(value.type.data)
         op = producer(value)
-        if op is None or op.schema is None or not is_default(op, "memory_format", 0):
+        if op is None or op.schema is None or is_reshaped(value):
+            return False
+        if not is_default(op, "memory_format", 0):
             return False
         if op.kind in MAKE_CONTIGUOUS and not op.schema.writes:
-            return not _is_empty(op)  # As an `out`, it takes the strides of the operands.
+            return True
         if op.kind not in _KEEP_CONTIGUITY and op.schema.writes != (0,):
             return False
         value = op.operands[0]
     return False
-
-
-def _is_empty(factory: nn.OperatorOp) -> bool:
-    size = factory.argument("size")
-    return size is not None and 0 in (constant_ints(size) or ())
-
-
-def _has_contiguous_strides(info: types.TensorInfo) -> bool:
-    expected = 1
-    if info.shape is None or len(info.shape) != len(info.strides or ()):
-        return False
-    for size, stride in zip(reversed(info.shape), reversed(info.strides or ())):
-        if type(size) is not int or (size != 1 and stride != expected):
-            return False
-        expected *= size
-    return True

@@ -12,7 +12,14 @@ from ...analysis.aliases.graph import returned_operand
 from ...dialects import nn
 from ...dialects.core.types import DEVICE
 from ...dialects.schemas.catalog import overloads
-from ...dialects.schemas.kinds import RESIZES, STORAGE_SWAPS, VIEWS_IN_PLACE, aten
+from ...dialects.schemas.kinds import (
+    GROW_TO_FIT,
+    KEEP_SHAPE_OF_OUT,
+    RESIZES,
+    STORAGE_SWAPS,
+    VIEWS_IN_PLACE,
+    aten,
+)
 from ...dialects.schemas.schema import Argument, Schema
 from ..emitter import INTS, Emitter, Operand
 from ._dtypes import DTypeKnowledge
@@ -86,8 +93,9 @@ def is_out_variant(schema: Schema) -> bool:
 
 
 def may_resize(write: Operation) -> bool:
-    schema = cast(nn.OperatorOp, write).schema
-    return schema is not None and is_out_variant(schema)
+    """Whether the written tensor takes the shape of the result, in the storage that it has."""
+    schema = write.schema if type(write) is nn.OperatorOp else None
+    return schema is not None and (is_out_variant(schema) or schema.kind in GROW_TO_FIT)
 
 
 def changes_shape(write: Operation) -> bool:
@@ -195,6 +203,12 @@ def loses_layout(op: nn.OperatorOp) -> bool:
     return is_out_variant(schema) or not schema.is_pointwise or writes_part(op)
 
 
+def as_resized(builder: Emitter, op: nn.OperatorOp, new: SSAValue) -> SSAValue:
+    """The twin's result, laid out as the tensor that `op` has resized."""
+    is_contiguous = cast(Schema, op.schema).resizes_to_contiguous
+    return builder.op("aten::contiguous", new) if is_contiguous else new
+
+
 def same_shape(builder: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
     return builder.test("aten::eq", *(builder.op("aten::size", v, type=INTS) for v in (a, b)))
 
@@ -243,7 +257,25 @@ def _twin_operand(
         return builder.integer("prim::dtype", target)
     if source == 0 and op.kind in _OVERWRITE:
         return builder.op("aten::detach", target)  # These twins have no derivative.
+    if source == 0 and op.operator.data[:2] == ("aten::normal", "Tensor_float_out"):
+        return _broadcast_unless_empty(builder, operands[0], target)
     return operands[source]
+
+
+def _broadcast_unless_empty(builder: Emitter, value: SSAValue, out: SSAValue) -> SSAValue:
+    def widened() -> list[SSAValue]:
+        return [builder.op("aten::add", value, builder.op("aten::zeros_like", out))]
+
+    is_empty = builder.test("aten::eq", builder.integer("aten::numel", out), 0)
+    return builder.branch(is_empty, [nn.REF], lambda: [value], widened)[0]
+
+
+def _shaped_like(builder: Emitter, new: SSAValue, out: SSAValue) -> SSAValue:
+    """`new` in the shape of `out`, if it has as many elements."""
+    fits = builder.test("aten::eq", *(builder.integer("aten::numel", v) for v in (new, out)))
+    return builder.branch(
+        fits, [nn.REF], lambda: [builder.op("aten::reshape_as", new, out)], lambda: [new]
+    )[0]
 
 
 def pure_form(
@@ -258,6 +290,9 @@ def pure_form(
         return PureResult(statistics, dict(enumerate(results)))
     twin = cast(Twin, find_twin(schema))
     given = [_twin_operand(builder, op, twin, i, operands) for i in range(len(twin.sources))]
+    if schema.kind in KEEP_SHAPE_OF_OUT:
+        (new,) = builder.apply(twin.schema, given, types)
+        return PureResult([_shaped_like(builder, new, operands[op.written[0]])], {})
     if len(twin.schema.returns) == 1:
         return PureResult(builder.apply(twin.schema, given, types), {})
     outputs = _outputs(schema)

@@ -23,7 +23,7 @@ CONJUGATING = aten("adjoint mH matrix_H conj _conj _neg_view")
 
 _MOST_POSITIONS_CHECKED = 10_000
 _PIECES = aten("__getitem__ prim::ListUnpack")
-_OWN_INVERSE = aten("t transpose swapaxes swapdims mT numpy_T adjoint mH matrix_H conj alias")
+_OWN_INVERSE = aten("t transpose swapaxes swapdims mT numpy_T alias") | CONJUGATING
 _RESHAPING_VIEWS = RESHAPES | aten("view view_as unflatten squeeze unsqueeze _unsafe_view")
 _SPLITS = aten("""
     chunk split split_with_sizes tensor_split unsafe_chunk unsafe_split unsafe_split_with_sizes
@@ -65,6 +65,11 @@ def is_scatter(step: View) -> bool:
     """Whether writing back keeps the base's layout, and casts to its dtype."""
     kind = step.op.kind
     return kind in _SCATTERS or (kind == "aten::narrow" and step.op.operands[2].type == nn.INT)
+
+
+def is_part(step: View) -> bool:
+    """Whether a step cuts a piece out of its parent."""
+    return is_scatter(step) or step.op.kind in _PIECES
 
 
 def _narrow(
@@ -161,6 +166,10 @@ class ViewChains:
         self.operands[view] = operands
         self._builder.set(view, (self._builder.current[view.storage], view.value))
 
+    def replays_alike(self, steps: Sequence[View]) -> bool:
+        """Whether a new tensor with the same elements can stand in for this view."""
+        return not steps[-1].overlaps and all(step.op.kind not in CONJUGATING for step in steps)
+
     def at(self, place: Lvalue) -> SSAValue:
         """The current value of a storage, or of a view of one; packed, if it holds handles."""
         builder = self._builder
@@ -188,6 +197,8 @@ class ViewChains:
             return builder.op("aten::__getitem__", base, step.index, type=type)
         if kind == "aten::requires_grad_":
             return builder.op("aten::detach", base, type=type)
+        if kind == "aten::view_as_real":
+            base = builder.op("aten::resolve_conj", base)  # It rejects a conjugate view.
         if kind in RESHAPING:
             twin = find_twin(cast(Schema, op.schema))
             assert twin is not None
@@ -221,6 +232,9 @@ class ViewChains:
             return self._undo_piece(step, value)
         if kind in CASTS:
             return step, value
+        if kind in CONJUGATING:  # They only flag the tensor, and some operators reject the flags.
+            resolve = "aten::resolve_neg" if kind == "aten::_neg_view" else "aten::resolve_conj"
+            return step, builder.op(resolve, self._replay(step, value, nn.REF))
         if kind in _OWN_INVERSE:
             return step, self._replay(step, value, nn.REF)
         if kind in ("aten::movedim", "aten::moveaxis"):

@@ -23,7 +23,6 @@ from ...dialects.nn import (
     InitializerOp,
     LoopOp,
     OperatorOp,
-    Origin,
     WeightAttr,
     is_operator,
     origin_of,
@@ -94,7 +93,7 @@ class Converter:
         *body, last = ops_of(block)
         for op in body:
             operands = [values[operand] for operand in op.operands]
-            self.g.origin = Origin((), *origin_of(op)[1:])
+            self.g.origin = origin_of(op)._replace(names=(), notes=())
             try:
                 if type(op) is IfOp:
                     results = _located(self._if(op, operands[0]), op)

@@ -1,6 +1,7 @@
 """Every overload that writes or views, and every claim about aliasing, against PyTorch."""
 
 import copy
+import functools
 
 import pytest
 
@@ -12,6 +13,7 @@ from support import overloads
 from support.torchscript import difference, execute, mutations
 from xdsl_nn.dialects.diagnostics import PassDiagnostic
 from xdsl_nn.dialects.schemas.corrections import STATISTICS
+from xdsl_nn.dialects.schemas.kinds import GROW_TO_FIT, SHAPE_CHANGING_WRITES
 from xdsl_nn.frontends.torchscript.reader import read_text
 from xdsl_nn.targets.torchscript.writer import write_text
 from xdsl_nn.transforms.fix_inplace import FixInplacePass
@@ -21,8 +23,15 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 SCHEMAS = overloads.aten_schemas()
 UNINITIALISED = ("empty", "resize")
+# With an `out` of the wrong shape, these compute something else, or write nothing.
+ODD_RESIZES = ("fft_fftfreq", "fft_ihfft", "binary_cross_entropy")
 # Given an `out` of another dtype, these compute in it, or change it. Their twins cannot.
 OUT_OF_OWN_DTYPE = ("_loss", "logsumexp", "_add_relu", "binary_cross_entropy", "lstsq", "normal")
+
+
+@functools.cache
+def arguments_for_write(schema):
+    return overloads.working_arguments(schema, most=3)
 
 
 def comparable(schema, arguments):
@@ -90,7 +99,7 @@ def test_pure_forms_match():
     for schema in SCHEMAS:
         if not schema.writes or any(part in schema.kind for part in UNINITIALISED):
             continue
-        for arguments in overloads.working_arguments(schema, most=3):
+        for arguments in arguments_for_write(schema):
             arguments = comparable(schema, arguments)
             header, line, values = overloads.signature(schema, arguments)
             for index in schema.writes:
@@ -134,6 +143,64 @@ def test_writes_through_every_view_match():
     assert faults == {}
     assert refused == set()
     assert len(compared) > 80
+
+
+def misshapen(schema):
+    """Arguments that PyTorch accepts, though the written tensor lacks the shape of the result."""
+    (index, *others), cube = schema.writes, torch.rand(2, 2, 2)
+    found = arguments_for_write(schema)[:1]
+    if schema.kind in ("aten::addbmm_", "aten::baddbmm_"):
+        found = [[cube, cube, cube, 1, 1]]
+    for arguments in found if not others and torch.is_tensor(found and found[0][index]) else ():
+        arguments = list(comparable(schema, arguments))
+        count = arguments[index].numel()
+        if schema.arguments[index].keyword_only:
+            count = overloads.call(schema, copy.deepcopy(arguments)).numel()
+        for shape in ((1, 1, count, 1, 1), (1,)):
+            arguments[index] = torch.ones(shape, dtype=arguments[index].dtype)
+            yield list(arguments)
+
+
+def test_written_tensors_take_the_same_shapes():
+    faults, resizing, compared = {}, set(), 0
+    for schema in SCHEMAS:
+        if not schema.writes or any(part in schema.kind for part in UNINITIALISED + ODD_RESIZES):
+            continue
+        for arguments in misshapen(schema):
+            header, line, values = overloads.signature(schema, arguments)
+            text, index = header + line + returning(values), schema.writes[0]
+            try:
+                fault = compare(text, arguments)
+            except PassDiagnostic:
+                continue
+            if fault:
+                faults[schema.text] = fault[:200]
+            elif fault is not None:
+                compared += 1
+                is_in_place = not schema.arguments[index].keyword_only
+                if is_in_place and run(text, arguments)[index].shape != arguments[index].shape:
+                    resizing.add(schema.kind)
+    assert faults == {}
+    assert GROW_TO_FIT <= resizing <= SHAPE_CHANGING_WRITES
+    assert compared > 700
+
+
+FLAGGING = ["{}.conj()", "{}.mH", "{}.adjoint()", "torch._conj({})", "torch._neg_view({})"]
+FURTHER = ["{}", "{}[1]", "{}.t()", "{}.imag", "{}.real", "{}.chunk(2)[1]", "{}.conj().imag"]
+
+
+@pytest.mark.parametrize("flagging", FLAGGING)
+def test_writes_through_conjugate_and_negative_views(flagging):
+    for further in FURTHER:
+        source = f"""def f(x: Tensor):
+    y = x * 1
+    v = {further.format(flagging.format("torch.view_as_complex(y)"))}
+    v.mul_(v + 1)
+    v[0].add_(2)
+    return y, v * 1
+"""
+        text = str(torch.jit.CompilationUnit(source).f.graph)
+        assert compare(text, [torch.arange(8.0).reshape(2, 2, 2)]) == "", source
 
 
 def tensors_in(value):

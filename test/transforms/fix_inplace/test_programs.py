@@ -90,7 +90,19 @@ PLAIN = {
         return d, q.dequantize()""",
     "stride_query": "y = (x * 1).t(); y.masked_fill_(x > 0, 1); return (y * 2).stride()",
     "identity": "a = x * 1; b = a if c else x; s = a is b; a.add_(1); return s, a",
-    "foreach": "a = x * 1; b = x * 2; torch._foreach_add_([a, b[0]], 1); return a, b",
+    # TorchScript drops the write unless the list is read afterwards.
+    "foreach": """
+        a = x * 1; b = x * 2; both = [a, b[0]]; torch._foreach_add_(both, 1)
+        return a, b, both[1]""",
+    "out_keeps_shape": "y = x * 1; torch.arange(14 + n, out=y); return y",
+    "out_of_ordinary_size": "y = x * 1; torch.linspace(0, n, 4, out=y[1]); return y",
+    "conjugate_of_conjugate": """
+        z = torch.complex(x, x); v = z.conj(); v.mul_(z * 2)
+        return torch.view_as_real(v.conj())""",
+    "conjugate_through_branch": """
+        v = torch.complex(x, x).conj() if c else torch.complex(x, -x).conj()
+        v.add_(1)
+        return torch.view_as_real(v.conj())""",
     "random_order": "a = x * 1; a[0].uniform_(); b = torch.rand(2); a[1].normal_(); return a, b",
     "batch_norm": """
         mean, var = x[0] * 1, x[1].abs() + 1
@@ -159,6 +171,17 @@ GENERAL = {
         a = torch.zeros(0); b = a if c else torch.zeros(0)
         torch.add(x, 1, out=b)
         return a, b""",
+    "grown_under_a_view": """
+        y = x[:1, :1] * 1; v = y.view(-1); a = x.view(4, 2, 2); y.addbmm_(a, a)
+        return y, v""",
+    "out_resized_under_a_view": """
+        y = x[0] * 1; v = y[1:]; torch.add(x.t()[:n], 1, out=y)
+        return y, v""",
+    "resized_out_follows_operands": """
+        y = x[0] * 1; v = y[1:]; torch.neg(x.t()[:n], out=y)
+        return y, v""",
+    "view_resized_as_out": "y = x * 1; v = y.view(-1); torch.neg(x[:n], out=v); return y, v",
+    "view_keeps_shape": "y = x * 1; torch.arange(16, out=y.t()); return y",
     "rows": "y = x * 1; a = y if c else x * 2\nfor r in a.unbind(0):\n  r.add_(n)\nreturn y",
     "layout_reaches_reshape": """
         y = (x * 1).t(); y.masked_fill_(x > 0, 1)
@@ -208,6 +231,7 @@ def seeded(text, arguments):
 def test_same_results(body, general):
     before = script(body)
     after = fixed(before)
+    assert mutations(before) or "_norm(" in before  # Their writes are not declared.
     assert not mutations(after)
     assert ("storage_offset" in after) == general
     for flags in RUNS:

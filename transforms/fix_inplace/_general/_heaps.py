@@ -69,12 +69,9 @@ class TensorHeap(_Heap):
         self._handles_move = handles_move
         super().__init__(builder, [self._storages, self._owners, self._positions])
 
-    def _new_storage(self, tensor: SSAValue) -> tuple[SSAValue, SSAValue]:
-        storage, positions = self._layouts.split(tensor)
-        return self._push(self._storages, storage), positions
-
     def add(self, tensor: SSAValue) -> SSAValue:
-        return self.add_view(*self._new_storage(tensor))
+        storage, positions = self._layouts.split(tensor)
+        return self.add_view(self._push(self._storages, storage), positions)
 
     def add_view(self, owner: SSAValue, positions: SSAValue) -> SSAValue:
         self._push(self._positions, positions)
@@ -100,8 +97,12 @@ class TensorHeap(_Heap):
         storage = put(self._builder, self._get(self._storages, owner), positions, value, old)
         self._put(self._storages, owner, storage)
 
-    def rebind(self, handle: SSAValue, tensor: SSAValue) -> None:
-        self.move(handle, *self._new_storage(tensor))
+    def resize(self, handle: SSAValue, tensor: SSAValue) -> None:
+        """As in PyTorch, the new elements go where the old ones began, and the storage grows."""
+        owner, old = self.locate(handle)
+        storage, positions = self._layouts.fit(self._get(self._storages, owner), old, tensor)
+        self._put(self._storages, owner, put(self._builder, storage, positions, tensor, None))
+        self.move(handle, owner, positions)
 
     def follow(
         self, op: nn.OperatorOp, handle: SSAValue, operands: Sequence[SSAValue], result: SSAValue

@@ -10,7 +10,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from ....analysis.aliases.observers import computed_from, joined_values
 from ....dialects import nn
 from ....dialects.schemas.kinds import DROPOUTS, LAYOUT_DECIDES, RESHAPES, aten
-from ...emitter import INTS, Emitter, Operand
+from ...emitter import INTS, REFS, Emitter, Operand
 from .._groups import Group
 from .._plan import Plan
 from .._refs import Storage
@@ -36,6 +36,10 @@ class Layouts(Protocol):
         ...
 
     def gather(self, storage: SSAValue, positions: SSAValue) -> SSAValue: ...
+
+    def fit(self, storage: SSAValue, old: SSAValue, tensor: SSAValue) -> tuple[SSAValue, SSAValue]:
+        """A storage with room for `tensor` from the first of the positions `old`, and its own."""
+        ...
 
     def judge(
         self,
@@ -81,6 +85,20 @@ class Strided:
     def gather(self, storage: SSAValue, positions: SSAValue) -> SSAValue:
         return strided_like(self._builder, storage, positions)
 
+    def fit(self, storage: SSAValue, old: SSAValue, tensor: SSAValue) -> tuple[SSAValue, SSAValue]:
+        builder = self._builder
+        offset = builder.integer("aten::storage_offset", old)
+        end = builder.integer("aten::add", offset, builder.integer("aten::numel", tensor))
+        missing = builder.integer("aten::sub", end, builder.integer("aten::numel", storage))
+        grown = builder.op(
+            "aten::constant_pad_nd", storage, [0, builder.integer("prim::max", missing, 0)]
+        )
+        dense = builder.op("aten::empty_like", tensor)
+        sizes, strides = (builder.op(k, dense, type=INTS) for k in ("aten::size", "aten::stride"))
+        return grown, builder.op(
+            "aten::as_strided", numbering(builder, grown), sizes, strides, offset
+        )
+
     def judge(
         self,
         op: nn.OperatorOp,
@@ -109,6 +127,13 @@ class Dense:
 
     def gather(self, storage: SSAValue, positions: SSAValue) -> SSAValue:
         return self._builder.op("aten::take", storage, positions)
+
+    def fit(self, storage: SSAValue, old: SSAValue, tensor: SSAValue) -> tuple[SSAValue, SSAValue]:
+        builder = self._builder
+        elements, positions = self.split(tensor)
+        first = builder.op("aten::slice", builder.op("aten::reshape", old, [-1]), 0, 0, 1)
+        grown = builder.op("aten::cat", builder.list_of(REFS, storage, elements), 0)
+        return grown, builder.op("aten::add", positions, builder.op("aten::sum", first))
 
     def judge(
         self,

@@ -21,7 +21,7 @@ from .._containers import item_at
 from .._groups import Group, without_optional
 from .._memory import Memory, Moment
 from .._refs import Bundle, LoopSpan, Lvalue, Storage
-from .._twins import may_resize, same_shape, writes_part
+from .._twins import as_resized, may_resize, same_shape, writes_part
 from ._heaps import Heaps
 from ._layouts import permuting_ops
 
@@ -100,7 +100,7 @@ class HandleMemory(Memory):
             return []
 
         def resize() -> list[SSAValue]:
-            heap.rebind(handle, new)
+            heap.resize(handle, as_resized(builder, op, new))
             return []
 
         fits = same_shape(builder, old, new) if may_resize(op) else builder.value(True)

@@ -69,7 +69,7 @@ def settle(op: nn.OperatorOp, trace: Trace) -> Sharing:
         return Sharing.COPY
     if kind in ("aten::to", "aten::type_as"):
         return _settle_conversion(op, trace)
-    if not trace.layouts_change and is_contiguous(source):
+    if is_contiguous(source, trace.is_reshaped):
         if kind in RESHAPES:
             return Sharing.VIEW
         if kind == "aten::contiguous" and is_default(op, "memory_format", 0):

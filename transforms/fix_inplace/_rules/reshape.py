@@ -61,7 +61,7 @@ def decide_reshape(op: nn.OperatorOp, trace: Trace) -> Action:
             return Rename(op, view)
         elif type(target) is View:
             trace.conflict(storage.found, op)
-    trace.replaced.setdefault(storage, []).append((trace.position, op))
+    trace.replace(storage, op)
     follow_results(op, trace)
     return Replace(op, target)
 

@@ -21,6 +21,9 @@ class TakeView(Action):
     def rewrite(self, out: Workspace) -> None:
         operands = out.refresh(self.op)
         out.maybe_unused.append(self.op)
+        if nn.is_operator(self.op, "aten::view_as_real"):  # Only its replay allows for `conj`.
+            out.memory.views.operands[self.views[0]] = ()
+            return
         for view in self.views:
             out.memory.views.taken(view, operands[1:])
 

@@ -10,15 +10,15 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from ....analysis.aliases.graph import returned_operand, writes_items
 from ....dialects import nn
 from ....dialects.diagnostics import PassDiagnostic
-from ....dialects.schemas.kinds import aten
+from ....dialects.schemas.kinds import GROW_TO_FIT, aten
 from ....dialects.schemas.schema import Schema
 from .._action import Action, Workspace
 from .._containers import item_at
 from .._groups import is_tensor
 from .._refs import Bundle, Lvalue
 from .._trace import Trace
-from .._twins import has_pure_form, needs_cast, pure_form
-from .._views import overlaps_for_sure
+from .._twins import has_pure_form, may_resize, needs_cast, pure_form
+from .._views import is_part, overlaps_for_sure
 
 _IGNORE_OLD_VALUES = aten("fill_ zero_ masked_fill_ index_fill_ index_put_")
 
@@ -91,8 +91,19 @@ def decide_write(op: nn.OperatorOp, trace: Trace) -> Action:
         raise PassDiagnostic("this writes a list that holds one storage twice", op)
     for place in places:
         trace.write(place.storage, op, len(places) > 1)
+        if may_resize(op):
+            _note_resize(op, place, trace)
     follow_results(op, trace)
     return Write(op, targets)
+
+
+def _note_resize(op: nn.OperatorOp, place: Lvalue, trace: Trace) -> None:
+    """A view cannot take another shape, but a part that is given as `out` is taken to fit."""
+    steps = place.steps()
+    if not steps:
+        trace.replace(place.storage, op)
+    elif op.kind in GROW_TO_FIT or not is_part(steps[-1]):
+        trace.conflict(place.storage.found, op)
 
 
 def _places(op: nn.OperatorOp, index: int, trace: Trace) -> tuple[Lvalue, ...]:
