@@ -49,7 +49,7 @@ class _Box(NamedTuple):
             return None
         indices = list(self.indices)
         try:
-            axis = self.axes[given[0]]
+            axis = self.axes[cast(int, given[0])]
             if op.kind == "aten::slice":
                 indices[axis] = indices[axis][slice(*given[1:])]
                 return _Box(tuple(indices), self.axes)
