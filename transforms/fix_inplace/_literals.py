@@ -134,6 +134,19 @@ def _has_twin(constant: nn.ConstantOp) -> bool:
     return sum(type(op) is nn.ConstantOp and op.properties["literal"] == literal for op in ops) > 1
 
 
+def _is_called_again(op: Operation) -> bool:
+    """Whether one call of the model may run `op` twice. Then both runs give the same tensor."""
+    ops = ops_under(cast(Operation, op.get_toplevel_object()))
+    seen: set[Operation] = set()
+    while type(function := op.parent_op()) is nn.FuncOp and function not in seen:
+        seen.add(function)
+        calls = [c for c in ops if type(c) is nn.CallOp and c.callee_name == function.function_name]
+        if len(calls) != 1:
+            return bool(calls)
+        op = calls[0]
+    return True
+
+
 def _shape(constant: nn.ConstantOp) -> tuple[int, ...] | None:
     """Graph text leaves out the elements, and gives the shape in the type."""
     value = constant.value
@@ -145,8 +158,11 @@ def _shape(constant: nn.ConstantOp) -> tuple[int, ...] | None:
 
 def forgets_writes(constant: nn.ConstantOp, groups: Groups) -> bool:
     shape, group = _shape(constant), groups.tracked[constant.result]
-    is_met_once = type(constant.parent_op()) is nn.FuncOp
-    if shape is None or math.prod(shape) > _MOST_ELEMENTS or not is_met_once:
+    if shape is None or math.prod(shape) > _MOST_ELEMENTS:
+        return False
+    if type(constant.parent_op()) is not nn.FuncOp or (
+        group.escapes and _is_called_again(constant)
+    ):
         return False
     if any(map(changes_shape, group.writes)) or _has_twin(constant):
         return False
