@@ -31,6 +31,8 @@ def open_source(name: str) -> Path | bytes:
 def choose_format(source: Path | bytes, name: str) -> str | None:
     """By content, then by extension."""
     head = source if isinstance(source, bytes) else read_bytes(source, HEAD_BYTES)
+    if not head:
+        raise InputDiagnostic("the file is empty", name)
     found, named = detect(head), EXTENSIONS.get(Path(name).suffix.lower())
     if found == "torchscript" and named in ("mlir", "onnxtxt", "textproto"):
         # A graph may be quoted in a comment or a string of such a file.

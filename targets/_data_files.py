@@ -1,17 +1,22 @@
 """The file of weights that goes beside a model."""
 
+import mmap
 import os
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+import re
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from ..dialects.core.weight_files import FileRange, WeightFile
+from ..dialects.diagnostics import OutputDiagnostic
 from ..dialects.nn import WeightAttr
 from .files import replacing
 
 _PAGE = 4096
 _ALIGNMENT = 64
+_MODEL_NAME = re.compile(r"\.(onnx|mlir|textproto|pb)(?!.*data$)", re.IGNORECASE)
 
 
 class DataFile:
@@ -43,8 +48,25 @@ class DataFile:
             end = offset + weight.nbytes
 
 
-def data_path(model: Path, weights: Iterable[WeightAttr]) -> Path:
-    """`model` with `.data` added, unless another model keeps some of `weights` in that file."""
+def _mentions(file: Path, name: str) -> bool:
+    with (
+        suppress(OSError, ValueError),  # An empty file cannot be mapped.
+        open(file, "rb") as opened,
+        mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        return content.find(os.fsencode(name)) >= 0
+    return False
+
+
+def _is_shared(data: Path, model: Path) -> bool:
+    """Whether another model in the folder, such as a copy of this one, names the data file."""
+    others = (file for file in model.parent.iterdir() if file != model and file.is_file())
+    models = (file for file in others if _MODEL_NAME.search(file.name))
+    return any(_mentions(file, data.name) for file in models)
+
+
+def _free_paths(model: Path, weights: Iterable[WeightAttr]) -> Iterator[Path]:
+    """`model` with `.data`, `.1.data` and so on added, but for those that another model needs."""
     contents = (weight.data.content for weight in weights)
     files = {content.path for content in contents if isinstance(content, FileRange)}
     replaced = os.path.realpath(model)
@@ -53,31 +75,38 @@ def data_path(model: Path, weights: Iterable[WeightAttr]) -> Path:
         for file in files
         if not (isinstance(file, WeightFile) and file.referrer == replaced)
     }
-    suffixes = (f".{number}.data" if number else ".data" for number in count())
-    candidates = (model.with_name(model.name + suffix) for suffix in suffixes)
-    return next(p for p in candidates if os.path.realpath(p) not in needed and not p.is_symlink())
+    for number in count():
+        path = model.with_name(model.name + (f".{number}.data" if number else ".data"))
+        is_needed = os.path.realpath(path) in needed or path.is_symlink()
+        if not (is_needed or (path.exists() and _is_shared(path, model))):
+            yield path
 
 
-@contextmanager
-def replacing_both(model: Path, data: Path) -> Generator[tuple[Path, Path]]:
-    """Like `replacing`, for a model and its data file.
+def write_with_data(
+    model: Path,
+    weights: Iterable[WeightAttr],
+    write_data: Callable[[Path], None],
+    write_model: Callable[[Path, str], None],
+) -> None:
+    """Write a model and its data file, so that a whole model is there at every moment.
 
-    The old model does not fit the new data. So if an interrupt comes after the data file has been
-    replaced, the model is replaced too before the interrupt is raised.
+    `write_model` gets the name of the data file. The old model does not fit the new data, so the
+    new one first refers to a spare name, while the old data file is replaced.
     """
-    written: os.stat_result | None = None
-    interruption: BaseException | None = None
-    with replacing(model) as model_draft:
-        try:
-            with replacing(data) as data_draft:
-                yield model_draft, data_draft
-                written = data_draft.stat()
-        except BaseException as error:
-            if written is None or not (data.exists() and os.path.samestat(written, data.stat())):
-                raise
-            interruption = error
-    if interruption is not None:
-        raise interruption
+    paths = _free_paths(model, weights)
+    wanted = next(paths)
+    spare = next(path for path in paths if not path.exists()) if wanted.exists() else wanted
+    with replacing(model) as draft, replacing(spare) as data_draft:
+        write_data(data_draft)
+        write_model(draft, spare.name)
+    if spare == wanted:
+        return
+    # The model is whole under the spare name, and keeps it if the disk is too full for a copy.
+    with suppress(OutputDiagnostic):
+        with replacing(model) as draft, replacing(wanted) as data_draft:
+            write_model(draft, wanted.name)
+            shutil.copyfile(spare, data_draft)  # onnx refuses data that has a second hard link.
+        spare.unlink()
 
 
 def write_chunks(path: Path, chunks: Iterable[bytes | memoryview]) -> None:

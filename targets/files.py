@@ -38,16 +38,17 @@ def replacing(path: str | os.PathLike[str]) -> Generator[Path]:
 
 @contextmanager
 def _by_rename(path: Path) -> Generator[Path]:
-    target = Path(os.path.realpath(path))
-    with suppress(FileNotFoundError):
-        os.close(os.open(target, os.O_WRONLY))  # A rename would not respect a read-only file.
-    draft = target.with_name(f".nn-{os.urandom(6).hex()}{path.suffix}")
+    """A link is itself replaced: what it leads to may be a blob that a download cache shares."""
+    if path.is_dir() or not path.is_symlink():
+        with suppress(FileNotFoundError):
+            os.close(os.open(path, os.O_WRONLY))  # A rename would not respect a read-only file.
+    draft = path.with_name(f".nn-{os.urandom(6).hex()}{path.suffix}")
     try:
         draft.touch(exist_ok=False)
         with suppress(FileNotFoundError):
-            draft.chmod(stat.S_IMODE(target.stat().st_mode) | stat.S_IRUSR | stat.S_IWUSR)
+            draft.chmod(stat.S_IMODE(path.stat().st_mode) | stat.S_IRUSR | stat.S_IWUSR)
         yield draft
-        os.replace(draft, target)
+        os.replace(draft, path)
     finally:
         with suppress(OSError):
             draft.unlink()

@@ -13,7 +13,7 @@ from ..dialects.core.weight_files import SIDE_FILE_MARK, STAMP_LENGTH, FileRange
 from ..dialects.core.weights import WeightPrinter
 from ..dialects.editing import paused_gc
 from ..dialects.nn import WeightAttr
-from ._data_files import DataFile, data_path, replacing_both
+from ._data_files import DataFile, write_with_data
 from .files import is_stream, write_text_file
 
 
@@ -70,11 +70,17 @@ def write_mlir(module: ModuleOp, path: str | os.PathLike[str], *, generic: bool 
     if not data.weights:
         write_text_file(path, text)
         return
-    beside = data_path(Path(path), data.weights)
-    with replacing_both(Path(path), beside) as (draft, data_draft):
-        stamp = _write_side_file(data_draft, data)
-        text = text.replace(f'"{printer.name_placeholder}"', _quoted(beside.name))
-        draft.write_bytes(text.replace(printer.stamp_placeholder, stamp).encode())
+    stamp = ""
+
+    def write_data(draft: Path) -> None:
+        nonlocal stamp
+        stamp = _write_side_file(draft, data)
+
+    def write_model(draft: Path, data_name: str) -> None:
+        named = text.replace(f'"{printer.name_placeholder}"', _quoted(data_name))
+        draft.write_bytes(named.replace(printer.stamp_placeholder, stamp).encode())
+
+    write_with_data(Path(path), data.weights, write_data, write_model)
 
 
 def _write_side_file(path: Path, data: DataFile) -> str:

@@ -76,6 +76,14 @@ class NNOpt(xDSLOptMain):
         arg_parser.prog, arg_parser.usage = "nn-opt", _USAGE
         arg_parser.set_defaults(target=_NotGiven("mlir"))
         add = arg_parser.add_argument
+        add(
+            "--import",
+            dest="imports",
+            metavar="MODULE",
+            action="append",
+            default=[],
+            help="A Python module or file, or a shared library, to load first",
+        )
         add("--input-types", metavar="TYPES", help="Types of the inputs: 'x:f32[batch,3],n:int'")
         add("--inputs", metavar="FILE", help="Example inputs: an .npz, or a torch.save'd list")
         add("--check", action="store_true", help="Run the model before and after, and compare")
@@ -92,6 +100,11 @@ class NNOpt(xDSLOptMain):
         self.passes = parse_passes(self.args.passes, self.available_passes)
 
     def run(self) -> None:
+        if self.args.imports:
+            from ._imports import import_user_code
+
+            for code in self.args.imports:
+                import_user_code(code)
         name = self.input_name
         source = sys.stdin.buffer.read() if name == "<stdin>" else loading.open_source(name)
         frontend = self.choose_frontend(source)

@@ -321,7 +321,10 @@ class OptionalType(CompositeType):
 
 @irdl_attr_definition
 class TupleType(CompositeType):
-    """A tuple. A named tuple lists its field names first."""
+    """A tuple. A named tuple lists its field names first.
+
+    Its class follows them if another class of the model has the same fields.
+    """
 
     name = "nn.tuple"
     label_count = None

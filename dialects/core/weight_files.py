@@ -124,7 +124,8 @@ def file_beside(model: str, location: str) -> WeightFile:
     Where the model is itself a link, as in a download cache, the folder it leads to counts too.
     """
     folder = os.path.dirname(os.path.abspath(model))
-    path = os.path.join(folder, location)
+    # A model spells the name in UTF-8, whatever the locale.
+    path = os.path.join(folder, os.fsdecode(location.encode("utf-8", "surrogateescape")))
     climbs = os.path.normpath(location).split(os.sep)[0] == os.pardir
     if not location or "\0" in location:
         raise InputDiagnostic(f"{location!r} is not the name of a data file", model)

@@ -12,6 +12,7 @@ from ...dialects.core import types
 from ...dialects.core.limits import MAX_DEPTH
 from ...dialects.core.literals import LiteralAttr, Tagged
 from ...dialects.core.operator_op import OperatorAttr, operator
+from ...dialects.diagnostics import warn
 from ...dialects.formats.onnx import notes as notes_of
 from ...dialects.formats.onnx import tensors
 from ...dialects.formats.onnx.attributes import OVERLOAD, attribute_from_proto, constant_value
@@ -60,6 +61,14 @@ class ModelContext:
     )
     constants: dict[int, tuple[LiteralAttr, Attribute, object]] = field(default_factory=lambda: {})
     """By the `id` of a node's attributes, which the entry keeps alive."""
+
+
+def _newest_revision(domain: str, op_type: str) -> int:
+    """onnxruntime takes an operator of a domain that is not imported in its newest form."""
+    from onnx import defs
+
+    is_known = op_type.isascii() and domain.isascii() and defs.has(op_type, domain)
+    return defs.get_schema(op_type, domain).since_version if is_known else 1
 
 
 def domain_of(proto: Proto) -> str:
@@ -244,8 +253,10 @@ class BodyReader:
         if not op_type:
             raise Malformed("a node has no operator type")
         if opset is None:
+            opset = _newest_revision(domain, op_type)
             which = f"domain {domain!r}" if domain else "the default domain"
-            raise BadName(f"{op_type} is in {which}, for which no opset is imported", op_type)
+            message = f"{op_type} is in {which}, for which no opset is imported; taking {opset}"
+            warn(message, self._model.file)
         return operator(kind_of(domain, op_type), None, opset)
 
     def _attributes(

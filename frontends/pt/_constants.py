@@ -1,13 +1,14 @@
 """PyTorch's run-time values, as literals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import Any, cast
 
 from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.literals import Tagged
 from ...dialects.core.weights import Weight
-from ...dialects.formats.torchscript.stored_objects import Container, Rebuilt, encode
+from ...dialects.diagnostics import InputDiagnostic
+from ...dialects.formats.torchscript.stored_objects import Container, Rebuilt, StoredTensor, encode
 from ...dialects.nn import WeightAttr
 from ._archive import Archive
 
@@ -17,9 +18,10 @@ _BY_TORCH_NAME = {f"torch.{dtype.torch}": dtype.name for dtype in DTYPES.values(
 class Constants:
     """Turns the values in PyTorch's graphs and modules into literals and stored objects."""
 
-    def __init__(self, torch: Any, name: str, device: str = "cpu") -> None:
-        self.device = device
-        """Where the constant tensors belong, though they were loaded onto the CPU."""
+    def __init__(self, torch: Any, name: str, saved: Sequence[StoredTensor] = ()) -> None:
+        """`saved` are the archive's constant tensors, which have all been loaded onto the CPU."""
+        self._saved = saved
+        self._devices = {tensor.storage.device for tensor in saved}
         self._torch = torch
         self._name = name
         self._weights: dict[Any, tuple[WeightAttr, Any]] = {}
@@ -42,6 +44,17 @@ class Constants:
             owner = torch._jit_internal._qualified_name(type(value))
             return Tagged("enum", f"{owner}.{value.name}")
         return Tagged("stored", encode(self.stored(value)))
+
+    def device_of(self, weight: Any) -> str:
+        """Where a constant tensor belongs. A model traced on a GPU keeps its numbers on the CPU."""
+        devices = self._devices
+        if len(devices) > 1 and isinstance(weight, WeightAttr):
+            alike = (tensor for tensor in self._saved if tensor.shape == weight.data.shape)
+            devices = {tensor.storage.device for tensor in alike if tensor.weight() == weight}
+            if len(devices) > 1 and (weight.data.shape or "cpu" not in devices):
+                where = " and ".join(sorted(devices))
+                raise InputDiagnostic(f"cannot tell apart equal constants on {where}", self._name)
+        return next(iter(devices)) if len(devices) == 1 else "cpu"
 
     def _is_dense(self, tensor: Any) -> bool:
         is_strided = tensor.layout == self._torch.strided and not tensor.is_nested

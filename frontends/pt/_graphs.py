@@ -1,10 +1,10 @@
 """PyTorch's graphs as functions: read from their text, then given what the text leaves out."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, cast
 
-from xdsl.ir import Block, Operation
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
@@ -13,11 +13,13 @@ from ...dialects.core.operator_op import operator
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import erase, functions, ops_under, replace_uses, retype
 from ...dialects.formats.torchscript.type_text import parse_torch_type
-from ...dialects.nn import CallOp, ConstantOp, FuncOp, OperatorOp, Origin, origin_of
+from ...dialects.nn import CallOp, ConstantOp, FuncOp, LoopOp, OperatorOp, Origin, origin_of
 from ...dialects.schemas.catalog import parse_schema
 from ...dialects.schemas.kinds import CALLS
 from ..torchscript.reader import read_text
 from ._constants import Constants
+
+_ODD_ATTRIBUTE = re.compile(r'GetAttr\[name="\w*[^\w"]')
 
 
 def _nodes(block: Any) -> Iterator[Any]:
@@ -30,6 +32,17 @@ def _nodes(block: Any) -> Iterator[Any]:
             yield from _nodes(node.g("Subgraph"))
 
 
+def _with_plain_names(graph: Any) -> Any:
+    """A value is named after the attribute that it reads, and that may be called `fc (3x3)`."""
+    graph = graph.copy()
+    for node in _nodes(graph):
+        inner = (value for block in node.blocks() for value in block.inputs())
+        for value in (*node.outputs(), *inner):
+            if (plain := re.sub(r"[^\w.]", "_", value.debugName())) != value.debugName():
+                value.setDebugName(plain)
+    return graph
+
+
 class FunctionReader:
     """Reads graphs, and every function that they call and that `find` knows."""
 
@@ -39,8 +52,13 @@ class FunctionReader:
         find: Callable[[str], Any],
         file: str,
         symbols: Mapping[str, str],
+        twins: Collection[str] = (),
     ) -> None:
-        """`symbols` has the names of the public functions, by their qualified names."""
+        """`symbols` has the names of the public functions, by their qualified names.
+
+        `twins` are the classes of named tuples that their fields do not tell apart.
+        """
+        self._twins = twins
         self._constants = constants
         self._find = find
         self._file = file
@@ -50,8 +68,11 @@ class FunctionReader:
     def read(
         self, name: str, graph: Any, schema: Any, info: Mapping[str, Any], private: bool = False
     ) -> FuncOp:
+        text = str(graph)
+        if _ODD_ATTRIBUTE.search(text):
+            text = str(graph := _with_plain_names(graph))
         try:
-            parsed = functions(read_text(str(graph), self._file))[0]
+            parsed = functions(read_text(text, self._file))[0]
         except InputDiagnostic as error:
             raise InputDiagnostic(f"cannot read {name}: {error.message}", self._file) from None
         body = parsed.detach_region(0)
@@ -60,6 +81,8 @@ class FunctionReader:
         ops = ops_under(function)
         self._forget_text_positions([function, *ops])
         printed = [op for op in ops if _was_printed(op)]
+        if self._twins:
+            self._name_records(function, graph, zip(printed, _nodes(graph)))
         for op, node in zip(printed, _nodes(graph), strict=True):
             if type(op) is ConstantOp:
                 self._complete_constant(op, node)
@@ -85,13 +108,33 @@ class FunctionReader:
                 source = "" if old.source.startswith(":") else old.source  # It has no file.
                 holder.location = Origin(old.names, self._file, 0, 0, source, *old[5:]).location
 
+    def _with_classes(self, parsed: Attribute, native: Any) -> Attribute:
+        """A type in which each of the twins has its class after its fields."""
+        if not (self._twins and isinstance(parsed, types.CompositeType) and parsed.elements):
+            return parsed
+        elements = tuple(map(self._with_classes, parsed.elements, native.containedTypes()))
+        own = [native.annotation_str] if native.annotation_str in self._twins else []
+        return types.composite(type(parsed), elements, (*parsed.labels, *own))
+
+    def _name_records(
+        self, function: FuncOp, graph: Any, nodes: Iterable[tuple[Operation, Any]]
+    ) -> None:
+        pairs: list[tuple[SSAValue, Any]] = [*zip(function.block.args, graph.inputs())]
+        for op, node in nodes:
+            pairs += zip(op.results, node.outputs())
+            if type(op) is LoopOp:
+                pairs += zip(reversed(op.carried), reversed(list(next(node.blocks()).inputs())))
+        named = {value: self._with_classes(value.type, native.type()) for value, native in pairs}
+        retype({value: new for value, new in named.items() if new != value.type})
+
     def _signature(self, schema: Any) -> dict[str, Any]:
         entries: dict[str, Any] = {"inputs": [argument.name for argument in schema.arguments]}
         defaulted = [argument for argument in schema.arguments if argument.has_default_value()]
         if defaulted:
             entries["defaults"] = {a.name: self._default(schema, a) for a in defaulted}
         if len(schema.returns) == 1:
-            entries["returns"] = parse_torch_type(schema.returns[0].type.str())
+            native = schema.returns[0].type
+            entries["returns"] = self._with_classes(parse_torch_type(native.str()), native)
         return entries
 
     def _default(self, schema: Any, argument: Any) -> Any:
@@ -107,7 +150,7 @@ class FunctionReader:
         if is_elided(op.value) or isinstance(declared, types.AnyTensorType | types.ObjectType):
             value = node.output().toIValue()
             op.literal = literal(self._constants.literal(value))
-            device = self._constants.device
+            device = self._constants.device_of(op.value)
             if device != "cpu" and isinstance(declared, types.AnyTensorType):
                 info = declared.data._replace(device=device)
                 retype({op.result: types.with_info(type(declared), info)})

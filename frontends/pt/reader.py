@@ -1,7 +1,8 @@
 """Saved TorchScript models, and live modules, functions and graphs."""
 
+import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from ._constants import Constants
 from ._graphs import FunctionReader
 
 _PICKLING_METHODS = ("__getstate__", "__setstate__")
-_UNKNOWN_OPERATOR = re.compile(r"Unknown builtin op: (\S+?)\.?\s")
+_UNKNOWN_OPERATOR = re.compile(r"Unknown builtin op: |Unknown type name '__torch__\.torch\.classes")
 
 
 @paused_gc()
@@ -54,18 +55,18 @@ def _saved(native: Any) -> bytes | None:
         return None
 
 
-def _compile(torch: Any, archive: Archive, on_cpu: bool = True) -> tuple[Any, Any]:
+def _compile(torch: Any, archive: Archive) -> tuple[Any, Any]:
     """The archive's compilation unit and its module."""
     unit, source = torch._C.CompilationUnit(), archive.source
-    device = torch.device("cpu") if on_cpu else None
+    device = torch.device("cpu")
     try:
         if isinstance(source, bytes):
             return unit, torch._C.import_ir_module_from_buffer(unit, source, device, {}, False)
-        return unit, torch._C.import_ir_module(unit, str(source), device, {}, False)
+        return unit, torch._C.import_ir_module(unit, os.fsencode(source), device, {}, False)
     except Exception as error:
         message = f"PyTorch cannot load the model: {gist(error)}"
         if _UNKNOWN_OPERATOR.search(str(error)):
-            message += "; in Python, import the library that defines it and then call load"
+            message += "; load the library that defines it first, with nn-opt's --import MODULE"
         raise InputDiagnostic(message, archive.name) from None
 
 
@@ -82,17 +83,18 @@ def _read_archive(source: WeightFile | bytes, name: str, upgrade: bool = True) -
         torch = import_torch("reading a .pt file", InputDiagnostic, name)
         code = archive.code()
         root = archive.values("data")
-        stored = walk(tuple(code.constants.values()))
-        devices = {part.storage.device for _, part in stored if isinstance(part, StoredTensor)}
-        unit, native = _compile(torch, archive, on_cpu=len(devices) < 2)
+        unit, native = _compile(torch, archive)
         if upgrade and archive.is_outdated(_operator_changes(torch)):
             # Loading has brought the operators up to date, and the saved source must agree.
             return _read_archive(native.save_to_buffer(code.extra_files), name, upgrade=False)
     if not isinstance(root, Instance):
         raise InputDiagnostic("the archive holds no module", name)
-    constants = Constants(torch, name, devices.pop() if len(devices) == 1 else "cpu")
+    stored = (part for _, part in walk(tuple(code.constants.values())))
+    constants = Constants(torch, name, [part for part in stored if isinstance(part, StoredTensor)])
     methods = _public_methods(native)
-    module = _read_methods(constants, native, methods, unit.find_function, name)
+    module = _read_methods(
+        constants, native, methods, unit.find_function, name, code.twin_records()
+    )
     _add_unpickled_attributes(torch, constants, root, native)
     set_root_object(module, root)
     saved = code.methods.get(root.class_name, {})
@@ -108,10 +110,17 @@ def _public_methods(native: Any) -> list[str]:
 
 
 def _read_methods(
-    constants: Constants, native: Any, methods: Sequence[str], find: Callable[[str], Any], file: str
+    constants: Constants,
+    native: Any,
+    methods: Sequence[str],
+    find: Callable[[str], Any],
+    file: str,
+    twins: Collection[str] = (),
 ) -> ModuleOp:
     owner = native._type().qualified_name()
-    reader = FunctionReader(constants, find, file, {f"{owner}.{name}": name for name in methods})
+    reader = FunctionReader(
+        constants, find, file, {f"{owner}.{name}": name for name in methods}, twins
+    )
     public = [
         reader.read(name, method.graph, method.schema, {"class": owner, "method": name})
         for name, method in [(name, native._get_method(name)) for name in methods]

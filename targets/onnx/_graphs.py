@@ -12,7 +12,7 @@ from ...analysis.dominance import require_dominance
 from ...dialects.core import types
 from ...dialects.core.literals import LiteralAttr, Tagged
 from ...dialects.core.weights import Weight, byte_count
-from ...dialects.diagnostics import OutputDiagnostic
+from ...dialects.diagnostics import OutputDiagnostic, warn
 from ...dialects.editing import ops_of, ops_under
 from ...dialects.formats.onnx import notes, tensors
 from ...dialects.formats.onnx.attributes import OVERLOAD, write_attribute
@@ -274,8 +274,15 @@ class BodyWriter:
         return node
 
     def add_copy(self, graph: Graph, value: SSAValue, name: str) -> str:
-        """Write an Identity of `value` that has the claimed `name`."""
+        """Write an Identity of `value` that has the claimed `name`, or else compute it again."""
         source = self._in_scope[id(value)]
+        if not subgraphs.identity_takes(value.type, self.default_opset):
+            op = value.owner
+            if type(op) is OperatorOp and len(op.results) == 1 and not (op.regions or op.is_random):
+                self._write_operator(node := graph.add_node(), op, ())
+                set_values(node, self._input_names(op, op.operands), [name])
+                return name
+            warn(f"{name!r} needs an Identity, which ONNX does not define for its type", value)
         element = value.type.element if isinstance(value.type, types.SequenceType) else None
         if self.default_opset >= 14 or not isinstance(element, types.TensorType):
             self._add_helper(graph, "Identity", [source], name)

@@ -27,6 +27,15 @@ def has_rank(type: Attribute) -> bool:
     return not isinstance(type, types.UnknownType)
 
 
+def identity_takes(type: Attribute, opset: int) -> bool:
+    """It takes no map, alone or in a sequence, and an optional only from opset 16."""
+    if isinstance(type, types.OptionalType) and opset < 16:
+        return False
+    if isinstance(type, types.OptionalType | types.SequenceType):
+        return identity_takes(type.element, opset)
+    return not isinstance(type, types.MapType)
+
+
 def declared(end: Operation, key: str) -> Sequence[Any] | None:
     """What the source said of each output of a subgraph, if that still fits its terminator."""
     found = end.attributes.get(key)

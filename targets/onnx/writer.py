@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,9 +16,9 @@ from ...dialects.editing import paused_gc
 from ...dialects.formats.onnx.opsets import model_facts
 from ...dialects.formats.onnx.protos import Proto, add_entry, pb
 from ...dialects.formats.onnx.splicing import Piece, Unspliceable, WeightTickets, chunks_of, size_of
-from ...dialects.formats.onnx.tensors import Store, Stores
+from ...dialects.formats.onnx.tensors import Store, Stores, copy_in
 from ...dialects.nn import WeightAttr
-from .._data_files import DataFile, data_path, replacing_both, write_chunks
+from .._data_files import DataFile, write_chunks, write_with_data
 from ..files import is_stream, replacing, write_text_file
 from ._model import ModelEncoder
 from ._parts import refusal
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 _MOST_BYTES = 2**31 - 1
 """The size of the largest message that protobuf reads."""
+_LONGEST_SIZES = 1 << 20
 
 
 def _serialize(encoder: ModelEncoder, refer: Store | None = None) -> list[Piece] | None:
@@ -86,25 +88,35 @@ def write_model(
     _write_with_external_data(encoder, Path(path))
 
 
+def _is_read_on_loading(weight: WeightAttr) -> bool:
+    """Runtimes infer shapes from vectors of sizes or axes, before they open any data file."""
+    dtype, shape, _ = weight.data
+    return dtype in ("i64", "i32") and len(shape) == 1 and weight.nbytes <= _LONGEST_SIZES
+
+
 def _write_with_external_data(encoder: ModelEncoder, path: Path) -> None:
     data = DataFile()
-    beside = data_path(path, ())
 
-    def refer(tensor: Proto, weight: WeightAttr) -> None:
-        entries = {"location": beside.name, "offset": data.place(weight), "length": weight.nbytes}
-        for key, value in entries.items():
-            add_entry(tensor.external_data, key, str(value))
-        tensor.data_location = tensor.EXTERNAL
+    @cache
+    def pieces_for(data_name: str) -> list[Piece] | None:
+        def refer(tensor: Proto, weight: WeightAttr) -> None:
+            if _is_read_on_loading(weight):
+                copy_in(tensor, weight)
+                return
+            entries = {"location": data_name, "offset": data.place(weight), "length": weight.nbytes}
+            for key, value in entries.items():
+                add_entry(tensor.external_data, key, str(value))
+            tensor.data_location = tensor.EXTERNAL
 
-    pieces = _serialize(encoder, refer)
-    if (free := data_path(path, data.weights)) != beside:
-        beside = free
-        pieces = _serialize(encoder, refer)
-    model = _chunks(pieces, encoder)
-    if not data.weights:
+        return _serialize(encoder, refer)
+
+    def write_proto(draft: Path, data_name: str) -> None:
+        write_chunks(draft, _chunks(pieces_for(data_name), encoder))
+
+    usual = f"{path.name}.data"
+    pieces_for(usual)  # This places the weights.
+    if data.weights:
+        write_with_data(path, data.weights, lambda to: write_chunks(to, data.chunks()), write_proto)
+    else:
         with replacing(path) as draft:
-            write_chunks(draft, model)
-        return
-    with replacing_both(path, beside) as (draft, data_draft):
-        write_chunks(draft, model)
-        write_chunks(data_draft, data.chunks())
+            write_proto(draft, usual)

@@ -30,7 +30,7 @@ from ...dialects.schemas.kinds import UNPACKS
 from .._unwritable import Unwritable
 from ._barriers import BARRIER, needs_barrier
 from ._operators import expression_of
-from ._spelling import Identifiers, Speller, is_identifier, member_name, quoted
+from ._spelling import BUILTINS, Identifiers, Speller, is_identifier, member_name, quoted
 
 _ENDLESS = 2**63 - 1
 _LONGEST_NESTED = 200
@@ -84,14 +84,18 @@ class FunctionPrinter:
         """With `added_self`, the function becomes a method of that class."""
         self._op = function
         try:
-            self._signature(function, name, added_self)
+            hiding = self._signature(function, name, added_self)
             self._indent += 1
+            for given, variable in hiding.items():
+                self._line(f"{variable} = {given}")
+                self._line(f"del {given}")
             self._return(self._body(function.block))
         except Unwritable as error:
             raise OutputDiagnostic(str(error), self._op) from None
         return self.lines
 
-    def _signature(self, function: FuncOp, name: str, added_self: str) -> None:
+    def _signature(self, function: FuncOp, name: str, added_self: str) -> dict[str, str]:
+        """Returns the arguments that hide a builtin, such as `range`, and a variable for each."""
         arguments = list(function.block.args)
         names = list(function.info.get("inputs", ()))
         if len(names) != len(arguments):
@@ -105,8 +109,14 @@ class FunctionPrinter:
                     del arguments[0], names[0]
         defaults = {**function.info.get("defaults", {}), **function.info.get("initial", {})}
         required = [index for index, name in enumerate(names) if name not in defaults]
+        # The names that can stay are claimed first, so that no made-up one takes their place.
+        for argument, given in sorted(zip(arguments, names), key=lambda a: not is_identifier(a[1])):
+            self._variables[argument] = self._names.fresh(given)
+        hiding: dict[str, str] = {}
         for index, (argument, given) in enumerate(zip(arguments, names)):
-            variable = self._variables[argument] = self._names.fresh(given)
+            variable = self._variables[argument]
+            if given in BUILTINS and given not in hiding:
+                hiding[given], variable = variable, given
             formal = f"{variable}: {self._speller.type(argument.type)}"
             if not required or index > required[-1]:
                 formal += f"={self._speller.literal(defaults[given], argument.type)}"
@@ -116,6 +126,7 @@ class FunctionPrinter:
         declared = function.info.get("returns") if len(returned) == 1 else None
         result = self._speller.type(declared or actual) if returned else "NoneType"
         self._line(f"def {name}({', '.join(formals)}) -> {result}:")
+        return hiding
 
     def _line(self, text: str, expression: str = "") -> None:
         self.lines.append(Line(f"{'  ' * self._indent}{text}\n", self._op, expression))

@@ -23,13 +23,18 @@ from ...dialects.names import Namespace, Spelling
 from ...dialects.nn import WeightAttr
 from .._unwritable import Unwritable
 
-_RESERVED = frozenset(keyword.kwlist) | frozenset(
+BUILTINS = frozenset(
     (
-        *("__torch__", "CONSTANTS", "annotate", "aten", "attribute", "awaitable", "bool", "float"),
-        *("fork", "getattr", "inf", "infj", "int", "isinstance", "nan", "nanj", "NoneType", "ops"),
-        *("print", "range", "str", "torch", "unchecked_cast", "uninitialized", "Ellipsis"),
+        *("annotate", "aten", "attribute", "awaitable", "bool", "float", "fork", "getattr"),
+        *("int", "isinstance", "ops", "print", "range", "str", "torch", "unchecked_cast"),
+        "uninitialized",
     )
 )
+"""Names that the source may need, though an argument can have them."""
+_RESERVED = BUILTINS | {
+    *keyword.kwlist,
+    *("__torch__", "CONSTANTS", "inf", "infj", "nan", "nanj", "NoneType", "Ellipsis"),
+}
 _NOT_IN_A_NAME = re.compile(r"\W", re.ASCII)
 _APPENDED_NUMBER = Spelling(lambda stem, number: f"{stem}{number}")
 _PRINTABLE = re.compile(r"[ -~\n\t]*")
@@ -144,6 +149,8 @@ class Speller:
         return self._declared(short_name)
 
     def _named_tuple(self, labels: tuple[str, ...], elements: list[str]) -> str:
+        if len(labels) > len(elements):
+            return self._declared(labels[-1])
         if not all(label.isidentifier() for label in labels):
             raise Unwritable(f"a named tuple cannot have the fields {list(labels)}")
         fields = "".join(f"  {label} : {element}\n" for label, element in zip(labels, elements))

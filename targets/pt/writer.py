@@ -76,13 +76,13 @@ def _write_archive(program: Program, destination: Path | IO[bytes]) -> None:
         add("byteorder", b"little")
 
 
-def _compile(torch: Any, program: Program, saved: bytes | Path, device: str | None) -> Any:
+def _compile(torch: Any, program: Program, saved: bytes | Path) -> Any:
     """Load an archive, so that what PyTorch rejects is an error here and not in its user."""
     is_file = isinstance(saved, Path)
     load = torch._C.import_ir_module if is_file else torch._C.import_ir_module_from_buffer
     try:
-        source = os.fspath(saved) if is_file else saved
-        return load(torch._C.CompilationUnit(), source, device and torch.device(device), {}, False)
+        source = os.fsencode(saved) if is_file else saved
+        return load(torch._C.CompilationUnit(), source, torch.device("cpu"), {}, False)
     except Exception as error:  # PyTorch maps its C++ errors to unrelated classes.
         found = _COMPILED_LINE.search(str(error))
         place = program.op_at(found[1], int(found[2])) if found else None
@@ -97,14 +97,14 @@ def write_saved(module: ModuleOp, path: str | os.PathLike[str]) -> None:
     program = Program(module)
     with replacing(path) as draft:
         _write_archive(program, draft)
-        _compile(torch, program, draft, "cpu")
+        _compile(torch, program, draft)
 
 
 @paused_gc()
 def to_script_module(module: ModuleOp) -> Any:
-    """`module` as a `torch.jit.ScriptModule` with state of its own."""
+    """`module` as a `torch.jit.ScriptModule` on the CPU, with state of its own."""
     torch = import_torch("running TorchScript", OutputDiagnostic)
     require_dominance(module, OutputDiagnostic)
     program, buffer = Program(module), io.BytesIO()
     _write_archive(program, buffer)
-    return torch.jit._recursive.wrap_cpp_module(_compile(torch, program, buffer.getvalue(), None))
+    return torch.jit._recursive.wrap_cpp_module(_compile(torch, program, buffer.getvalue()))

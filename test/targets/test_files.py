@@ -26,14 +26,14 @@ def test_failure_keeps_the_old_file(tmp_path, failure, seen):
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_links_and_permissions_are_kept(tmp_path):
-    real, link = tmp_path / "real", tmp_path / "link"
-    real.write_text("old")
-    real.chmod(0o640)
-    link.symlink_to(real)
+def test_a_link_is_replaced_and_permissions_are_kept(tmp_path):
+    blob, link = tmp_path / "blob", tmp_path / "link"
+    blob.write_text("old")
+    blob.chmod(0o640)
+    link.symlink_to(blob)
     write_text_file(link, "new")
-    assert link.is_symlink() and real.read_text() == "new"
-    assert stat.S_IMODE(real.stat().st_mode) == 0o640
+    assert (blob.read_text(), link.read_text()) == ("old", "new")
+    assert stat.S_IMODE(link.stat().st_mode) == 0o640
 
 
 def test_a_pipe_is_written_to_and_not_replaced(tmp_path):

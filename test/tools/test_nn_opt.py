@@ -48,7 +48,7 @@ def files(tmp_path, monkeypatch):
         (".", ".: error: cannot read: Is a directory"),
         ("notes.txt", "notes.txt: error: cannot tell the format"),
         ("binary.mlir", "binary.mlir: error: expected text, but this is a binary file"),
-        ("empty.torchscript", "empty.torchscript:1:1: error: expected `graph(`"),
+        ("empty.torchscript", "empty.torchscript: error: the file is empty"),
         ("cut.torchscript", "cut.torchscript:2:3: error: the text ends here"),
         ("syntax.mlir", "syntax.mlir:2:12: error: "),
         ("deep.mlir", "error: the text nests too deep"),

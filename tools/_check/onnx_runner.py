@@ -1,6 +1,7 @@
 """Running ONNX in onnxruntime."""
 
 import ctypes
+import os
 import re
 import tempfile
 import warnings
@@ -37,10 +38,15 @@ def _cause(error: Exception) -> str:
     return re.sub(r"/\S+:\d+ .*?\) (?=[A-Z])", "", text.partition("\n")[0])[:400]
 
 
+def _path_text(path: Path) -> str:
+    """onnxruntime encodes a path as UTF-8, whatever the locale."""
+    return os.fsencode(path.absolute()).decode()
+
+
 def _binary(original: Original) -> str | bytes:
     content = original.content
     if original.format == "onnx":
-        return str(content) if isinstance(content, Path) else content
+        return _path_text(content) if isinstance(content, Path) else content
     text = original.text()
     if original.format == "onnxtxt":
         return import_module("onnx.parser").parse_model(text).SerializeToString()
@@ -100,7 +106,7 @@ class OnnxRunner:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         if original and isinstance(original.content, Path) and original.format != "onnx":
             setting = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(setting, str(original.content.absolute().parent))
+            options.add_session_config_entry(setting, _path_text(original.content.parent))
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             source = _binary(original) if original else str(Path(folder, "model.onnx"))
             if original is None:
@@ -109,7 +115,7 @@ class OnnxRunner:
                     write_model(module, cast(str, source))
             try:
                 for library in libraries:
-                    options.register_custom_ops_library(str(Path(library).absolute()))
+                    options.register_custom_ops_library(_path_text(Path(library)))
                 self._session = ort.InferenceSession(source, options, ["CPUExecutionProvider"])
             except Exception as error:  # Its errors have no common base.
                 raise RunFailed(_cause(error).replace(f"{folder}/", "")) from None

@@ -146,8 +146,9 @@ class WideOnnx(OnnxRunner):
                 return tensor(self._new.name, leaf.shape)
             if isinstance(leaf, WeightAttr) and leaf.data.dtype == self._old.name:
                 return WeightAttr.from_numpy(change(leaf.numpy()))
-            is_narrow = hasattr(leaf, "astype") and str(leaf.dtype) == self._old.numpy
-            return leaf.astype(self._new.numpy) if is_narrow else leaf
+            array = cast(Any, leaf)
+            is_narrow = hasattr(array, "astype") and str(array.dtype) == self._old.numpy
+            return array.astype(self._new.numpy) if is_narrow else array
 
         return map_leaves(change, value)
 

@@ -125,8 +125,8 @@ def _from_file(original: Original) -> Any:
         return parsed_graph(original.text())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch has deprecated it.
-        file = str(content) if isinstance(content, Path) else io.BytesIO(content)
-        return pytorch().jit.load(file, map_location="cpu")
+        with open(content, "rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+            return pytorch().jit.load(file, map_location="cpu")
 
 
 def _by_reference(value: Any, declared: Attribute) -> Any:

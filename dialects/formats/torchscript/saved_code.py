@@ -53,6 +53,14 @@ class SavedCode:
         declared = re.search(pattern, self.classes.get(class_name, ""), re.MULTILINE)
         return parse_torch_type(declared[1]) if declared else None
 
+    def twin_records(self) -> set[str]:
+        """The classes of named tuples that have the same fields as another."""
+        by_fields: dict[str, list[str]] = {}
+        for name, declaration in self.classes.items():
+            if fields := declaration.partition("(NamedTuple):\n")[2].rstrip():
+                by_fields.setdefault(fields, []).append(name)
+        return {name for names in by_fields.values() if len(names) > 1 for name in names}
+
     def drop_unused_constants(self) -> None:
         methods = [text for texts in self.methods.values() for text in texts.values()]
         texts = (*self.classes.values(), *self.functions.values(), *methods)

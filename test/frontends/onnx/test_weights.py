@@ -82,19 +82,44 @@ def test_the_data_of_another_model_is_not_replaced(tmp_path):
     assert_intact(tmp_path / "m.onnx")
 
 
-def test_an_interruption_between_the_two_files_leaves_a_whole_model(tmp_path, monkeypatch):
-    path, replace = saved(tmp_path / "m.onnx"), os.replace
-    module = read(path)
+@pytest.mark.parametrize("renames", range(5))
+def test_a_save_that_is_killed_leaves_a_whole_model(tmp_path, renames):
+    path, replace, left = saved(tmp_path / "m.onnx"), os.replace, [renames]
+    other = {"b": np.ones(3000, np.float32), "a": np.zeros(3000, np.float32)}
+    module = read(make_model(other))
 
-    def interrupted(draft, target):
+    def killed(draft, target):
+        if not left[0]:
+            os._exit(0)
+        left[0] -= 1
         replace(draft, target)
-        if str(target).endswith(".data"):
-            raise KeyboardInterrupt
 
-    monkeypatch.setattr(os, "replace", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        write_model(module, path)
+    if not (child := os.fork()):
+        try:
+            os.replace = killed
+            write_model(module, path, external_data=True)
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    found = {t.name: numpy_helper.to_array(t) for t in onnx.load(path).graph.initializer}
+    np.testing.assert_equal(found, WEIGHTS if renames < 2 else other)
+
+
+def test_a_data_file_that_a_copy_shares_is_left_alone(tmp_path):
+    path = saved(tmp_path / "m.onnx")
+    copy, data = shutil.copy(path, tmp_path / "m.onnx.bak"), tmp_path / "m.onnx.data"
+    before = data.stat()
+    write_model(read(path), path)
+    assert os.path.samestat(before, data.stat())
     assert_intact(path)
+    assert_intact(onnx.load(copy, "protobuf"))
+
+
+def test_sizes_that_a_runtime_reads_on_loading_stay_inside(tmp_path):
+    weights = {"sizes": np.ones(200, np.int64), "w": np.ones(400, np.float32)}
+    write_model(read(saved(tmp_path / "m.onnx", True, weights)), tmp_path / "out.onnx")
+    stored = onnx.load(tmp_path / "out.onnx", load_external_data=False).graph.initializer
+    assert {tensor.name for tensor in stored if tensor.data_location} == {"w"}
 
 
 def test_a_model_too_large_for_protobuf_gets_external_data(tmp_path, monkeypatch):
