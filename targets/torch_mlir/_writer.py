@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from ...analysis.dominance import describe, require_dominance
 from ...analysis.facts.flow import Facts
-from ...analysis.facts.lattice import join, meet
+from ...analysis.facts.lattice import join, meet, without_shapes
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
@@ -113,7 +113,10 @@ class _Writer:
         return [f"{head} attributes {{{metadata}}} {{\n", *self._text.lines, "  }\n"]
 
     def _type_of(self, value: SSAValue) -> Attribute:
-        return meet(value.type, self._facts.known_type(value) or value.type)
+        """What is inferred. A declared shape may be stale, so it serves only for want of one."""
+        known = self._facts.known_type(value) or value.type
+        has_rank = getattr(known, "shape", None) is not None
+        return meet(without_shapes(value.type) if has_rank else value.type, known)
 
     def _define(self, value: SSAValue, type: Attribute | None = None) -> Typed:
         type = type or self._type_of(value)

@@ -50,7 +50,8 @@ def _(d):
             "ba",
         ),
     )
-    sizes, batch = {letter: d.size() for letter in "abcijkAB"}, d.shape(0, 2)
+    # An empty operand may crash onnxruntime.
+    sizes, batch = {c: d.one(1, 2, 3, 5) for c in "abcijkAB"}, d.several(d.randint(0, 2), 1, 2, 3)
 
     def operand(term):
         dims = [

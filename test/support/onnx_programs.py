@@ -1,6 +1,7 @@
 """Random ONNX models with nested control flow and shape arithmetic, in ONNX's text syntax.
 
-Every matrix has the shape [N,4]. Small integers keep the arithmetic exact.
+Every matrix has the shape [N,4]. Small integers keep the arithmetic exact. Like real files, the
+models declare stale types for some inner values, and give sizes that differ one name.
 """
 
 import itertools
@@ -9,9 +10,10 @@ import random
 import numpy as np
 
 TYPES = {"m": "float[N,4]", "b": "bool", "i": "int64"}
+LOOSE_NAMES = ("None", "dynamic", '"-1"', '"*"', '"?"', "side")
 
 # Each entry gives the kind of its result. In a template, $m, $b and $i are values in scope, and
-# @0, @1, ... are new names, of which @0 is the result.
+# @0, @1, ... are new names, of which @0 is the result. After a # comes a stale `value_info`.
 TEMPLATES = [
     ("m", "@0 = Add ($m, $m)"),
     ("m", "@0 = Sub ($m, $m)"),
@@ -53,6 +55,15 @@ TEMPLATES = [
     ("i", "@0 = Constant <value_int = 2> ()"),
     ("i", "@1 = Shape ($m); @0 = Gather (@1, zero)"),
     ("i", "@1 = Shape ($m); @0 = Gather (@1, one)"),
+    ("i", "@1 = Shape (image); @0 = Gather (@1, zero)"),
+    ("i", "@1 = Shape (image); @0 = Gather (@1, one)"),
+    ("i", "@1 = Shape (line); @0 = Gather (@1, zero)"),
+    (
+        "i",
+        "@1 = Reshape (x, target); @2 = Unsqueeze (@1, last); @3 = Squeeze (@2, second);"
+        "@4 = Shape <start = -1> (@3); @0 = Squeeze (@4) # float[?] @1",
+    ),
+    ("i", "@1 = Reshape (x, target); @0 = Size (@1) # float[1,1,4] @1"),
     ("i", "@1 = NonZero ($m); @2 = Shape (@1); @0 = Gather (@2, one)"),
 ]
 CONSTANTS = """
@@ -66,6 +77,7 @@ CONSTANTS = """
 class _Writer:
     def __init__(self, seed):
         self.random = random.Random(seed)
+        self.stale = []
         self.names = (f"v{number}" for number in itertools.count())
 
     def pick(self, scope, kind):
@@ -82,11 +94,17 @@ class _Writer:
         scope = {kind: list(names) for kind, names in scope.items()}
         for kind, name in inputs:
             scope[kind].append(name)
+        outer, self.stale = self.stale, []
         lines = [self.node(scope, depth) for _ in range(size)]
+        stale, self.stale = self.stale, outer
         names = [next(self.names) for _ in outputs]
         lines += [f"{n} = Identity ({self.pick(scope, k)})" for k, n in zip(outputs, names)]
         declared = self.declare(*zip(*inputs)) if inputs else ""
-        constants = f"<{CONSTANTS}>" if depth == 0 else ""
+        if depth == 0:
+            name = self.random.choice(LOOSE_NAMES)
+            declared += f", float[{name},{name}] image, float[{name}] line, int64[K] target"
+            stale.append(CONSTANTS)
+        constants = f"<{', '.join(stale)}>" if stale else ""
         body = "\n".join(lines)
         return f"g ({declared}) => ({self.declare(outputs, names)}) {constants} {{\n{body}\n}}"
 
@@ -100,7 +118,8 @@ class _Writer:
             while "$" in text:
                 wanted = text[text.index("$") + 1]
                 text = text.replace(f"${wanted}", self.pick(scope, wanted), 1)
-            text = text.replace(";", "\n")
+            text, _, stale = text.replace(";", "\n").partition("#")
+            self.stale += [stale] if stale else []
         else:
             kinds = self.kinds()
             names = [next(self.names) for _ in kinds]
@@ -137,6 +156,9 @@ def feeds():
             "c": np.array(c),
             "d": np.array(d),
             "n": np.array(n),
+            "image": np.zeros((rows, 2), np.float32),
+            "line": np.zeros(3, np.float32),
+            "target": np.array([-1, 1, 4]),
         }
         for rows, c, d, n in [
             (1, True, False, 3),

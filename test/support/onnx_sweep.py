@@ -294,7 +294,7 @@ def sequence_trial(seed):
     def position():
         return draw.one([], [ints(draw.randint(-2, 2))])
 
-    parts = draw.one([], [ints(draw.one(1, 2, 3))], [ints([1, x.shape[axis] - 1])])
+    parts = draw.one([], [ints(draw.one(1, 2, 3))], [ints([1, x.shape[axis] - 1 or 1])])
     sequence = trial.add(
         *draw.one(
             ("SequenceEmpty", []),

@@ -26,7 +26,7 @@ def _slice(node: OnnxNode, arrays: Sequence[Array], shapes: Shapes) -> Array:
 
 
 def _split(node: OnnxNode, arrays: Sequence[Array], shapes: Shapes) -> list[Array]:
-    axis = node.attrs.get("axis", 0)
+    axis = int(node.attrs.get("axis", 0))
     return np.split(arrays[0], np.cumsum([shape[axis] for shape in shapes[:-1]], dtype=int), axis)
 
 

@@ -76,7 +76,7 @@ def _length(node: OnnxNode) -> Fact:
 
 
 def _split(node: OnnxNode) -> Fact:
-    dtype, shape, axis = node.dtype(0), node.shape_if_known(0), node.attrs.get("axis", 0)
+    dtype, shape, axis = node.dtype(0), node.shape_if_known(0), int(node.attrs.get("axis", 0))
     keeps_axis = node.attrs.get("keepdims", 1)
     if shape is None or (node.has(1) and not keeps_axis):
         return types.sequence_of(types.tensor(dtype)), NOT_CONSTANT
@@ -102,7 +102,7 @@ def _split(node: OnnxNode) -> Fact:
 
 
 def _concat(node: OnnxNode) -> Fact:
-    element, content, axis = _element(node), node.operands[0][1], node.attrs["axis"]
+    element, content, axis = _element(node), node.operands[0][1], int(node.attrs["axis"])
     dtype, shape = getattr(element, "dtype", None), shape_in(element)
     items = content.items if type(content) is ItemTypes else ()
     if shape is not None and node.attrs.get("new_axis"):

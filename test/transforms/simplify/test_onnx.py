@@ -99,6 +99,25 @@ EXAMPLES = {
         [{"x": floats(3, 2)}],
         ["Neg", "Shape"],
     ),
+    "rest_of_an_empty_batch": (
+        """g (float[N,M,4] x) => (float[?,?] y) <int64[1] rest = {-1}> {
+          head = Shape <end = 1> (x)
+          target = Concat <axis = 0> (head, rest)
+          y = Reshape <allowzero = 1> (x, target)
+        }""",
+        [{"x": floats(0, 2, 4)}, {"x": floats(3, 2, 4)}],
+        ["Concat", "Reshape", "Shape"],
+    ),
+    "divisor_that_folds_to_zero": (
+        """g (bool c, int64[1] x) => (int64[1] y) <int64[1] three = {3}> {
+          y = If (c) <
+            then_branch = t () => (int64[1] a) { gap = Sub (three, three) a = Div (x, gap) },
+            else_branch = e () => (int64[1] b) { b = Neg (x) }
+          >
+        }""",
+        [{"c": np.array(False), "x": np.array([4])}],
+        ["Div", "Identity", "If", "Neg"],
+    ),
     "branch_that_cannot_fit": (
         """g (bool c, float[2] x, float[3] z) => (float[2] y) <bool yes = {1}> {
           w = If (yes) <
@@ -198,23 +217,46 @@ def test_stated_sizes_decide_a_branch():
 
 
 @pytest.mark.models
-@pytest.mark.parametrize(("name", "most"), [("silero", 116), ("minilm", 454), ("piper", 2641)])
+@pytest.mark.parametrize(("name", "most"), [("silero", 92), ("minilm", 321), ("piper", 2100)])
 def test_real_models(name, most):
     after = optimized(models.path(name))
     assert_same_outputs(models.path(name), after, models.feeds(name))
     assert onnx_judge.count(after) <= most
 
 
-@pytest.mark.parametrize("seed", range(200, 210))
-def test_stock_canonicalize(seed):
-    before = onnx.parser.parse_model(onnx_programs.program(seed))
-    module = read(before)
+def canonicalized(model):
+    module = read(model)
     UNIVERSE.all_dialects["nn"]()
     CanonicalizePass().apply(Context(), module)
     module.verify()
-    after = to_model_proto(module)
+    return to_model_proto(module)
+
+
+@pytest.mark.parametrize("seed", range(200, 210))
+def test_stock_canonicalize(seed):
+    before = onnx.parser.parse_model(onnx_programs.program(seed))
+    after = canonicalized(before)
     assert_same_outputs(before, after, onnx_programs.feeds())
     assert onnx_judge.count(after) < onnx_judge.count(before)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_stock_canonicalize_on_examples(name):
+    text, feeds, _ = EXAMPLES[name]
+    before = onnx.parser.parse_model(HEADER + text)
+    assert_same_outputs(before, canonicalized(before), feeds)
+
+
+def test_ordinary_operators_need_no_onnx_package(tmp_path):
+    onnx.save(onnx.parser.parse_model(onnx_programs.program(0)), tmp_path / "in.onnx")
+    script = """if True:
+        import sys
+        from xdsl_nn.frontends import load
+        from xdsl_nn.transforms.simplify import SimplifyPass
+        SimplifyPass().apply(None, load("in.onnx"))
+        assert "onnx" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_merging_and_pruning_import_no_inference(tmp_path):

@@ -43,7 +43,7 @@ def _labels(term: str, ellipsis_rank: int) -> list[str | int]:
 
 @rule("Einsum", shared_dtype)
 def _(node: OnnxNode) -> Shape:
-    inputs, arrow, output = node.attrs["equation"].replace(" ", "").partition("->")
+    inputs, arrow, output = str(node.attrs["equation"]).replace(" ", "").partition("->")
     met: dict[str | int, list[Dim]] = {}
     for index, term in zip(range(len(node.operands)), inputs.split(","), strict=True):
         shape = node.shape(index)

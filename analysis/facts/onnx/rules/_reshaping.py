@@ -118,9 +118,16 @@ def _(node: OnnxNode) -> Shape:
     return sizes.product(shape[:axis]), sizes.product(shape[axis:])
 
 
+def _counts_back_too_early(node: OnnxNode) -> bool:
+    """Before opset 11 only onnxruntime takes a negative axis."""
+    return node.opset < 11 and any(axis < 0 for axis in node.attrs.get("axes", ()))
+
+
 @rule("Squeeze")
 def _(node: OnnxNode) -> Shape | None:
     shape, axes = node.shape(0), node.constants(1, "axes")
+    if _counts_back_too_early(node):
+        return None
     if axes:
         removed = {axis_in(axis, len(shape)) for axis in axes}
         for axis in removed:
@@ -137,7 +144,7 @@ def _(node: OnnxNode) -> Shape | None:
 def _(node: OnnxNode) -> Shape | None:
     shape = node.shape(0)
     rank = len(shape) + len(node.items(1, "axes"))
-    if node.opset < 11 and min(node.attrs["axes"]) < 0:
+    if _counts_back_too_early(node):
         return None
     try:
         added = {axis_in(axis, rank) for axis in node.constants(1, "axes") or ()}
@@ -151,10 +158,15 @@ def _(node: OnnxNode) -> Shape | None:
 
 @rule("Transpose")
 def _(node: OnnxNode) -> Shape:
-    if (order := node.attrs.get("perm")) is None:
+    order: list[int] | None = node.attrs.get("perm")
+    if order is None:
         return node.shape(0)[::-1]
     shape = node.shape(0, len(order))
     return tuple(shape[axis] for axis in order)
+
+
+def _are_same(dims: list[Dim]) -> bool:
+    return dims[0] is not None and dims.count(dims[0]) == len(dims)
 
 
 @rule("Concat", shared_dtype)
@@ -164,14 +176,20 @@ def _(node: OnnxNode) -> Shape:
     shapes = [node.shape(index, rank) for index in range(len(given))]
     axis = axis_in(node.attrs["axis"], rank)
     # onnxruntime ignores the other sizes of an empty part, such as a cache before its first use.
-    filled = [shape for shape in shapes if rank > 1 and sizes.is_less(0, shape[axis])]
+    # It goes by a part with items, or if there is none by the first.
+    shared = [k != axis and _are_same([shape[k] for shape in shapes]) for k in range(rank)]
+    filled = [
+        shape
+        for index, shape in enumerate(shapes if shared.count(False) > 1 else ())
+        if all((shared[k] and not index) or sizes.is_less(0, dim) for k, dim in enumerate(shape))
+    ]
 
     def size_on(other: int) -> Dim:
         if other == axis:
             return sizes.total(shape[axis] for shape in shapes)
-        if filled:
-            return reduce(same_size, (shape[other] for shape in filled))
-        return shapes[0][other] if len({shape[other] for shape in shapes}) == 1 else None
+        if shared[other]:
+            return shapes[0][other]
+        return reduce(same_size, (shape[other] for shape in filled), None)
 
     for other in range(rank):
         if other != axis:
@@ -181,7 +199,7 @@ def _(node: OnnxNode) -> Shape:
 
 @rule("Split")
 def _(node: OnnxNode) -> list[Shape | None]:
-    shape, axis, count = node.shape(0), node.attrs.get("axis", 0), node.result_count
+    shape, axis, count = node.shape(0), int(node.attrs.get("axis", 0)), node.result_count
     if "split" in node.attrs or node.has(1):
         try:
             parts = node.items(1, "split")
