@@ -31,6 +31,12 @@ class CallGraph:
     def callees(self, function: FuncOp) -> list[FuncOp]:
         return [self.functions[call.callee_name] for call in self.calls(function)]
 
+    def roots(self) -> list[FuncOp]:
+        """The functions that are public, or that nothing calls."""
+        everything = self.functions.values()
+        called = {callee for function in everything for callee in self.callees(function)}
+        return [f for f in everything if not f.is_private or f not in called]
+
     def reachable(self, roots: Iterable[FuncOp]) -> list[FuncOp]:
         """`roots` and the functions that they reach, nearest first."""
         found = list(dict.fromkeys(roots))

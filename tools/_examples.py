@@ -8,6 +8,7 @@ from typing import Any, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
 
+from ..analysis.attributes.layouts import initial_values
 from ..dialects.core import types
 from ..dialects.core.dtypes import DTYPES
 from ..dialects.core.function_info import is_onnx
@@ -146,7 +147,7 @@ def as_examples(found: Sequence[Any], module: ModuleOp, path: str | None = None)
     """Like `load_examples`, for tuples of arguments, or dicts of them by name."""
     function = entry_of(module)
     inputs, for_onnx = inputs_of(function), holds_onnx(module)
-    defaults = {**function.info.get("initial", {}), **function.info.get("defaults", {})}
+    defaults = {**initial_values(function), **function.info.get("defaults", {})}
     examples: list[Example] = []
     for given in found:
         values = defaults | _by_name(given, [name for name, _ in inputs], path)
@@ -192,8 +193,16 @@ def _type_of(values: Sequence[Any], declared: Attribute) -> Attribute | None:
     return declared if declared in types.PYTHON_TYPES else None
 
 
+def _is_strided(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_strided, cast("Sequence[Any]", value)))
+    return hasattr(value, "is_contiguous") and not value.is_contiguous()
+
+
 def input_types_of(examples: Sequence[Example], module: ModuleOp) -> tuple[str, ...]:
     """The dtypes, ranks and None arguments that the examples share: never a size or a value.
+
+    An input that is not contiguous in some example is marked `strided`.
 
     An ONNX model declares its inputs, so there are none for it.
     """
@@ -206,7 +215,9 @@ def input_types_of(examples: Sequence[Example], module: ModuleOp) -> tuple[str, 
     for position, (name, declared) in enumerate(inputs):
         found = _type_of([example[position] for example in examples], declared)
         is_state = name in function.info.get("state", ())  # Its rank may change between calls.
-        if found is not None and found != declared and not is_state:
+        is_strided = any(_is_strided(example[position]) for example in examples)
+        if found is not None and (found != declared or is_strided) and not is_state:
+            text = f"strided<{format_type(found)}>" if is_strided else format_type(found)
             is_plain = name.isidentifier() and names.count(name) == 1
-            items.append(f"{name if is_plain else position}:{format_type(found)}")
+            items.append(f"{name if is_plain else position}:{text}")
     return tuple(items)

@@ -38,7 +38,13 @@ _PLAIN: dict[str, Attribute] = {
     "bool": types.BOOL,
     "str": types.STR,
 }
-_WRAPPERS = {"list": types.list_of, "optional": types.optional_of}
+_STRIDED = "strided"
+"""Marks tensors that may not be contiguous. The type is the same: only the export needs to know."""
+_WRAPPERS: dict[str, Callable[[Attribute], Attribute]] = {
+    "list": types.list_of,
+    "optional": types.optional_of,
+    _STRIDED: lambda inner: inner,
+}
 _TOKEN = re.compile(r"\w+|\S")
 _T = TypeVar("_T")
 
@@ -197,6 +203,25 @@ def _find(func: FuncOp, key: str | None, place: int) -> tuple[str, BlockArgument
     wanted = f"at position {place}" if key is None else repr(key)
     known = ", ".join(name for name, _ in inputs) or "none"
     raise InputDiagnostic(f"there is no input {wanted}; the inputs are: {known}", func)
+
+
+def by_position(func: FuncOp, items: Sequence[str]) -> list[str]:
+    """`items` with positions for the names of inputs, which freezing may give to state."""
+    names = [name for name, _ in _named_inputs(func)]
+    keyed = (item.rpartition(":") for item in items)
+    return [
+        f"{names.index(key.strip())}:{text}" if names.count(key.strip()) == 1 else item
+        for item, (key, _, text) in zip(items, keyed)
+    ]
+
+
+def strided_inputs(func: FuncOp, items: Sequence[str]) -> list[int]:
+    """The positions of the arguments that are stated to be `strided<...>`, or to hold such."""
+    return [
+        _find(func, parse_input_type(item)[0], place)[1].index
+        for place, item in enumerate(items)
+        if re.search(rf"\b{_STRIDED}\s*<", item)
+    ]
 
 
 def stated_types(func: FuncOp, items: Sequence[str]) -> dict[BlockArgument, Attribute]:

@@ -262,7 +262,7 @@ class Aliases:
         schema = op.schema
         if schema is None or schema.kind in CONTEXTS:
             return self._visit_unknown(op)
-        if schema.writes or schema.writes_statistics:
+        if schema.writes or (schema.writes_statistics and not self.is_pure(op)):
             self._visit_write(op, schema)
         if schema.is_view:
             source = self.class_of(op.operands[0])

@@ -2,6 +2,7 @@
 
 import sys
 import zipfile
+from itertools import combinations
 
 import pytest
 
@@ -12,7 +13,7 @@ from support.saved_models import MODELS, assert_same, reloaded, rewritten, run  
 from xdsl_nn.dialects import nn  # noqa: E402
 from xdsl_nn.dialects.diagnostics import InputDiagnostic, OutputDiagnostic  # noqa: E402
 from xdsl_nn.dialects.editing import functions  # noqa: E402
-from xdsl_nn.dialects.formats.torchscript.stored_objects import overlapping_tensors, shared_tensors  # noqa: E402
+from xdsl_nn.dialects.formats.torchscript.stored_objects import StoredTensor, identity, root_object  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
 
 
@@ -40,8 +41,11 @@ class Views(torch.nn.Module):
 
 def test_sharing_is_known():
     module = load(torch.jit.script(Views()))
-    assert shared_tensors(module) == [[("a",), ("b",), ("listed", "0")]]
-    assert overlapping_tensors(module) == [[("low",), ("middle",)]]
+    saved = root_object(module).attributes
+    assert identity(saved["a"]) == identity(saved["b"]) == identity(saved["listed"].items[0])
+    tensors = {name: value for name, value in saved.items() if isinstance(value, StoredTensor)}
+    overlapping = [(a, b) for a, b in combinations(tensors, 2) if saved[a].overlaps(saved[b])]
+    assert overlapping == [("a", "b"), ("low", "middle")]
 
 
 def _helper(x: torch.Tensor, times: int = 2):

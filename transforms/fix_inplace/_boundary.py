@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis.aliases.classes import ITEM, AliasClass
 from ...analysis.aliases.observers import switches_mode
+from ...analysis.attributes.accesses import field_of
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.editing import erase, replace_uses
@@ -20,7 +21,7 @@ from ._groups import Group, is_tensor, without_optional
 from ._memory import Memory, Moment
 from ._plan import Plan
 from ._refs import Storage
-from ._twins import changes_shape, may_resize
+from ._twins import may_resize
 from ._views import DETACHING
 
 _SAVE_NO_OPERAND = aten("""
@@ -30,6 +31,8 @@ _SAVE_NO_OPERAND = aten("""
 
 
 class Boundary:
+    """Emits what a function does on entry, and just before it returns."""
+
     def __init__(self, builder: Emitter, memory: Memory, plan: Plan) -> None:
         self._builder = builder
         self._memory = memory
@@ -97,7 +100,10 @@ class Boundary:
             if slot.read is None or type(storage) is not Storage or storage not in finals:
                 continue
             builder.origin = nn.origin_of(plan.write_to(storage)).named()
-            if is_tensor(storage.value.type) and not any(map(changes_shape, storage.found.writes)):
+            if field_of(slot.read) in plan.options.shared_fields:
+                first = self._first[storage][0]
+                self._copy_back(storage.value, storage.found, first, storage, finals[storage])
+            elif plan.is_copied_back(storage.value):
                 self._copy_tensor(storage.value, finals[storage], storage.found)
             else:
                 builder.insert(

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from ...dialects import nn
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.schemas.kinds import RESIZES
+from ..promote_state import Slot
 from . import _general, _rules
 from ._conflicts import Simulation
 from ._groups import Group, Groups
@@ -16,7 +17,6 @@ from ._plan import Options, Plan
 from ._refs import Storage
 from ._refusals import require_known_holders
 from ._trace import Lessons, Trace
-from .promote_state import Slot
 
 _Reached = dict[Storage, dict[Group, Operation]]
 

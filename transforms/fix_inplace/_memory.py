@@ -42,7 +42,9 @@ class Memory:
             function, ops = plan.function, plan.groups.aliases.ops
             is_private = type(function) is nn.FuncOp and function.is_private
             returned = cast(nn.FuncOp, function).return_op.operands if is_private else ()
-            self._exact_layout = computed_from([*layout_queries(ops), *self.own_layout_queries()])
+            self._exact_layout = computed_from(
+                [*layout_queries(ops), *self.own_layout_queries(), *plan.lasting_layouts()]
+            )
             self._exposed_layout = computed_from([*opaque_operands(ops), *returned])
 
     def own_layout_queries(self) -> Sequence[SSAValue]:

@@ -7,9 +7,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.aliases.graph import tuple_positions
+from ...analysis.attributes.accesses import Access
 from ...dialects import nn
 from ...dialects.editing import ancestor_in, erase, remap_operands, replace_uses
-from .promote_state import Access, attribute_type, initialises_object, is_access
+from ..promote_state import attribute_type, initialises_object, whole_uses
 
 
 def _picks(op: Operation) -> Sequence[int] | None:
@@ -41,8 +42,7 @@ def _dissolve(construct: Operation) -> None:
 def _hand_on_a_copy(module: ModuleOp, create: nn.OperatorOp, order: dict[Operation, int]) -> None:
     """Build a second object just before the first use of the whole one, and use that from there."""
     created, block = create.results[0], cast(Block, create.parent)
-    whole = [use.operation for use in created.uses if use.index or not is_access(use.operation)]
-    if not whole:
+    if not (whole := whole_uses(created)):
         return
     point = ancestor_in(block, min(whole, key=order.__getitem__))
     users = sorted({use.operation for use in created.uses}, key=order.__getitem__)

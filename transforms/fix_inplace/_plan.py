@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from ...analysis.attributes.accesses import Field
+from ...analysis.attributes.layouts import frozen_state
 from ...analysis.dominance import describe
-from ._groups import Group, Groups
+from ..promote_state import Slot
+from ._groups import Group, Groups, is_tensor
 from ._refs import Ref, Storage
-from .promote_state import Slot
+from ._twins import changes_shape
 
 if TYPE_CHECKING:
     from ._action import Action
@@ -27,6 +30,12 @@ class Options:
     pure: frozenset[str]
     strides: bool
     """Whether the result may ask for strides. ONNX has none."""
+    strided_inputs: frozenset[int] = frozenset()
+    """Without `strides`: the positions of the inputs that may not be contiguous."""
+    shared_fields: Collection[Field] = ()
+    """The attributes that are written back into the memory that they hold, items included."""
+    keeps_state_layout: bool = False
+    """Whether the strides of what a call leaves in an attribute may matter to a later one."""
 
 
 class Conflict(NamedTuple):
@@ -68,3 +77,19 @@ class Plan:
 
     def write_to(self, storage: Storage) -> Operation:
         return next(iter(self.reached[storage].values()))
+
+    def lasting_layouts(self) -> list[SSAValue]:
+        """The values whose strides a later call may see."""
+        if not self.options.keeps_state_layout:
+            return []
+        reads = (slot.read.result for slot in self.slots if slot.read)
+        return [
+            *(last for _, _, last in frozen_state(self.function)),
+            *(slot.store.value for slot in self.slots if slot.store),
+            *(read for read in reads if not self.is_copied_back(read)),
+        ]
+
+    def is_copied_back(self, attribute: SSAValue) -> bool:
+        """Whether a written attribute keeps its tensor, rather than being bound to a new one."""
+        writes = self.groups.aliases.class_of(attribute).writes
+        return is_tensor(attribute.type) and not any(map(changes_shape, writes))

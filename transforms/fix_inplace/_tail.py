@@ -1,15 +1,16 @@
 """Recognises a function whose only writes are the write-backs that the pass itself leaves."""
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.aliases.graph import Aliases
+from ...analysis.attributes.accesses import field_of, is_created
 from ...dialects import nn
 from ...dialects.editing import ancestor_in, ops_of, ops_under
 from ...dialects.schemas.kinds import aten
+from ..promote_state import initialises_object
 from ._groups import is_tensor
-from ._plan import Inputs
+from ._plan import Options
 from ._traits import producer
-from .promote_state import initialises_object
 
 _WRITE_BACKS = aten("copy_ resize_as_ clear extend update")
 _REACH_INTO_INPUT = aten("detach prim::unchecked_cast prim::TupleUnpack __getitem__ values")
@@ -19,17 +20,23 @@ _READ_NO_ELEMENT = _REACH_INTO_INPUT | aten("""
 """)
 
 
-def _writes_outside(op: Operation, inputs: Inputs) -> bool:
+def _runs_at_most_once(op: Operation, block: Block) -> bool:
+    outer = op.parent_op()
+    return op.parent is block or (type(outer) is nn.IfOp and outer.parent is block)
+
+
+def _writes_outside(op: Operation, options: Options, block: Block) -> bool:
     target: SSAValue = op.operands[0]
     whole = True
     while (step := producer(target)) is not None and step.kind in _REACH_INTO_INPUT:
         whole &= step.kind == "aten::detach"
         target = step.operands[0]
     if type(target.owner) is nn.GetAttrOp:
-        return whole and nn.is_operator(op, "aten::copy_") and op.parent is target.owner.parent
+        is_plain = whole and nn.is_operator(op, "aten::copy_") and _runs_at_most_once(op, block)
+        return is_plain or field_of(target.owner) in options.shared_fields
     owner = target.owner
     return (
-        inputs == "copy-back"
+        options.inputs == "copy-back"
         and not isinstance(owner, Operation)
         and type(owner.parent_op()) is nn.FuncOp
     )
@@ -42,7 +49,7 @@ def _reads_elements(op: Operation) -> bool:
     return not on_lists and op.kind not in _READ_NO_ELEMENT
 
 
-def only_writes_back(function: Operation, aliases: Aliases, inputs: Inputs) -> bool:
+def only_writes_back(function: Operation, aliases: Aliases, options: Options) -> bool:
     block = function.regions[0].block
     writers = [op for op in aliases.writers if not initialises_object(op)]
     if not writers:
@@ -55,12 +62,10 @@ def only_writes_back(function: Operation, aliases: Aliases, inputs: Inputs) -> b
     seen: set[tuple[object, str]] = set()
     for op in (inner for outer in ops[ops.index(first) :] for inner in (outer, *ops_under(outer))):
         if type(op) is nn.SetAttrOp:
-            allowed = op.parent is block and not nn.is_operator(
-                op.object.owner, "prim::CreateObject"
-            )
+            allowed = _runs_at_most_once(op, block) and not is_created(op.object)
             key = op.object, op.attribute_name
         elif nn.is_operator(op, *_WRITE_BACKS):
-            allowed, key = _writes_outside(op, inputs), (op.operands[0], op.kind)
+            allowed, key = _writes_outside(op, options, block), (op.operands[0], op.kind)
         elif _reads_elements(op):
             return False
         else:

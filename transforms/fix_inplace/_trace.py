@@ -16,6 +16,7 @@ from ...dialects.core.control_ops import terminator
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import ops_of
 from ...dialects.schemas.kinds import CASTS
+from ..promote_state import Slot
 from ._action import Action
 from ._conflicts import Event, Simulation
 from ._dtypes import DTypeKnowledge
@@ -23,7 +24,6 @@ from ._groups import Group, Groups, is_tensor
 from ._plan import Conflict, Options
 from ._refs import Bundle, LoopSpan, Lvalue, Ref, Refs, Storage, View
 from ._twins import changes_shape
-from .promote_state import Slot
 
 Rule = Callable[[Any, "Trace"], Action | None]
 """Decides what becomes of an op; None leaves it as it is."""

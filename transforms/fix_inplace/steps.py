@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import cast
 
 from xdsl.context import Context
@@ -10,28 +11,31 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...analysis.aliases.graph import Aliases, captured_by
+from ...analysis.attributes.accesses import Accesses, is_access
+from ...analysis.attributes.layouts import deciding_layouts, frozen_state
+from ...analysis.attributes.sharing import ModuleState
+from ...analysis.call_graph import CallGraph
 from ...analysis.dominance import describe, require_dominance, undominated_uses
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.diagnostics import Diagnostic, PassDiagnostic, warn
-from ...dialects.editing import ancestor_in, copy_op, functions, ops_of, paused_gc
-from ...dialects.formats.torchscript.stored_objects import (
-    AttributePath,
-    shared_containers,
-    shared_tensors,
-)
+from ...dialects.editing import ancestor_in, copy_op, functions, ops_of, ops_under, paused_gc
+from ...dialects.formats.torchscript.stored_objects import root_object
 from ..hoist_clones import HoistClonesPass
+from ..inline_calls.inliner import require_inlinable
+from ..promote_state import Slot, promote_state
 from ._calls import Calls
+from ._changed_paths import guard_write_backs
 from ._decide import decide
+from ._eval_mode import resting_statistics
+from ._general import require_contiguous
 from ._groups import Groups
 from ._objects import delay_objects
 from ._plan import Inputs, Options, Plan
 from ._refusals import opaque_refusal
 from ._rewrite import rewrite
-from ._state_sharing import StateSharing
 from ._tail import only_writes_back
 from ._value_types import type_values
-from .promote_state import Slot, promote_state
 
 
 class _Backup:
@@ -54,12 +58,15 @@ class _Backup:
 
 
 class _Driver:
+    """One run of the pass over a module."""
+
     def __init__(self, module: ModuleOp, options: Options) -> None:
         self._module = module
         self._options = options
         self._backup = _Backup(module)
-        self._calls = Calls(module, options.pure)
-        self._state = StateSharing(module)
+        self._root = root_object(module)
+        self._resting: set[Operation] = set()
+        self._promoted: list[Operation] = []
 
     def run(self) -> list[Plan]:
         try:
@@ -68,9 +75,10 @@ class _Driver:
                     self._backup.save(function)
                 HoistClonesPass().apply(Context(), self._module)
                 require_dominance(self._module)
-            self._calls.inline(self._backup.save)
+            self._prepare()
             plans = [plan for function in functions(self._module) if (plan := self._plan(function))]
-            self._state.require_apart()
+            if plans:
+                self._state.require_apart(frozen=False)
             if any(plan.may_refuse for plan in plans):
                 for plan in plans:
                     self._backup.save(plan.function)
@@ -79,37 +87,74 @@ class _Driver:
         except Diagnostic:
             self._backup.restore()
             raise
+        for function in self._promoted:
+            guard_write_backs(function)
         for function in functions(self._module):
             type_values(function)
         return plans
 
+    def _prepare(self) -> None:
+        """Follow the module's state, and inline what must be."""
+        module = self._module
+        self._state = state = self._follow_state()
+        self._calls = Calls(module, state, self._is_declared_pure)
+        self._calls.inline(self._backup.save)
+        has_state = state.changing_fields or any(map(frozen_state, functions(module)))
+        seen = (deciding_layouts(Aliases(f, self._is_pure)) for f in functions(module))
+        self._options = replace(
+            self._options,
+            shared_fields=state.shared_fields,
+            keeps_state_layout=bool(has_state) and any(next(v, None) for v in seen),
+        )
+        for function in functions(module) if state.written_fields else ():
+            self._resting |= resting_statistics(ops_under(function), state)
+
+    def _follow_state(self) -> ModuleState:
+        ops = ops_under(self._module)
+        writes = any(type(op) is nn.SetAttrOp or getattr(op, "written", ()) for op in ops)
+        if not (writes and any(map(is_access, ops))):
+            return ModuleState(self._module, [], None)
+        graph = CallGraph(self._module)
+        require_inlinable(graph, roots := graph.roots())  # Following a call costs as much.
+        return ModuleState(self._module, roots, self._root, self._is_declared_pure)
+
+    def _is_declared_pure(self, op: Operation) -> bool:
+        return type(op) is nn.OperatorOp and op.schema is None and op.kind in self._options.pure
+
+    def _is_pure(self, op: Operation) -> bool:
+        return op in self._resting or self._calls.is_pure(op)
+
     def _plan(self, function: Operation) -> Plan | None:
-        aliases = Aliases(function, self._calls.is_pure)
+        aliases = Aliases(function, self._is_pure)
         if not aliases.writers:
             return None
         if subgraphs := list(_subgraphs_with_writes(function, aliases)):
             self._backup.save(function)
             for op in subgraphs:
                 self._fix_subgraph(op)
-            aliases = Aliases(function, self._calls.is_pure)
+            aliases = Aliases(function, self._is_pure)
             if not aliases.writers:
                 return None
         if any(map(_sets_new_object, aliases.writers)):
             self._backup.save(function)
             delay_objects(self._module, aliases.ops)
-            aliases = Aliases(function, self._calls.is_pure)
+            aliases = Aliases(function, self._is_pure)
         _require_no_opaque_access(aliases)
-        if only_writes_back(function, aliases, self._options.inputs):
-            self._state.note(aliases, [], None)
+        if only_writes_back(function, aliases, self._options):
             return None
         groups, slots = Groups(aliases), list[Slot]()
         reads = (value for value in groups.tracked if type(value.owner) is nn.GetAttrOp)
         if any(reads) or any(type(op) is nn.SetAttrOp for op in aliases.writers):
             self._backup.save(function)
-            slots = promote_state(self._module, function, self._shared(function), aliases)
-            groups = Groups(Aliases(function, self._calls.is_pure))
+            accesses, tracked = Accesses(function, self._root), groups.tracked
+            slots = promote_state(
+                self._module, function, accesses, lambda op: op.result in tracked, self._state.twins
+            )
+            self._promoted.append(function)
+            groups = Groups(Aliases(function, self._is_pure))
         plan = decide(function, groups, self._options, slots) if groups.tracked else None
-        self._state.note(groups.aliases, slots, plan)
+        if plan and not self._options.strides:
+            require_contiguous(plan)
         return plan
 
     def _fix_subgraph(self, op: Operation) -> None:
@@ -120,11 +165,6 @@ class _Driver:
             write = plan.write_to(storage)
             raise PassDiagnostic(message, write, [("the subgraph belongs to this op", op)])
         rewrite(plan)
-
-    def _shared(self, function: Operation) -> list[list[AttributePath]]:
-        if type(function) is not nn.FuncOp or function.is_private:
-            return []
-        return [*shared_tensors(self._module), *shared_containers(self._module)]
 
 
 def _sets_new_object(write: Operation) -> bool:
@@ -181,9 +221,12 @@ def fix_inplace(
     pure: Iterable[str] = (),
     strides: bool = True,
     warn_of_inputs: bool = True,
+    strided_inputs: Iterable[int] = (),
 ) -> None:
     """With `strides` off, the result never asks for strides, which ONNX lacks."""
-    plans = _Driver(module, Options(inputs, frozenset(pure), strides)).run()
+    plans = _Driver(
+        module, Options(inputs, frozenset(pure), strides, frozenset(strided_inputs))
+    ).run()
     if warn_of_inputs and inputs == "clone":
         for plan in plans:
             _warn_of_written_inputs(plan)

@@ -18,6 +18,7 @@ from ...dialects.formats.torchscript.saved_code import CODE, SavedCode
 from ...dialects.formats.torchscript.stored_objects import STATE
 from ...dialects.nn import FuncOp
 from ..embedding import on_nn_functions
+from ._copies import work_on_copies
 from ._method import frozen_copy
 
 __all__ = ["FreezePass"]
@@ -37,28 +38,35 @@ class FreezePass(ModulePass):
     @paused_gc()
     @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        method = self._chosen(op)
-        if method is None or not _takes_object(method):
-            return
-        require_dominance(op)
-        code = SavedCode.of(op)
-        declaration = code.classes.get(method.info.get("class", ""), "")
-        if method.function_name == "forward" and any(mark in declaration for mark in _HOOKS):
-            raise PassDiagnostic("cannot freeze a module that has forward hooks", method)
-        frozen = frozen_copy(op, method)
-        for function in functions(op):
-            erase(function)
-        op.body.block.add_op(frozen)
-        op.attributes.pop(STATE, None)
-        if CODE in op.attributes:
-            _without_modules(code).store(op)
+        freeze_method(op, self.method, copies_state=True)
 
-    def _chosen(self, module: ModuleOp) -> FuncOp | None:
-        public = {f.function_name: f for f in functions(module) if not f.is_private}
-        if self.method and self.method not in public:
-            message = f"there is no method {self.method}; the module has {', '.join(public)}"
-            raise PassDiagnostic(message, next(iter(public.values()), None))
-        return public[self.method] if self.method else next(iter(public.values()), None)
+
+def freeze_method(op: ModuleOp, name: str, copies_state: bool) -> None:
+    """Unless it `copies_state`, the function may write the state that it is given."""
+    method = _chosen(op, name)
+    if method is None or not _takes_object(method):
+        return
+    require_dominance(op)
+    code = SavedCode.of(op)
+    declaration = code.classes.get(method.info.get("class", ""), "")
+    if method.function_name == "forward" and any(mark in declaration for mark in _HOOKS):
+        raise PassDiagnostic("cannot freeze a module that has forward hooks", method)
+    frozen = frozen_copy(op, method)
+    frozen = work_on_copies(frozen) if copies_state else frozen
+    for function in functions(op):
+        erase(function)
+    op.body.block.add_op(frozen)
+    op.attributes.pop(STATE, None)
+    if CODE in op.attributes:
+        _without_modules(code).store(op)
+
+
+def _chosen(module: ModuleOp, name: str) -> FuncOp | None:
+    public = {f.function_name: f for f in functions(module) if not f.is_private}
+    if name and name not in public:
+        message = f"there is no method {name}; the module has {', '.join(public)}"
+        raise PassDiagnostic(message, next(iter(public.values()), None))
+    return public[name] if name else next(iter(public.values()), None)
 
 
 def _takes_object(function: FuncOp) -> bool:
@@ -69,11 +77,7 @@ def _takes_object(function: FuncOp) -> bool:
 
 
 def _without_modules(code: SavedCode) -> SavedCode:
-    classes = {
-        name: text
-        for name, text in code.classes.items()
-        if not text.partition("\n")[0].endswith("(Module):")
-    }
+    classes = {name: text for name, text in code.classes.items() if not code.is_module(name)}
     methods = {name: texts for name, texts in code.methods.items() if name in classes}
     kept = replace(code, classes=classes, methods=methods)
     kept.drop_unused_constants()

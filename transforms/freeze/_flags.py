@@ -9,10 +9,11 @@ from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from ...analysis.attributes.accesses import MISSING, Accesses
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
 from ...dialects.editing import erase, inline_block, ops_of, remap_operands
-from ...dialects.formats.torchscript.stored_objects import AttributePath, Instance
+from ...dialects.formats.torchscript.stored_objects import Instance
 from ...dialects.nn import (
     NOT_CONSTANT,
     ConstantOp,
@@ -25,7 +26,6 @@ from ...dialects.nn import (
     origin_of,
 )
 from ...dialects.schemas.kinds import IDENTITY_TESTS
-from ._attributes import MISSING, Attributes
 
 _PLAIN = (type(None), bool, int, float, str)
 _CONDITIONS: dict[str, Callable[..., Any]] = {
@@ -40,19 +40,14 @@ _MAY_BE_NONE = (types.OptionalType, types.OpaqueType, types.UnknownType)
 def settle_flags(function: FuncOp, root: Instance | None) -> None:
     # A dropped branch may have held the only store to another attribute.
     while True:
-        attributes = Attributes(function, root)
+        attributes = Accesses(function, root)
         if not (_drop_idle_stores(attributes) or _Folder(attributes).fold(function.block)):
             return
 
 
-def _drop_idle_stores(attributes: Attributes) -> bool:
+def _drop_idle_stores(attributes: Accesses) -> bool:
     """Erase the stores to attributes that are only ever set to themselves."""
-    read_paths: dict[SSAValue, AttributePath] = {
-        op.results[0]: place.path for op, place in attributes.reads.items()
-    }
-    stores = attributes.stores.items()
-    changed = {place.path for op, place in stores if read_paths.get(op.value) != place.path}
-    idle = [op for op, place in stores if place.path not in changed]
+    idle = attributes.idle_stores()
     for op in idle:
         erase(op)
     return bool(idle)
@@ -65,7 +60,7 @@ def _plain_constant(value: SSAValue) -> Any:
 
 
 class _Folder:
-    def __init__(self, attributes: Attributes) -> None:
+    def __init__(self, attributes: Accesses) -> None:
         self._attributes = attributes
         self._replaced: dict[SSAValue, SSAValue] = {}
         self._present: set[SSAValue] = set()

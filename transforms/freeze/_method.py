@@ -1,27 +1,45 @@
 """Turns a method into a function of its arguments and its state."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...analysis.aliases.graph import Aliases
+from ...analysis.attributes.accesses import MISSING, Accesses, is_created, is_script_object
+from ...analysis.attributes.layouts import has_state_with_layout, strided_tensors
+from ...analysis.attributes.sharing import ModuleState
+from ...analysis.call_graph import CallGraph
 from ...dialects.core import types
+from ...dialects.core.literals import Tagged
 from ...dialects.core.origins import source_name
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import copy_op, erase, ops_under, replace_uses, set_arguments
-from ...dialects.formats.torchscript.stored_objects import Instance, root_object, walk
+from ...dialects.formats.torchscript.saved_code import SavedCode
+from ...dialects.formats.torchscript.stored_objects import (
+    Instance,
+    as_literal,
+    encode,
+    identity,
+    root_object,
+    walk,
+)
 from ...dialects.names import UNDERSCORED, Namespace
-from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, is_operator, name_of, origin_of
-from ..fix_inplace.promote_state import promote_state
+from ...dialects.nn import (
+    ConstantOp,
+    FuncOp,
+    GetAttrOp,
+    OperatorOp,
+    is_operator,
+    name_of,
+    origin_of,
+)
 from ..forks import close_forks, open_forks
-from ..inline_calls.inliner import inline_selected
-from ._attributes import MISSING, Attributes
+from ..inline_calls.inliner import inline_selected, require_inlinable
+from ..promote_state import Slot, erase_unused_objects, promote_state
 from ._flags import settle_flags
-from ._slots import FrozenSlot, find_slots, require_separate_at_first, require_separate_at_last
-from ._stored_values import Materializer, as_literal, identity
-from ._writes import drop_idle_write_backs, protect_inputs
+from ._stored_values import Materializer
 
 _MOST_LISTED = 8
 
@@ -34,40 +52,84 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     open_forks(function)
     settle_flags(function, root)
     _erase_unused_data(function)
-    Attributes(function, root).require_plain_stores()
-    set_types: dict[Hashable, Attribute] = {
-        slot.path.names: slot.type
-        for slot in promote_state(module, function)
-        if slot.path.root is function.block.args[0]
-    }
-    attributes = Attributes(function, root)
-    slots = find_slots(attributes, set_types)
-    if root is not None:
-        order = {path: index for index, (path, _) in enumerate(walk(root))}
-        slots.sort(key=lambda slot: order.get(slot.place.path, len(order)))
+    model = ModuleState(module, [function], root, unknown_ops_write=True)
+    slots = _promote(module, function, root, model)
+    scratch = [slot for slot in slots if slot.store and slot.member.path not in model.read_paths]
+    for slot in _unread_by_others(module, method, root, scratch):
+        _drop(slot)
+    slots = [slot for slot in slots if slot.read or slot.store]
 
     own = len(function.block.args)
-    _pass_as_arguments(function, attributes, slots)
+    finals = _pass_as_arguments(function, slots)
     _require_object_unused(function)
-    drop_idle_write_backs(function)
-    aliases = Aliases(function)
-    end = function.return_op
-    count = len(end.operands) - len(slots)
-    finals = dict(zip(slots, end.operands[count:]))
-    for slot, argument in zip(slots, function.block.args[own:]):
-        slot.is_written = aliases.is_written(argument)
-    _require_values(slots)
-    require_separate_at_first(slots)
-    require_separate_at_last(finals, aliases)
+    arguments = dict(zip(slots, function.block.args[own:]))
+    end, aliases = function.return_op, Aliases(function)
+    state = [slot for slot in slots if slot.store or aliases.is_written(arguments[slot])]
+    _require_values(slots, set(state))
+    model.require_apart(frozen=True)
 
-    state = [slot for slot in slots if slot.is_state]
-    function.info = _interface(function, own, count, state)
+    count = len(end.operands) - len(slots)
+    keeps_layout = bool(state) and has_state_with_layout(aliases, map(arguments.__getitem__, state))
+    function.info = _interface(function, own, count, state, keeps_layout)
     end.operands = [*end.operands[:count], *(finals[slot] for slot in state)]
-    _embed_constants(function, own, slots, root)
+    _embed_constants(function, own, arguments, set(state), root)
     close_forks(function)
-    arguments = function.block.args[own - 1 :]
-    protect_inputs(function, [value for slot, value in zip(state, arguments) if slot.is_written])
     return function
+
+
+def _promote(
+    module: ModuleOp, function: FuncOp, root: Instance | None, model: ModuleState
+) -> list[Slot]:
+    """A slot for each attribute of the module that is used, in the order in which it has them."""
+    accesses = Accesses(function, root)
+    _require_no_new_submodule(module, accesses)
+    if any(map(is_created, accesses.objects)):  # They may hold submodules, which shows afterwards.
+        promote_state(module, function, accesses, lambda _: False, {})
+        accesses = Accesses(function, root)
+    this = function.block.args[0]
+    promoted = promote_state(
+        module, function, accesses, lambda op: accesses.reads[op].root is this, model.twins
+    )
+    erase_unused_objects(value.owner for value in accesses.objects)
+    order = {path: index for index, (path, _) in enumerate(walk(root))}
+    slots = (slot for slot in promoted if slot.member.root is this)
+    return sorted(slots, key=lambda slot: order.get(slot.member.path, len(order)))
+
+
+def _require_no_new_submodule(module: ModuleOp, accesses: Accesses) -> None:
+    for op, member in accesses.stores.items():
+        if is_script_object(stored := op.value.type) and not is_created(member.root):
+            code, name = SavedCode.of(module), cast(types.ObjectType, stored).labels[0]
+            if name not in code.classes or code.is_module(name):
+                raise PassDiagnostic(f"cannot freeze {member.name}, which is set to an object", op)
+
+
+def _unread_by_others(
+    module: ModuleOp, method: FuncOp, root: Instance | None, slots: Sequence[Slot]
+) -> list[Slot]:
+    """What `reset` only sets is state all the same, since `forward` reads it."""
+    graph = CallGraph(module)
+    called = graph.reachable([method]) if slots else []
+    others = [f for f in graph.functions.values() if slots and not f.is_private and f not in called]
+    if not others:
+        return list(slots)
+    require_inlinable(graph, others)
+    read = ModuleState(module, others, root).read_paths
+    return [slot for slot in slots if slot.member.path not in read]
+
+
+def _drop(slot: Slot) -> None:
+    """Forget what a call leaves in an attribute that no call reads before setting it."""
+    ops = [op for op in (slot.store, slot.read) if op]
+    holders = [op.object.owner for op in ops]
+    if slot.read and (block := slot.read.parent):
+        unset = OperatorOp("prim::Uninitialized", (), (slot.type,), None, origin_of(slot.read))
+        block.insert_op_before(unset, slot.read)
+        replace_uses({slot.read.result: unset.results[0]})
+    for op in ops:
+        erase(op)
+    erase_unused_objects(holders)
+    slot.read = slot.store = None
 
 
 def _erase_unused_data(function: FuncOp) -> None:
@@ -77,22 +139,21 @@ def _erase_unused_data(function: FuncOp) -> None:
             erase(op)
 
 
-def _pass_as_arguments(
-    function: FuncOp, attributes: Attributes, slots: Sequence[FrozenSlot]
-) -> None:
-    """Give each slot an argument in place of its reads, and a result: the value it ends with."""
+def _pass_as_arguments(function: FuncOp, slots: Sequence[Slot]) -> dict[Slot, SSAValue]:
+    """Give each slot an argument in place of its read, and a result: the value it ends with."""
     own = function.block.args
     added = set_arguments(function.body, [*own, *(slot.type for slot in slots)]).args[len(own) :]
     for slot, argument in zip(slots, added):
-        argument.location = origin_of(slot.first_access).named(slot.place.name).location
-    replace_uses({read: value for slot, value in zip(slots, added) for read in slot.reads})
-    finals = [s.first_access.operands[1] if s.is_set else value for s, value in zip(slots, added)]
-    function.return_op.operands = [*function.return_op.operands, *finals]
-    for op in (*attributes.reads, *attributes.stores):
+        argument.location = origin_of(slot.accesses[0]).named(slot.member.name).location
+    replace_uses({slot.read.result: value for slot, value in zip(slots, added) if slot.read})
+    finals = {s: s.store.value if s.store else value for s, value in zip(slots, added)}
+    function.return_op.operands = [*function.return_op.operands, *finals.values()]
+    ops = [op for slot in slots for op in (slot.read, slot.store) if op]
+    holders = [op.object.owner for op in ops]
+    for op in ops:
         erase(op)
-    for value in reversed(attributes.objects):
-        if isinstance(value.owner, Operation) and not value.uses:
-            erase(value.owner)
+    erase_unused_objects(holders)
+    return finals
 
 
 def _require_object_unused(function: FuncOp) -> None:
@@ -113,38 +174,41 @@ def _whole_use(user: Operation) -> str:
     return f"{getattr(user, 'kind', user.name)} uses the object as a whole"
 
 
-def _require_values(slots: Sequence[FrozenSlot]) -> None:
-    missing = [slot for slot in slots if not slot.is_state and slot.place.stored is MISSING]
+def _require_values(slots: Sequence[Slot], state: Collection[Slot]) -> None:
+    missing = [slot for slot in slots if slot not in state and slot.member.stored is MISSING]
     if missing:
-        names = ", ".join(slot.place.name for slot in missing[:_MOST_LISTED])
+        names = ", ".join(slot.member.name for slot in missing[:_MOST_LISTED])
         more = f" and {len(missing) - _MOST_LISTED} more" if missing[_MOST_LISTED:] else ""
         message = f"no value is given for {names}{more}: freeze the .pt file, which has them"
-        raise PassDiagnostic(message, missing[0].first_access)
-    for slot in slots:
-        for path, part in walk(slot.place.stored):
+        raise PassDiagnostic(message, missing[0].accesses[0])
+    for slot in (slot for slot in slots if not slot.store):
+        for path, part in walk(slot.member.stored):
             if isinstance(part, Instance) and not part.pickled:
-                name = ".".join((*slot.place.path, *path))
+                name = ".".join((*slot.member.path, *path))
                 message = f"cannot freeze {name}: which object is used is decided at run time"
-                raise PassDiagnostic(message, slot.first_access)
+                raise PassDiagnostic(message, slot.accesses[0])
 
 
 def _embed_constants(
-    function: FuncOp, own: int, slots: Sequence[FrozenSlot], root: Instance | None
+    function: FuncOp,
+    own: int,
+    arguments: Mapping[Slot, SSAValue],
+    state: Collection[Slot],
+    root: Instance | None,
 ) -> None:
     """Replace the arguments of the slots that are no state, and drop `self`."""
-    arguments = function.block.args
-    values = dict(zip(slots, arguments[own:]))
-    written = {identity(s.place.stored): v for s, v in values.items() if s.is_written}
+    written = {identity(s.member.stored): arguments[s] for s in state if not s.store}
     materializer = Materializer(root, {key: v for key, v in written.items() if key is not None})
     replace_uses(
         {
-            value: materializer.value(slot.place.stored, slot.type, origin_of(value))
-            for slot, value in values.items()
-            if not slot.is_state
+            value: materializer.value(slot.member.stored, slot.type, origin_of(value))
+            for slot, value in arguments.items()
+            if slot not in state
         }
     )
     function.block.insert_ops_before(materializer.ops, cast(Operation, function.block.first_op))
-    set_arguments(function.body, [*arguments[1:own], *(v for s, v in values.items() if s.is_state)])
+    kept = (value for slot, value in arguments.items() if slot in state)
+    set_arguments(function.body, [*function.block.args[1:own], *kept])
     for op in ops_under(function):
         if is_operator(op, "prim::unchecked_cast") and _is_idle_cast(op):
             replace_uses({op.results[0]: op.operands[0]})
@@ -158,14 +222,20 @@ def _is_idle_cast(op: Operation) -> bool:
     )
 
 
+def _initial(stored: Any, keeps_layout: bool) -> Any:
+    """A weight has no strides, so a value whose strides matter stays as it was saved."""
+    is_strided = keeps_layout and strided_tensors(stored)
+    return Tagged("stored", encode(stored)) if is_strided else as_literal(stored)
+
+
 def _interface(
-    function: FuncOp, own: int, count: int, state: Sequence[FrozenSlot]
+    function: FuncOp, own: int, count: int, state: Sequence[Slot], keeps_layout: bool
 ) -> Mapping[str, Any]:
     """State is named by its path, so an argument or result of the same name gives way."""
     info = function.info
     written = map(name_of, function.block.args[:own])
     given = info.get("inputs") or [source_name(name) or "input" for name in written]
-    paths = [slot.place.name for slot in state]
+    paths = [slot.member.name for slot in state]
     unique = Namespace(UNDERSCORED, paths).claim
     inputs = [unique(name) for name in given[1:]]
     outputs = ["output"] if count == 1 else [f"output_{index}" for index in range(count)]
@@ -176,9 +246,9 @@ def _interface(
         "defaults": {new: defaults[old] for old, new in zip(given[1:], inputs) if old in defaults},
         "state": paths,
         "initial": {
-            slot.place.name: as_literal(slot.place.stored)
+            slot.member.name: _initial(slot.member.stored, keeps_layout)
             for slot in state
-            if slot.place.stored is not MISSING
+            if slot.member.stored is not MISSING
         },
     }
     dropped = {"class", "method", "returns", *entries}

@@ -6,14 +6,12 @@ from typing import Any, cast
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.core import types
-from ...dialects.core.literals import Tagged
 from ...dialects.formats.torchscript.stored_objects import (
     AttributePath,
-    Container,
     Instance,
-    Rebuilt,
     StoredTensor,
-    encode,
+    as_literal,
+    identity,
     parts_of,
     walk,
 )
@@ -24,26 +22,6 @@ _CONSTRUCTS: dict[type, str] = {
     types.TupleType: "prim::TupleConstruct",
     types.DictType: "prim::DictConstruct",
 }
-
-
-def identity(stored: Any) -> Hashable | None:
-    """Equal for two attributes that hold the same tensor or container; None for other values."""
-    if isinstance(stored, StoredTensor):
-        return stored.storage, stored.offset, stored.shape, stored.strides
-    return stored if isinstance(stored, Container) else None
-
-
-def as_literal(stored: Any) -> Any:
-    if isinstance(stored, StoredTensor):
-        return stored.weight()
-    if isinstance(stored, Rebuilt) and stored.maker == "torch.device":
-        return stored.arguments[0]
-    if isinstance(stored, Rebuilt | Instance):
-        return Tagged("stored", encode(stored))
-    items: Any = stored.items if isinstance(stored, Container) else stored
-    if type(items) is dict:
-        return {as_literal(k): as_literal(v) for k, v in cast("dict[Any, Any]", items).items()}
-    return items.__class__(map(as_literal, items)) if type(items) in (list, tuple) else items
 
 
 def _tensor_type(tensor: StoredTensor, declared: Attribute) -> Attribute:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
+from ...analysis.attributes.layouts import initial_values
 from ...dialects.core.origins import source_name
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.names import UNDERSCORED, Namespace
@@ -42,7 +43,7 @@ def _refusal_of_input(refusal: Refusal, name: str, argument: SSAValue) -> PassDi
 
 def _first_forms(function: FuncOp) -> tuple[list[Any], list[int]]:
     """The form of each input, and the positions of those guessed from a state's initial value."""
-    initial = function.info.get("initial", {})
+    initial = initial_values(function)
     forms: list[Any] = []
     guessed: list[int] = []
     for name, argument in zip(_input_names(function), function.block.args):

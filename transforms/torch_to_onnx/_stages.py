@@ -21,10 +21,10 @@ from ...dialects.editing import (
 )
 from ...dialects.nn import AnyTensorType, FuncOp, InitializerOp, OperatorOp, Origin, origin_of
 from ..fix_inplace.steps import fix_inplace
-from ..freeze import FreezePass
+from ..freeze import freeze_method
 from ..hoist_clones import HoistClonesPass
 from ..inline_calls import InlineCallsPass
-from ..input_types import apply_input_types
+from ..input_types import apply_input_types, by_position, strided_inputs
 from ..lift_constants import LiftConstantsPass
 from ..simplify.fixpoint import simplify_function
 from ._entry import convert
@@ -32,6 +32,8 @@ from ._fixed_branches import protect_fixed_branches
 from ._grad_modes import remove_grad_modes
 from ._kernels import OPSET
 from ._lowering_table import custom_lowering
+from ._objects import objects_to_values
+from ._saved_layouts import restore_saved_layouts
 
 
 def _entry(module: ModuleOp, name: str = "") -> FuncOp:
@@ -49,19 +51,25 @@ def _without_mutation(
     work = ModuleOp([copy_op(op) for op in functions(module)], module.attributes.copy())
     if undominated_uses(work):
         HoistClonesPass().apply(ctx, work)
-    FreezePass(method).apply(ctx, work)
+    input_types = by_position(_entry(work, method), input_types)
+    freeze_method(work, method, copies_state=False)
     InlineCallsPass().apply(ctx, work)
     function = _entry(work, method)
     for other in functions(work):
         if other is not function:
             erase(other)
     remove_grad_modes(function)
+    objects_to_values(function)
     apply_input_types(function, input_types)
+    strided = strided_inputs(function, input_types)
     simplify_function(function)
+    restore_saved_layouts(function)
     operators = (op for op in ops_under(function) if type(op) is OperatorOp)
     pure = {op.kind for op in operators if op.schema is None and custom_lowering(op)}
     # ONNX has no strides, and no way to pass a write on to the caller.
-    fix_inplace(work, inputs="clone", pure=pure, strides=False, warn_of_inputs=False)
+    fix_inplace(
+        work, inputs="clone", pure=pure, strides=False, warn_of_inputs=False, strided_inputs=strided
+    )
     return _entry(work)
 
 

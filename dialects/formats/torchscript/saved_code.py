@@ -48,6 +48,9 @@ class SavedCode:
         except (KeyError, TypeError):
             raise InputDiagnostic(f"the module attribute {CODE} is malformed") from None
 
+    def is_module(self, class_name: str) -> bool:
+        return self.classes.get(class_name, "").partition("\n")[0].endswith("(Module):")
+
     def attribute_type(self, class_name: str, name: str) -> Attribute | None:
         pattern = rf'^  (?:{re.escape(name)} :|__annotations__\["{re.escape(name)}"\] =) (.+)$'
         declared = re.search(pattern, self.classes.get(class_name, ""), re.MULTILINE)

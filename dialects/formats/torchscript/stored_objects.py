@@ -7,9 +7,8 @@ They form a graph, since attributes can share a tensor, a storage or a list. The
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -57,6 +56,15 @@ class StoredTensor:
     def is_contiguous(self) -> bool:
         expected = zip(self.shape, self.strides, contiguous_strides(self.shape))
         return 0 in self.shape or all(size == 1 or a == b for size, a, b in expected)
+
+    @property
+    def is_expanded(self) -> bool:
+        return any(size > 1 and not step for size, step in zip(self.shape, self.strides))
+
+    def overlaps(self, other: StoredTensor) -> bool:
+        """Whether the two may have an element in common."""
+        (start, end), (its_start, its_end) = self.extent, other.extent
+        return self.storage is other.storage and max(start, its_start) < min(end, its_end)
 
     def weight(self) -> WeightAttr:
         """The elements in row-major order. They are copied only if the view is not contiguous."""
@@ -202,41 +210,21 @@ def walk(root: Any) -> Iterator[tuple[AttributePath, Any]]:
             pending += reversed([((*path, step), part, inner) for step, part in parts_of(value)])
 
 
-def _views(module: ModuleOp) -> list[tuple[StoredTensor, list[AttributePath]]]:
-    views: dict[Any, tuple[StoredTensor, list[AttributePath]]] = {}
-    for path, value in walk(root_object(module)):
-        if isinstance(value, StoredTensor):
-            key = value.storage, value.offset, value.shape, value.strides
-            views.setdefault(key, (value, []))[1].append(path)
-    return list(views.values())
+def identity(stored: Any) -> Hashable | None:
+    """Equal for two attributes that hold the same tensor or container; None for other values."""
+    if isinstance(stored, StoredTensor):
+        return stored.storage, stored.offset, stored.shape, stored.strides
+    return stored if isinstance(stored, Container) else None
 
 
-def shared_tensors(module: ModuleOp) -> list[list[AttributePath]]:
-    """Groups of paths that hold the same tensor: the same elements of one storage."""
-    return [paths for _, paths in _views(module) if len(paths) > 1]
-
-
-def overlapping_tensors(module: ModuleOp) -> list[list[AttributePath]]:
-    """Groups of paths that hold different views of one storage, which may have common elements."""
-    views = [view for view in _views(module) if 0 not in view[0].shape]
-    numbers = {tensor.storage: number for number, (tensor, _) in enumerate(views)}
-    views.sort(key=lambda view: (numbers[view[0].storage], view[0].extent))
-    runs: list[list[list[AttributePath]]] = []
-    for _, of_one_storage in groupby(views, key=lambda view: view[0].storage):
-        reached = 0
-        for tensor, paths in of_one_storage:
-            start, end = tensor.extent
-            if start >= reached:
-                runs.append([])
-            runs[-1].append(paths)
-            reached = max(reached, end)
-    return [[path for paths in run for path in paths] for run in runs if len(run) > 1]
-
-
-def shared_containers(module: ModuleOp) -> list[list[AttributePath]]:
-    """Groups of paths that hold the same list, dict or object."""
-    groups: dict[Any, list[AttributePath]] = {}
-    for path, value in walk(root_object(module)):
-        if isinstance(value, Container | Instance):
-            groups.setdefault(value, []).append(path)
-    return [paths for paths in groups.values() if len(paths) > 1]
+def as_literal(stored: Any) -> Any:
+    if isinstance(stored, StoredTensor):
+        return stored.weight()
+    if isinstance(stored, Rebuilt) and stored.maker == "torch.device":
+        return stored.arguments[0]
+    if isinstance(stored, Rebuilt | Instance):
+        return Tagged("stored", encode(stored))
+    items: Any = stored.items if isinstance(stored, Container) else stored
+    if type(items) is dict:
+        return {as_literal(k): as_literal(v) for k, v in cast("dict[Any, Any]", items).items()}
+    return items.__class__(map(as_literal, items)) if type(items) in (list, tuple) else items

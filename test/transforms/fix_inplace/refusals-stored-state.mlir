@@ -3,7 +3,7 @@
 // What only a saved module shows: how the values of its attributes lie in memory.
 
 // b is a[1:].
-// CHECK:      error: cannot remove this write to a, which shares its storage with b
+// CHECK:      error: a is written, and shares its storage with b
 // CHECK-NEXT:   %new = nn.op "aten::neg_"(%a)
 // CHECK:      note: b is read here
 // CHECK-NEXT:   %b = nn.get_attr "b"(%self)
@@ -24,9 +24,9 @@ builtin.module attributes {nn.state = #nn.literal<[cell(1),
 // -----
 
 // a is also an item of a list.
-// CHECK:      error: cannot remove this write to a, which shares its storage with items.0
+// CHECK:      error: a is written, and shares its storage with items[...]
 // CHECK-NEXT:   %new = nn.op "aten::neg_"(%a)
-// CHECK:      note: items.0 is read here
+// CHECK:      note: items is read here
 // CHECK-NEXT:   %items = nn.get_attr "items"(%self)
 !net = !nn.object<"Net">
 builtin.module attributes {nn.state = #nn.literal<[cell(1),
@@ -45,7 +45,7 @@ builtin.module attributes {nn.state = #nn.literal<[cell(1),
 // -----
 
 // The stride of a is 0.
-// CHECK:      error: cannot remove this write to a, which is expanded
+// CHECK:      error: a is written, and its elements may share their memory
 // CHECK-NEXT:   %new = nn.op "aten::neg_"(%a)
 !net = !nn.object<"Net">
 builtin.module attributes {nn.state = #nn.literal<[cell(1),
@@ -62,9 +62,9 @@ builtin.module attributes {nn.state = #nn.literal<[cell(1),
 // -----
 
 // a and b are one tensor at first.
-// CHECK:      error: a is written, and shares its tensor with b until one is set
-// CHECK-NEXT:   %a = nn.get_attr "a"(%self)
-// CHECK:      note: b is used here
+// CHECK:      error: a is written, and shares its storage with b
+// CHECK-NEXT:   %new = nn.op "aten::neg_"(%a)
+// CHECK:      note: b is read here
 // CHECK-NEXT:   %b = nn.get_attr "b"(%self)
 !net = !nn.object<"Net">
 builtin.module attributes {nn.state = #nn.literal<[cell(1),

@@ -287,15 +287,6 @@ class ListsItsBuffer(ListsOneTensorTwice):
         return self.items[0] * 1
 
 
-class ResetsThroughList(ListsItsBuffer):
-    def forward(self, x: Tensor):
-        return self.total + x
-
-    @torch.jit.export
-    def reset(self):
-        self.items[0].zero_()
-
-
 class AppendsItsBuffer(ListsItsBuffer):
     def __init__(self):
         super().__init__()
@@ -361,11 +352,13 @@ def test_same_results_over_a_stream(model, tmp_path):
     ("model", "cause"),
     [
         (Overlaps, "shares its storage with whole"),
-        (ListsOneTensorTwice, "items.0, which shares its storage with items.1"),
-        (ListsItsBuffer, "total, which shares its storage with items.0"),
-        (ResetsThroughList, "items.0, which shares its storage with total"),
-        (AppendsItsBuffer, "total, which shares its storage with items"),
-        (AppendsTwice, "whose items may share"),
+        (ListsOneTensorTwice, "two of its items may share"),
+        (ListsItsBuffer, r"total is written, and shares its storage with items\[...\]"),
+        (
+            AppendsItsBuffer,
+            "total is written, and after a call it may share its storage with items",
+        ),
+        (AppendsTwice, "two of its items may share"),
     ],
 )
 def test_attributes_that_overlap_are_refused(model, cause):
@@ -379,7 +372,7 @@ def test_attributes_that_overlap_are_refused(model, cause):
 def test_an_expanded_attribute_is_refused():
     model = Accumulates()
     model.total = torch.zeros(1).expand(3)
-    with pytest.raises(PassDiagnostic, match="total, which is expanded"):
+    with pytest.raises(PassDiagnostic, match="total is written, and its elements may share"):
         run_passes(load(reloaded(torch.jit.script(model))), "fix-inplace")
 
 

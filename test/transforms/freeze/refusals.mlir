@@ -23,23 +23,6 @@ nn.func @main(%self: !nn.object<"Net">, %other: !nn.object<"Layer">) {
 
 // -----
 
-// CHECK:      error: q and p are one object, which is changed
-// CHECK-NEXT:   %n = nn.get_attr "n"(%q)
-!net = !nn.object<"Net">
-builtin.module attributes {nn.state = #nn.literal<[cell(1),
-    object(("Net", {"p": cell(2), "q": cell(2)}, ())),
-    object(("Layer", {"n": 0}, ()))]>} {
-  nn.func @forward(%self: !net, %k: !nn.int) [class = "Net"] {
-    %p = nn.get_attr "p"(%self) : (!net) -> !nn.object<"Layer">
-    %q = nn.get_attr "q"(%self) : (!net) -> !nn.object<"Layer">
-    nn.set_attr "n"(%p, %k) : (!nn.object<"Layer">, !nn.int) -> ()
-    %n = nn.get_attr "n"(%q) : (!nn.object<"Layer">) -> !nn.int
-    nn.return %n : !nn.int
-  }
-}
-
-// -----
-
 // CHECK:      error: cannot freeze self: my::inspect uses the object as a whole
 // CHECK-NEXT:   nn.op "my::inspect"(%self)
 nn.func @main(%self: !nn.object<"Net">) {
@@ -68,8 +51,8 @@ builtin.module attributes {nn.state = #nn.literal<[cell(1),
 
 // b is a[1:].
 // CHECK:      error: a is written, and shares its storage with b
-// CHECK-NEXT:   %a = nn.get_attr "a"(%self)
-// CHECK:      note: b is used here
+// CHECK-NEXT:   %new = nn.op "aten::neg_"(%a)
+// CHECK:      note: b is read here
 // CHECK-NEXT:   %b = nn.get_attr "b"(%self)
 !net = !nn.object<"Net">
 builtin.module attributes {nn.state = #nn.literal<[cell(1),
@@ -88,8 +71,8 @@ builtin.module attributes {nn.state = #nn.literal<[cell(1),
 // -----
 
 // CHECK:      error: a is written, and after a call it may share its storage with b
-// CHECK-NEXT:   %a = nn.get_attr "a"(%self)
-// CHECK:      note: b is used here
+// CHECK-NEXT:   %new = nn.op "aten::neg_"(%a)
+// CHECK:      note: b is set here
 // CHECK-NEXT:   nn.set_attr "b"(%self, %a)
 !net = !nn.object<"Net">
 builtin.module attributes {nn.state = #nn.literal<[cell(1),
@@ -99,8 +82,9 @@ builtin.module attributes {nn.state = #nn.literal<[cell(1),
   nn.func @forward(%self: !net) [class = "Net"] {
     %a = nn.get_attr "a"(%self) : (!net) -> !nn.ref
     %new = nn.op "aten::neg_"(%a) : (!nn.ref) -> !nn.ref
+    %b = nn.get_attr "b"(%self) : (!net) -> !nn.optional<!nn.ref>
     nn.set_attr "b"(%self, %a) : (!net, !nn.ref) -> ()
-    nn.return
+    nn.return %b : !nn.optional<!nn.ref>
   }
 }
 

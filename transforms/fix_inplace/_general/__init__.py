@@ -9,6 +9,7 @@ The rest of the pass meets it in two places: `decide` stands in for the plain ru
 `HandleMemory` for the plain memory. Both fall back on those for all other groups.
 """
 
+from ._contiguity import require_contiguous as require_contiguous
 from ._memory import HandleMemory as HandleMemory
 from ._rules import decide as decide
 from ._rules import require_no_escape as require_no_escape

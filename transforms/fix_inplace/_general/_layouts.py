@@ -233,7 +233,7 @@ def permuting_ops(plan: Plan, may_copy: Collection[Operation]) -> dict[Group, Op
             for op in plan.groups.aliases.writers
             if changes_layout(op) and plan.groups.tracked.get(op.operands[0]) in upstream
         )
-        if op := _may_permute(new) or next(elsewhere, None):
+        if op := may_permute(new) or next(elsewhere, None):
             found[group] = op
     return found
 
@@ -245,7 +245,7 @@ def _is_new(storage: Storage, may_copy: Collection[Operation]) -> bool:
     return copies or not storage.sources
 
 
-def _may_permute(tensors: Sequence[SSAValue]) -> Operation | None:
+def may_permute(tensors: Sequence[SSAValue]) -> Operation | None:
     """An op that may leave one of these new tensors other than contiguous, if the inputs are."""
     for value in computed_from(tensors):
         owner, op = value.owner, producer(value)

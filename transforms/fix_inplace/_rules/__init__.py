@@ -41,7 +41,7 @@ def rule_for(op: Operation, trace: Trace) -> Rule:
         return decide_loop if loop_shape(op) else decide_region
     if type(op) is not nn.OperatorOp or (schema := op.schema) is None:
         return decide_unknown
-    if schema.writes_statistics and op.written:
+    if schema.writes_statistics and op.written and not trace.groups.aliases.is_pure(op):
         return decide_write
     if schema.writes:
         first = schema.writes[0]

@@ -1,0 +1,79 @@
+"""Without strides, inputs count as contiguous. Refuses where one may not be, and that matters."""
+
+from xdsl.ir import SSAValue
+
+from ....analysis.aliases.observers import aliased_from, computed_from
+from ....analysis.attributes.layouts import frozen_state, saved_with_layout, strided_tensors
+from ....dialects import nn
+from ....dialects.diagnostics import PassDiagnostic
+from ....dialects.schemas.kinds import LAYOUT_DECIDES, aten
+from .._plan import Plan
+from ._layouts import may_permute
+
+_LEAVE_NO_GAP = aten("alias detach squeeze unflatten unsqueeze view view_as prim::data data")
+
+
+def _is_part(value: SSAValue) -> bool:
+    op = value.owner
+    is_view = type(op) is nn.OperatorOp and op.schema is not None and op.schema.is_view
+    return is_view and not nn.is_operator(op, *_LEAVE_NO_GAP)
+
+
+class _OutsideLayouts:
+    """The tensors from outside that may not be contiguous, with their names."""
+
+    def __init__(self, function: nn.FuncOp, plan: Plan) -> None:
+        self.gapped: dict[SSAValue, str] = {}
+        self.permuted: dict[SSAValue, str] = {}
+        """Operators pass the order of the axes on to their results, but close all gaps."""
+        saved = saved_with_layout(function)
+        names = function.info.get("inputs") or map(nn.name_of, function.block.args)
+        for name, argument in zip(names, function.block.args):
+            if argument.index in plan.options.strided_inputs:
+                self._add(argument, name, len(getattr(argument.type, "shape", None) or ()) != 1)
+            for tensor in strided_tensors(saved.get(name)):
+                self._add(argument, name, list(tensor.strides) != sorted(tensor.strides)[::-1])
+        for op in plan.groups.aliases.ops:
+            if type(op) is nn.InitializerOp and getattr(op.result.type.data, "strides", None):
+                self._add(op.result, op.weight_name, True)
+        count = -1
+        while count != (count := len(self.gapped) + len(self.permuted)):
+            for name, argument, last in frozen_state(function):  # The next call starts with `last`.
+                if may_permute([last]) or not computed_from([last]).isdisjoint(self.permuted):
+                    self._add(argument, name, True)
+                elif any(v in self.gapped or _is_part(v) for v in aliased_from([last])):
+                    self._add(argument, name, False)
+
+    def _add(self, value: SSAValue, name: str, is_permuted: bool) -> None:
+        self.gapped[value] = name
+        if is_permuted:
+            self.permuted[value] = name
+
+    def behind(self, tensor: SSAValue) -> SSAValue | None:
+        """One of them that `tensor` may have its strides from."""
+        viewed, used = aliased_from([tensor]), computed_from([tensor])
+        found = (v for v in self.gapped if v in viewed or (v in used and v in self.permuted))
+        return next(found, None)
+
+
+def require_contiguous(plan: Plan) -> None:
+    asking = [
+        op
+        for op in plan.groups.aliases.ops
+        if nn.is_operator(op, *LAYOUT_DECIDES)
+        and plan.groups.tracked.get(op.operands[0]) in plan.conflicts
+    ]
+    if not asking or not isinstance(plan.function, nn.FuncOp):
+        return
+    strided = _OutsideLayouts(plan.function, plan)
+    for op in asking if strided.gapped else ():
+        if (source := strided.behind(op.operands[0])) is not None:
+            name, conflict = (
+                strided.gapped[source],
+                plan.conflicts[plan.groups.tracked[op.operands[0]]],
+            )
+            message = (
+                f"whether {op.kind} copies here depends on the strides of {name}, "
+                "which may not be contiguous, and ONNX has no strides"
+            )
+            raise PassDiagnostic(message, op, conflict.notes())
