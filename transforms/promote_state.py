@@ -18,7 +18,7 @@ from ..analysis.attributes.accesses import (
     is_created,
 )
 from ..analysis.dominance import describe
-from ..analysis.region_flow import is_branch, loop_shape, passages
+from ..analysis.region_flow import is_branch, loop_shape
 from ..dialects import nn
 from ..dialects.core import types
 from ..dialects.diagnostics import PassDiagnostic
@@ -139,9 +139,6 @@ class _Promotion:
                 slot.store = nn.SetAttrOp(read.object, slot.name, builder.current[slot], origin)
                 builder.insert(slot.store)
         replace_uses(self._replaced)
-        for op in (op for op, stores in self._stores_inside.items() if stores):
-            for passage in passages(op) or ():
-                builder.match_types(*passage)
         holders = [op.operands[0].owner for op in self._slots]
         for op in self._slots:
             erase(op)

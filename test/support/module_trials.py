@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from xdsl.dialects.builtin import ModuleOp
 
-from xdsl_nn.dialects.editing import copy_op, first_public, functions
+from xdsl_nn.dialects.editing import copy_op, first_public, functions, ops_under
 from xdsl_nn.frontends import load
 from xdsl_nn.targets.onnx import to_model_proto
 from xdsl_nn.targets.pt.writer import to_script_module
@@ -20,6 +20,12 @@ from .trials import Invalid, transformed, trial
 
 RUNS = programs.arguments()
 EXPORT = "convert-torch-to-onnx"
+FREEZING = [
+    ("nn-freeze",),
+    ("nn-freeze", "fix-inplace"),
+    ("nn-freeze", "nn-optimize"),
+    ("fix-inplace", "nn-freeze"),
+]
 
 
 class Call(NamedTuple):
@@ -31,13 +37,13 @@ class Call(NamedTuple):
 class ModuleCase(NamedTuple):
     model: stateful_modules.Model
     calls: tuple[Call, ...]
-    after_freezing: tuple[str, ...]
+    freezing: tuple[str, ...]
 
     def __repr__(self):
         model = self.model
         classes = [f"# the child\n{model.child}\n"] * bool(model.child) + [str(model.root)]
         calls = (f"{c.method}(run {c.run}{', strided' * c.strided})" for c in self.calls)
-        notes = [*["traced"] * model.traced, *calls, ",".join(["nn-freeze", *self.after_freezing])]
+        notes = [*["traced"] * model.traced, *calls, ",".join(self.freezing)]
         return "\n".join([*classes, f"# {'; '.join(notes)}"])
 
 
@@ -49,7 +55,7 @@ def module_case(pick):
         methods.insert(pick(range(len(methods))), pick(others))
     layouts = pick([[False]] * 4 + [[True, False]])
     calls = tuple(Call(method, pick(range(len(RUNS))), pick(layouts)) for method in methods)
-    return ModuleCase(model, calls, pick([(), ("fix-inplace",), ("nn-optimize",)]))
+    return ModuleCase(model, calls, pick(FREEZING))
 
 
 def _arguments(case, call):
@@ -127,15 +133,22 @@ def _judge_module(original, step, plant):
     case, expected = original.case, original.history
     if step == "fix-inplace":  # It leaves the caller's tensors alone.
         expected = expected | {"arguments": [_flat(_arguments(case, c)) for c in case.calls]}
-    rewritten = to_script_module(transformed(original.module(), [step], plant))
-    actual = _history(rewritten, case, case.calls)
+    module = transformed(original.module(), [step], plant)
+    actual = _history(to_script_module(module), case, case.calls)
     for part in expected:
         _require_same(expected[part], actual[part], f"{step}: {part}")
+    if step == "fix-inplace" and not plant:
+        once = _outline(module)
+        assert _outline(transformed(module, [step])) == once, "a second run changes the module"
+
+
+def _outline(module):
+    return [(getattr(op, "kind", op.name), len(op.operands)) for op in ops_under(module)]
 
 
 def _judge_frozen(original, step, plant):
     case = original.case
-    module = transformed(original.module(), [step, *case.after_freezing], plant)
+    module = transformed(original.module(), case.freezing, plant)
     count = len(first_public(module).info.get("state", ()))
     frozen, state, results = to_script_module(module), (), []
     for call in _forward_calls(case):

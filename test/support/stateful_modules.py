@@ -24,6 +24,7 @@ OWN = {
 }
 CONTAINERS = {
     ("rows", "l"): ["[v()]", "[v(), v()]"],
+    ("more", "l"): ["[v()]"],
     ("pair", "p"): ["(m(), v())", "(m().t(), v())"],
     ("table", "k"): ["{'a': v()}"],
     ("count", "s"): ["1"],
@@ -36,7 +37,7 @@ SHARING = [
     "self.a = v().expand(4, 4)",
     *("self.rows = [self.u, v()]", "self.rows = [v()] * 2", "self.rows = list(self.a[:2])"),
     *("self.pair = (self.a, self.u)", "self.pair = (self.pair[0], self.pair[0][2])"),
-    "self.table = {'a': self.w}",
+    *("self.table = {'a': self.w}", "self.more = self.rows", "self.more = list(self.rows)"),
     *["self.right = self.left"] * 3,
     *("self.left.a = self.a", "self.right.u = self.left.u"),
 ]
@@ -50,6 +51,15 @@ NEW_VALUES = {
     "s": ["SELF + 1", "n"],
 }
 SWAPS = ["self.a, self.b = self.b, self.a", "self.u, self.w = self.w, self.u"]
+# What needs the attributes that it names, and leaves nothing shared.
+WITH_CONTAINERS = [
+    "self.rows, self.more = self.more, self.rows",
+    "self.pair, self.u = (self.pair[0], self.u), self.pair[1]",
+    "self.rows[0] += {v} * 1",
+]
+# With this momentum, the running mean is a quarter of a sum, and so is exact.
+NORM = "self.norm = torch.nn.BatchNorm1d(4, momentum=1.0).train({})"
+NORM_USES = ["self.norm({m})", "self.norm({m})", "v0 = v0 + self.norm.running_mean * 4"]
 # Whether these reach their operand depends on its strides.
 LAYOUT_WRITES = [
     "{m}.contiguous().add_(1)",
@@ -168,7 +178,10 @@ def model(pick):
         if not traced and pick([False, False, True]) and not (exportable and key[1] == "k")
     }
     setup, kinds = _attributes(pick, OWN | containers)
-    extras, child = list(SWAPS), None
+    extras, child = [*SWAPS, *(line for line in WITH_CONTAINERS if _names(line) <= {*kinds})], None
+    if not traced and pick([False] * 7 + [True]):
+        setup.append(NORM.format(pick([False, True])))
+        extras += NORM_USES
     if entangles:
         extras += [line for name in kinds for line in ENTANGLEMENTS.get(name, ())]
     if not traced and pick([False] * 5 + [True]):

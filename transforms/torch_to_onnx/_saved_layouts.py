@@ -24,9 +24,8 @@ def _laid_out(builder: Emitter, state: SSAValue, saved: StoredTensor) -> SSAValu
     box = [sizes[0], *(outer // inner for outer, inner in pairwise(steps))]
     if any(size > room for size, room in zip(sizes, box)):
         return None
-    view = builder.op(
-        "aten::select", builder.op("aten::new_zeros", state, [*box, steps[-1]]), -1, 0
-    )
+    base = builder.op("aten::zeros", [*box, steps[-1]], builder.integer("prim::dtype", state))
+    view = builder.op("aten::select", base, -1, 0)
     for axis, size in enumerate(sizes):
         view = view if size == box[axis] else builder.op("aten::slice", view, axis, 0, size)
     if order != sorted(order):

@@ -1,0 +1,279 @@
+"""One model of state: each pass is right on a module call after call, or all refuse it alike."""
+
+import copy
+from typing import Optional
+
+import pytest
+
+pytest.importorskip("torch")
+pytest.importorskip("onnxruntime")
+
+import torch
+from torch import Tensor, nn
+
+from support import exports
+from support.saved_models import reloaded
+from support.torchscript import difference
+from xdsl_nn.dialects.diagnostics import PassDiagnostic
+from xdsl_nn.dialects.editing import first_public, functions
+from xdsl_nn.frontends import load
+from xdsl_nn.targets.pt.writer import to_script_module
+from xdsl_nn.tools import run_passes
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+EXAMPLES = [(torch.arange(6.0).view(2, 3) + step, step % 3 != 1) for step in range(4)]
+EXPORT = 'convert-torch-to-onnx{input-types="f32[2,3]"}'
+
+
+class Two(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = torch.zeros(2, 3), torch.ones(2, 3)
+
+
+class RebindsATwin(Two):
+    def __init__(self):
+        super().__init__()
+        self.b = self.a
+
+    def forward(self, x: Tensor, c: bool):
+        self.a = self.a + x
+        return self.a - self.b
+
+
+class WritesATwinAsOut(RebindsATwin):
+    def forward(self, x: Tensor, c: bool):
+        torch.add(self.b * 2, x, out=self.a)
+        return self.b * 1
+
+
+class SwapsInALoop(Two):
+    def forward(self, x: Tensor, c: bool):
+        for _ in range(3):
+            self.a += x
+            if c:
+                self.a, self.b = self.b, self.a
+        return self.a - self.b
+
+
+class Counts(Two):
+    def forward(self, x: Tensor):
+        self.a += x
+        self.b = self.b + 1
+        return self.a * self.b
+
+
+class RegistersTwice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.left = self.right = torch.jit.script(Counts())
+
+    def forward(self, x: Tensor, c: bool):
+        return self.left(x) - self.right(x) + self.left.a
+
+
+class WritesACopyOfTransposed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = torch.arange(6.0).view(3, 2).t()
+
+    def forward(self, x: Tensor, c: bool):
+        work = self.table.contiguous()
+        work += x
+        return work * 1
+
+
+class WritesACopyOfGapped(WritesACopyOfTransposed):
+    def __init__(self):
+        super().__init__()
+        self.table = torch.arange(12.0).view(2, 6)[:, ::2]
+
+
+class UsesScratch(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scratch = [torch.tensor(0)]
+
+    def forward(self, x: Tensor, c: bool):
+        self.scratch = [x * 2, x * 3]
+        return self.scratch[0] + self.scratch[1]
+
+
+class Scaler:
+    def __init__(self, by: int, shift: float):
+        self.by = by
+        self.shift = shift
+
+
+class FillsOnFirstUse(nn.Module):
+    helper: Optional[Scaler]  # noqa: UP045 (TorchScript reads the annotation)
+
+    def __init__(self):
+        super().__init__()
+        self.helper = None
+
+    def forward(self, x: Tensor, c: bool):
+        if self.helper is None:
+            self.helper = Scaler(3, float(x.sum()))
+        helper = self.helper
+        assert helper is not None
+        return x * helper.by + helper.shift
+
+
+class NamesStateLikeArgument(Two):
+    def forward(self, a: Tensor, c: bool):
+        self.a = self.a * 0.5 + a
+        return self.a + 1
+
+
+STATE = {
+    RebindsATwin: ["a"],
+    WritesATwinAsOut: ["b"],
+    SwapsInALoop: ["a", "b"],
+    RegistersTwice: ["left.a", "left.b"],
+    WritesACopyOfTransposed: ["table"],
+    WritesACopyOfGapped: ["table"],
+    UsesScratch: [],
+    FillsOnFirstUse: ["helper"],
+    NamesStateLikeArgument: ["a"],
+}
+
+
+def after(pipeline, scripted):
+    module = load(scripted)
+    run_passes(module, pipeline)
+    module.verify()
+    return module
+
+
+@pytest.mark.parametrize("model", STATE)
+def test_each_pass_is_right(model):
+    scripted = reloaded(torch.jit.script(model()))
+    frozen = after("nn-freeze,nn-optimize", scripted)
+    assert first_public(frozen).info.get("state", []) == STATE[model]
+    exports.judge(exports.export(scripted, EXAMPLES), reloaded(scripted), EXAMPLES)
+    pure, frozen = to_script_module(after("fix-inplace", scripted)), to_script_module(frozen)
+    state = ()
+    for example in EXAMPLES:
+        expected, result = scripted(*copy.deepcopy(example)), frozen(*example, *state)
+        result, *state = result if STATE[model] else [result]
+        assert difference(expected, result) is None
+        assert difference(expected, pure(*example)) is None
+
+
+class ListsWhatItWrites(Two):
+    def __init__(self):
+        super().__init__()
+        self.seen = [torch.ones(2, 3)]
+
+    def forward(self, x: Tensor, c: bool):
+        self.a += x
+        self.seen.append(self.a)
+        return torch.stack(self.seen).sum(0)
+
+
+class SwapsATwinIn(Two):
+    def __init__(self):
+        super().__init__()
+        self.watched = self.b
+
+    def forward(self, x: Tensor, c: bool):
+        self.a += x
+        self.a, self.b = self.b, self.a
+        return self.watched * 1
+
+
+class LeavesOneTensorTwice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pair = torch.zeros(2, 3), torch.ones(2, 3)
+
+    def forward(self, x: Tensor, c: bool):
+        first, second = self.pair
+        first += x
+        self.pair = x * 0, x * 0
+        if c:
+            zero = x * 0
+            self.pair = zero, zero
+        return first - second
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (ListsWhatItWrites, "a is written, and after a call it may share its storage with seen"),
+        (SwapsATwinIn, "a is written, and after a call it may share its storage with watched"),
+        (LeavesOneTensorTwice, "pair.0 is written, and after .* with pair.1"),
+    ],
+)
+def test_all_passes_refuse_alike(model, message):
+    module = load(reloaded(torch.jit.script(model())))
+    before = str(module)
+    for pipeline in ("fix-inplace", "nn-freeze", EXPORT):
+        with pytest.raises(PassDiagnostic, match=rf"(?s){message}.*test_module_state\.py:\d+"):
+            run_passes(module, pipeline)
+        assert str(module) == before
+
+
+class ResetsThroughAList(Two):
+    def __init__(self):
+        super().__init__()
+        self.items = [self.a]
+
+    def forward(self, x: Tensor, c: bool):
+        self.a.add_(x)
+        return self.a * 1
+
+    @torch.jit.export
+    def reset(self):
+        self.items[0].zero_()
+
+
+def test_what_no_one_call_uses_twice_is_written_back_in_place():
+    scripted = reloaded(torch.jit.script(ResetsThroughAList()))
+    module = after("fix-inplace", scripted)
+    pure, once = to_script_module(module), str(module)
+    for example in EXAMPLES:
+        assert difference(scripted(*example), pure(*example)) is None
+        assert scripted.reset() is pure.reset()
+    run_passes(module, "fix-inplace")
+    assert str(module) == once
+
+
+class WritesThroughFlatten(nn.Module):
+    def forward(self, x: Tensor):
+        y = x * 2
+        y.flatten(1).add_(1)
+        return y
+
+
+def test_the_export_refuses_strided_examples_only_where_strides_matter():
+    examples = [(torch.randn(2, 3, 2, 2).contiguous(memory_format=torch.channels_last),)]
+    with pytest.raises(PassDiagnostic, match="depends on the strides of x"):
+        exports.export(torch.jit.script(WritesThroughFlatten()), examples)
+    plain = torch.jit.script(nn.Sequential(nn.Tanh(), nn.Flatten(), nn.ReLU(inplace=True)))
+    exports.judge(exports.export(plain, examples), plain, examples)
+
+
+def _normalising(training):
+    blocks = [nn.Sequential(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3), nn.ReLU(True)) for _ in range(4)]
+    return reloaded(torch.jit.script(nn.Sequential(*blocks).train(training)))
+
+
+@pytest.mark.parametrize("pipeline", ["fix-inplace", "nn-optimize"])
+def test_batch_norms_in_eval_mode_still_fold_and_can_still_train(pipeline):
+    scripted = _normalising(training=False)
+    rewritten, x = to_script_module(after(pipeline, scripted)), torch.randn(2, 3, 2, 2)
+    graph = str(torch.jit.freeze(rewritten).graph)
+    assert "copy_" not in graph and "batch_norm" not in graph
+    assert difference(scripted.train()(x), rewritten.train()(x)) is None
+    assert difference(dict(scripted.state_dict()), dict(rewritten.state_dict())) is None
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_a_method_whose_state_is_its_own_is_not_inlined(training):
+    module = after("fix-inplace", _normalising(training))
+    names = [function.function_name for function in functions(module)]
+    assert sum(name.endswith("BatchNorm2d.forward") for name in names) == 1
+    assert str(module).count('"aten::_native_batch_norm_legit_functional"') == training
