@@ -144,9 +144,8 @@ class Flow:
         self.runs = [self._method(method, root) for method in methods]
 
     def held(self, holder: Instance, path: AttributePath) -> Held:
-        if (holder, path[-1]) not in self.attributes:
-            self.attributes[holder, path[-1]] = Held(holder, path)
-        return self.attributes[holder, path[-1]]
+        key = holder, path[-1]
+        return self.attributes.get(key) or self.attributes.setdefault(key, Held(holder, path))
 
     def close(self) -> None:
         """Let each call start with what any other has left."""

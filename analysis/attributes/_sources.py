@@ -61,9 +61,9 @@ class Saved(Source):
 
     def parts(self) -> list[tuple[Key, Source]]:
         if not self._parts:
+            is_list, is_object = (isinstance(self.value, kind) for kind in (Container, Instance))
             for name, part in parts_of(self.value):
-                is_item = isinstance(self.value, Container)
-                step = ITEM if is_item else int(name) if type(self.value) is tuple else f".{name}"
+                step = ITEM if is_list else f".{name}" if is_object else int(name)
                 self._parts.append((step, Saved(part)))
         return self._parts
 
@@ -149,7 +149,7 @@ def _meet(first: Ref, second: Ref) -> bool:
     if _origin(first) != _origin(second):
         return False
     a, b = (getattr(ref.node, "value", None) for ref in (first, second))
-    return not isinstance(a, StoredTensor) or a.overlaps(b)
+    return a.overlaps(b) if isinstance(a, StoredTensor) and isinstance(b, StoredTensor) else True
 
 
 class Sources:

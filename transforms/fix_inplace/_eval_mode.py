@@ -38,7 +38,7 @@ def resting_statistics(ops: Sequence[Operation], state: ModuleState) -> set[Oper
     def is_busy(op: Access) -> bool:
         uses = (use for result in op.results for use in result.uses)
         return not op.results or any(
-            use.operation not in resting or use.index not in use.operation.written for use in uses
+            use.operation not in resting or op not in resting[use.operation] for use in uses
         )
 
     while True:

@@ -1,6 +1,6 @@
 """Keeps a frozen function from changing the state that it is given."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -17,31 +17,32 @@ from ..fix_inplace.steps import fix_inplace
 
 def work_on_copies(function: FuncOp) -> FuncOp:
     aliases = Aliases(function)
-    state = [argument for _, argument, _ in frozen_state(function)]
-    written = list(filter(aliases.is_written, state))
-    if not written:
+    if not any(map(aliases.is_written, _state(function))):
         return function
-    if _only_writes_back(function, aliases, state):  # What `fix-inplace` has made pure stays so.
+    if _only_writes_back(function, aliases):  # What `fix-inplace` has made pure stays so.
         module = ModuleOp([function])
-        try:
+        with suppress(PassDiagnostic):
             fix_inplace(module, warn_of_inputs=False)
-        except PassDiagnostic:
-            function = module.body.block.detach_op(functions(module)[0])
-            return _with_copies(function, [function.block.args[v.index] for v in written])
-        return module.body.block.detach_op(function)
-    return _with_copies(function, written)
+        (function,) = functions(module)
+        function.detach()
+        aliases = Aliases(function)
+    _insert_copies(function, aliases)
+    return function
 
 
-def _only_writes_back(function: FuncOp, aliases: Aliases, state: Sequence[SSAValue]) -> bool:
-    arguments = function.block.args[: -len(state)]
+def _state(function: FuncOp) -> list[SSAValue]:
+    return [argument for _, argument, _ in frozen_state(function)]
+
+
+def _only_writes_back(function: FuncOp, aliases: Aliases) -> bool:
+    arguments = function.block.args[: -len(_state(function))]
     copies = all(is_operator(op, "aten::copy_") for op in aliases.writers)
     return copies and not aliases.exposures and not any(map(aliases.is_written, arguments))
 
 
-def _with_copies(function: FuncOp, written: Sequence[SSAValue]) -> FuncOp:
-    keeps_strides = has_state_with_layout(
-        Aliases(function), [v for _, v, _ in frozen_state(function)]
-    )
+def _insert_copies(function: FuncOp, aliases: Aliases) -> None:
+    keeps_strides = has_state_with_layout(aliases, _state(function))
+    written = filter(aliases.is_written, _state(function))
     copies = {state: ops for state in written if (ops := _copy(state, keeps_strides))}
     operands = {ops[-1]: list(ops[-1].operands) for ops in copies.values()}
     replace_uses({state: ops[-1].results[0] for state, ops in copies.items()})
@@ -49,7 +50,6 @@ def _with_copies(function: FuncOp, written: Sequence[SSAValue]) -> FuncOp:
         op.operands = original
     first = cast(Operation, function.block.first_op)
     function.block.insert_ops_before([op for ops in copies.values() for op in ops], first)
-    return function
 
 
 def _copy(state: SSAValue, keeps_strides: bool) -> list[Operation]:

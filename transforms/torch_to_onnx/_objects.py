@@ -18,7 +18,11 @@ from ..promote_state import initialises_object, whole_uses
 
 _Fields = Mapping[str, Attribute]
 
-_CONVERSIONS = {nn.INT: "aten::Int", nn.FLOAT: "aten::Float", nn.BOOL: "aten::Bool"}
+_CONVERSIONS: dict[Attribute, str] = {
+    nn.INT: "aten::Int",
+    nn.FLOAT: "aten::Float",
+    nn.BOOL: "aten::Bool",
+}
 
 
 def _stores(created: SSAValue, order: Mapping[Operation, int]) -> list[nn.SetAttrOp]:

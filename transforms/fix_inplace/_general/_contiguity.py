@@ -5,12 +5,21 @@ from xdsl.ir import SSAValue
 from ....analysis.aliases.observers import aliased_from, computed_from
 from ....analysis.attributes.layouts import frozen_state, saved_with_layout, strided_tensors
 from ....dialects import nn
+from ....dialects.core.types import TensorInfo
 from ....dialects.diagnostics import PassDiagnostic
 from ....dialects.schemas.kinds import LAYOUT_DECIDES, aten
 from .._plan import Plan
 from ._layouts import may_permute
 
 _LEAVE_NO_GAP = aten("alias detach squeeze unflatten unsqueeze view view_as prim::data data")
+
+
+def _info(value: SSAValue) -> TensorInfo:
+    return value.type.data if isinstance(value.type, nn.AnyTensorType) else TensorInfo()
+
+
+def _is_vector(value: SSAValue) -> bool:
+    return len(_info(value).shape or ()) == 1
 
 
 def _is_part(value: SSAValue) -> bool:
@@ -30,11 +39,11 @@ class _OutsideLayouts:
         names = function.info.get("inputs") or map(nn.name_of, function.block.args)
         for name, argument in zip(names, function.block.args):
             if argument.index in plan.options.strided_inputs:
-                self._add(argument, name, len(getattr(argument.type, "shape", None) or ()) != 1)
+                self._add(argument, name, True)
             for tensor in strided_tensors(saved.get(name)):
                 self._add(argument, name, list(tensor.strides) != sorted(tensor.strides)[::-1])
         for op in plan.groups.aliases.ops:
-            if type(op) is nn.InitializerOp and getattr(op.result.type.data, "strides", None):
+            if type(op) is nn.InitializerOp and _info(op.result).strides:
                 self._add(op.result, op.weight_name, True)
         count = -1
         while count != (count := len(self.gapped) + len(self.permuted)):
@@ -46,12 +55,13 @@ class _OutsideLayouts:
 
     def _add(self, value: SSAValue, name: str, is_permuted: bool) -> None:
         self.gapped[value] = name
-        if is_permuted:
+        if is_permuted and not _is_vector(value):
             self.permuted[value] = name
 
     def behind(self, tensor: SSAValue) -> SSAValue | None:
         """One of them that `tensor` may have its strides from."""
-        viewed, used = aliased_from([tensor]), computed_from([tensor])
+        viewed = aliased_from([tensor])
+        used = computed_from(value for value in viewed if not _is_vector(value))
         found = (v for v in self.gapped if v in viewed or (v in used and v in self.permuted))
         return next(found, None)
 
