@@ -194,7 +194,7 @@ class ModuleState:
             written = self._at_start(run.writes)
             reads = self._reads(run) if written else {}
             for leaf, write in written.items():
-                if self._sources.overlaps_itself(leaf):
+                if getattr(write, "written", ()) and self._sources.overlaps_itself(leaf):
                     what = "two of its items" if ITEM in leaf.steps else "its elements"
                     message = f"{_name(leaf)} is written, and {what} may share their memory"
                     raise PassDiagnostic(message, write, self._where_set(leaf))

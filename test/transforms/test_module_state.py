@@ -241,6 +241,33 @@ def test_what_no_one_call_uses_twice_is_written_back_in_place():
     assert str(module) == once
 
 
+class Meter(Two):
+    def forward(self, x: Tensor):
+        self.a.add_(x)
+
+    @torch.jit.export
+    def level(self):
+        return self.a * 2
+
+
+class ReadsAroundAWrite(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.meter = Meter()
+
+    def forward(self, x: Tensor, c: bool):
+        before = self.meter.level()
+        self.meter(x)
+        return self.meter.level() - before
+
+
+def test_reads_in_a_callee_are_not_merged_across_the_write_in_another():
+    scripted = reloaded(torch.jit.script(ReadsAroundAWrite()))
+    merged = to_script_module(after("fix-inplace,inline-calls,nn-simplify,cse", scripted))
+    for example in EXAMPLES:
+        assert difference(scripted(*example), merged(*example)) is None
+
+
 class WritesThroughFlatten(nn.Module):
     def forward(self, x: Tensor):
         y = x * 2

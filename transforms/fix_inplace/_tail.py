@@ -12,7 +12,8 @@ from ._groups import is_tensor
 from ._plan import Options
 from ._traits import producer
 
-_WRITE_BACKS = aten("copy_ resize_as_ clear extend update")
+_OF_A_TENSOR = aten("copy_ resize_as_")
+_WRITE_BACKS = _OF_A_TENSOR | aten("clear extend update")
 _REACH_INTO_INPUT = aten("detach prim::unchecked_cast prim::TupleUnpack __getitem__ values")
 _READ_NO_ELEMENT = _REACH_INTO_INPUT | aten("""
     prim::TupleConstruct prim::ListConstruct __isnot__ len items dict size stride storage_offset
@@ -32,7 +33,7 @@ def _writes_outside(op: Operation, options: Options, block: Block) -> bool:
         whole &= step.kind == "aten::detach"
         target = step.operands[0]
     if type(target.owner) is nn.GetAttrOp:
-        is_plain = whole and nn.is_operator(op, "aten::copy_") and _runs_at_most_once(op, block)
+        is_plain = whole and nn.is_operator(op, *_OF_A_TENSOR) and _runs_at_most_once(op, block)
         return is_plain or field_of(target.owner) in options.shared_fields
     owner = target.owner
     return (

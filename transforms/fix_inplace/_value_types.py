@@ -1,5 +1,6 @@
 """Types as values the tensors whose identity and layout nothing can see."""
 
+from collections.abc import Collection
 from typing import cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -13,6 +14,7 @@ from ...analysis.aliases.observers import (
     opaque_operands,
     switches_mode,
 )
+from ...analysis.attributes.accesses import Field, field_of
 from ...analysis.region_flow import is_foreign, passages
 from ...dialects import nn
 from ...dialects.core import types
@@ -25,11 +27,14 @@ _RESHAPE_OF = {
 }
 
 
-def type_values(function: Operation) -> None:
+def type_values(function: Operation, written_fields: Collection[Field]) -> None:
     aliases = Aliases(function)
     ops = aliases.ops
     laid_out = computed_from([*layout_queries(ops), *opaque_operands(ops)])
     pinned = set(reachable(map(aliases.class_of, (*identity_queries(ops), *laid_out))))
+    # Another method may write an attribute between two calls of this one, which may be inlined.
+    reads = (op for op in ops if type(op) is nn.GetAttrOp and field_of(op) in written_fields)
+    pinned.update(aliases.class_of(op.result) for op in reads)
     # The item types of containers stay as they are, and so do the items.
     for value in list(aliases.related_values()):
         if type(value.type) is not nn.RefType and type(value.type) is not types.ObjectType:

@@ -90,7 +90,7 @@ class _Driver:
         for function in self._promoted:
             guard_write_backs(function)
         for function in functions(self._module):
-            type_values(function)
+            type_values(function, self._state.written_fields)
         return plans
 
     def _prepare(self) -> None:
