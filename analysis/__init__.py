@@ -2,10 +2,13 @@
 
 `dominance` orders ops and says where a value is in scope, and `call_graph` which function calls
 which. `aliases` finds what may share storage and what writes it. `facts` infers types, shapes and
-constants. `verification` runs xDSL's verifier and locates its errors.
+constants, and `inferred_types` is its public view. `verification` runs xDSL's verifier and locates
+its errors.
 """
 
 from .aliases.graph import Aliases
 from .dominance import Dominance
+from .facts import sizes
+from .inferred_types import Types, type_rule
 
-__all__ = ["Aliases", "Dominance"]
+__all__ = ["Aliases", "Dominance", "Types", "sizes", "type_rule"]

@@ -28,7 +28,7 @@ DEMO = ROOT / "examples" / "accumulate.torchscript"
 
 # Each of these is a promise: add to the table freely, but take nothing away.
 PUBLIC = {
-    "analysis": "Aliases Dominance",
+    "analysis": "Aliases Dominance Types sizes type_rule",
     "dialects": "",
     "dialects.diagnostics": """
         CheckDiagnostic Diagnostic DiagnosticWarning InputDiagnostic OutputDiagnostic PassDiagnostic
@@ -58,6 +58,7 @@ PUBLIC = {
     "transforms.fix_inplace": "FixInplacePass",
     "transforms.freeze": "FreezePass",
     "transforms.hoist_clones": "HoistClone HoistClonesPass",
+    "transforms.infer_types": "InferTypesPass",
     "transforms.inline_calls": "InlineCall InlineCallsPass",
     "transforms.lift_constants": "LiftConstants LiftConstantsPass",
     "transforms.optimize": "OptimizePass",

@@ -32,6 +32,7 @@ UNIVERSE = Universe(
         "convert-torch-to-onnx": _lazy("transforms.torch_to_onnx", "ConvertTorchToOnnxPass"),
         "fix-inplace": _lazy("transforms.fix_inplace", "FixInplacePass"),
         "hoist-clones": _lazy("transforms.hoist_clones", "HoistClonesPass"),
+        "infer-types": _lazy("transforms.infer_types", "InferTypesPass"),
         "inline-calls": _lazy("transforms.inline_calls", "InlineCallsPass"),
         "lift-constants": _lazy("transforms.lift_constants", "LiftConstantsPass"),
         "nn-freeze": _lazy("transforms.freeze", "FreezePass"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Flag, auto
 from functools import cache
 
@@ -61,9 +61,14 @@ class Permissions:
     allows for a caller who passes one tensor twice.
     """
 
-    def __init__(self, function: FuncOp | None = None, ops: Iterable[Operation] = ()) -> None:
+    def __init__(
+        self,
+        function: FuncOp | None = None,
+        ops: Iterable[Operation] = (),
+        is_pure: Callable[[Operation], bool] = lambda op: False,
+    ) -> None:
         self._uses: dict[SSAValue, _Use] = {}
-        self._aliases = aliases = None if function is None else Aliases(function)
+        self._aliases = aliases = None if function is None else Aliases(function, is_pure)
         self._layouts: set[SSAValue] | None = None
         self._assigned: set[str] | None = None
         self.switches_modes = function is None

@@ -1,8 +1,8 @@
 """What can be known of the content of a value.
 
-A content is `NOT_CONSTANT`, a Python scalar or string, a `Size`, a `WeightAttr`, `Dims`,
-`ItemTypes`, or, for a list or a tuple, a Python tuple of items. An item is a scalar content, or the
-SSA value that was put in.
+A content is `NOT_CONSTANT`, a Python scalar or string, an enum member, a `Size`, a `Ratio`, a
+`WeightAttr`, `Dims` or `ItemTypes`. A list or a tuple has a Python tuple of items, or only a
+`Length`. An item is the SSA value that was put in, a `Described`, or a scalar content.
 """
 
 import struct
@@ -12,17 +12,20 @@ from typing import Any, TypeGuard, cast
 
 from xdsl.ir import Attribute, SSAValue
 
-from ...dialects.core.literals import literal_key
+from ...dialects.core.literals import Tagged, literal_key
 from ...dialects.core.types import Dim
 from ...dialects.core.weights import Weight
 from ...dialects.nn import NOT_CONSTANT, WeightAttr
-from .lattice import map_sizes
+from .lattice import join, map_sizes
 
 Fact = tuple[Attribute, Any]
 """A type and a content."""
 
 MOST_DIMS = 64
 """Longer integer tensors are data, not shapes."""
+
+MOST_ITEMS = 512
+"""Longer lists are not followed: a chain of concatenations would take quadratic time."""
 
 FIRST_OPSET = 7
 """Before this version of ONNX, broadcasting worked differently."""
@@ -51,6 +54,36 @@ class ItemTypes:
     items: tuple[Attribute, ...]
 
 
+@dataclass(frozen=True)
+class Ratio:
+    """The float that is nearest to a size divided by a positive number."""
+
+    dim: Dim
+    denominator: int
+
+
+@dataclass(frozen=True)
+class Length:
+    """A list whose length is a named size or an expression."""
+
+    dim: str
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    """An item of a list or a tuple that no SSA value stands for."""
+
+    type: Attribute
+    content: Any = NOT_CONSTANT
+
+    def __eq__(self, other: object) -> bool:
+        is_alike = type(other) is Described and self.type == other.type
+        return is_alike and is_same(self.content, cast(Described, other).content)
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+
 def content_of_dim(dim: Dim) -> Any:
     """The content of an integer that equals a size."""
     return NOT_CONSTANT if dim is None else Size(dim) if isinstance(dim, str) else dim
@@ -63,6 +96,12 @@ def dim_of_content(content: Any) -> Dim:
 def map_content_sizes(content: Any, change: Callable[[Dim], Dim]) -> Any:
     if type(content) is Size:
         return content_of_dim(change(content.dim))
+    if type(content) is Ratio or type(content) is Length:
+        return content if change(content.dim) == content.dim else NOT_CONSTANT
+    if type(content) is Described:
+        return Described(
+            map_sizes(content.type, change), map_content_sizes(content.content, change)
+        )
     if type(content) is Dims:
         return Dims(tuple(map(change, content.items)))
     if type(content) is ItemTypes:
@@ -88,6 +127,10 @@ def integer_weight(items: Sequence[int], shape: tuple[int, ...] | None = None) -
     return WeightAttr(Weight("i64", shape, struct.pack(f"<{len(items)}q", *items)))
 
 
+def is_enum_member(content: Any) -> bool:
+    return type(content) is Tagged and content.tag == "enum"
+
+
 def is_value(item: object) -> TypeGuard[SSAValue]:
     return isinstance(item, SSAValue)
 
@@ -102,4 +145,6 @@ def join_contents(a: Any, b: Any) -> Any:
         return (
             tuple(map(join_contents, first, second)) if len(first) == len(second) else NOT_CONSTANT
         )
+    if type(a) is Described and type(b) is Described:
+        return Described(join(a.type, b.type), join_contents(a.content, b.content))
     return cast(Any, a) if is_same(a, b) else NOT_CONSTANT

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Generator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
-from importlib import import_module
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -27,7 +26,17 @@ from ...dialects.nn import (
     constant_of,
     is_operator,
 )
-from .contents import Fact, ItemTypes, integers_of, is_same, join_contents, map_content_sizes
+from .contents import (
+    Described,
+    Dims,
+    Fact,
+    ItemTypes,
+    integers_of,
+    is_enum_member,
+    is_same,
+    join_contents,
+    map_content_sizes,
+)
 from .lattice import NEVER, is_recorded, join, map_sizes, map_tensors, meet, without_shapes
 from .onnx import operators as onnx_operators
 from .onnx.bodies import body_arguments, body_results
@@ -36,9 +45,11 @@ from .onnx.input_sizes import binding_names
 from .onnx.node import OnnxNode
 from .queries import FactQueries
 from .sizes import INVENTED, SizeExpression, is_invented, names_in
+from .user_rules import USER_RULES, ask_user_rule
 
 if TYPE_CHECKING:
     from ..aliases.permissions import Permissions
+    from .torch.operators import TorchRules
 
 _NOTHING: Fact = (types.UNKNOWN, NOT_CONSTANT)
 _UNREACHED: Fact = (NEVER, NOT_CONSTANT)
@@ -48,18 +59,22 @@ _MOST_TURNS = 10
 """A loop whose facts have not settled after this many is given up on, to keep the work linear."""
 
 
-@cache
-def _torch_operators() -> Any:
-    """Imported when first needed, with the table of PyTorch's rules."""
-    return import_module(".torch.operators", __package__)
-
-
 def _join(a: Fact, b: Fact) -> Fact:
     if a[0] is NEVER or b[0] is NEVER:
         return b if a[0] is NEVER else a
     if ItemTypes(()) in (a[1], b[1]) and a[1] != b[1]:  # Any type holds of no items.
         return b[0] if a[1] == ItemTypes(()) else a[0], NOT_CONSTANT
     return join(a[0], b[0]), join_contents(a[1], b[1])
+
+
+def _after_writes(items: Any, is_reshaped: bool) -> tuple[Any, ...]:
+    """What lasts of the items of a container, if something in it is written."""
+
+    def lasting(item: Described) -> Any:
+        is_tensor = isinstance(item.type, AnyTensorType)
+        return Described(item.type) if is_tensor and not is_reshaped else NOT_CONSTANT
+
+    return tuple(lasting(item) if type(item) is Described else item for item in items)
 
 
 def _promised(declared: Attribute, names: Collection[str]) -> Attribute:
@@ -103,6 +118,8 @@ class Facts(FactQueries):
         self._raising: set[Block | None] = set()
         self._carried: dict[Operation, list[Fact]] = {}
         self._is_looking_ahead = False
+        self._follows_writable_sizes = True
+        """False where `sharing` does not see every write to the items of a tensor."""
         self._inventors: dict[str, SSAValue] = {}
         self._binding_names: dict[FuncOp, Collection[str]] = {}
         self._local_calls = LocalCalls()
@@ -138,10 +155,16 @@ class Facts(FactQueries):
 
     def _given(self, value: SSAValue) -> Fact:
         literal = constant_of(value)
+        if type(literal) is WeightAttr and self.sharing and type(value.type) is types.RefType:
+            items = integers_of(literal) if literal.data.dtype == "i64" else None
+            is_sizes = items and len(literal.data.shape) < 2 and self.sharing.is_private(value)
+            return literal.type, Dims(items) if items and is_sizes else NOT_CONSTANT
         if type(literal) is WeightAttr:
             return literal.type, literal if type(value.type) is types.TensorType else NOT_CONSTANT
         if literal is None:
             return types.NONE, None
+        if is_enum_member(literal):
+            return types.UNKNOWN, literal
         if type(literal) in (list, tuple):
             return types.UNKNOWN, tuple(i if type(i) in _SCALARS else NOT_CONSTANT for i in literal)
         if type(literal) in _SCALARS and not isinstance(value.type, AnyTensorType):
@@ -155,7 +178,10 @@ class Facts(FactQueries):
             return declared
         func = owner.parent_op() if isinstance(owner, Block) else None
         if type(func) is not FuncOp or is_onnx_function(func):
-            return without_shapes(declared)
+            is_stored = type(owner) is ConstantOp or type(owner) is InitializerOp
+            return map_tensors(
+                declared, lambda t: without_shapes(t, is_stored or not is_recorded(t))
+            )
         if func not in self._binding_names:
             self._binding_names[func] = binding_names(func)
         return _promised(declared, self._binding_names[func])
@@ -167,6 +193,12 @@ class Facts(FactQueries):
             if type(held) in (types.ListType, types.DictType) and self.sharing.is_edited(value):
                 known, content = without_shapes(value.type, dtypes=False), NOT_CONSTANT
             known = self.sharing.lasting_type(value, known)
+            if type(content) is Dims and (
+                self.sharing.is_written(value) or not self._follows_writable_sizes
+            ):
+                content = NOT_CONSTANT
+            elif type(content) is tuple and self.sharing.is_written(value):
+                content = _after_writes(content, self.sharing.is_reshaped(value))
         elif type(known) is types.TensorType and known.shape and None in known.shape:
             shape = [
                 self._invent(value, axis) if dim is None else dim
@@ -187,22 +219,14 @@ class Facts(FactQueries):
         for value, fact in zip(values, facts):
             self._record(value, *fact)
 
-    def _passed(self, value: SSAValue) -> Fact:
-        """The fact of a value that enters or leaves a region: it names no other value."""
-        known, content = self.of(value)
-        if type(content) is tuple:
-            items = self.item_contents(value) or ()
-            content = tuple(NOT_CONSTANT if type(item) is tuple else item for item in items)
-        return known, content
-
     def _yielded(self, block: Block) -> list[Fact]:
         values = cast(Operation, block.last_op).operands
         if block in self._raising:
             return [_UNREACHED] * len(values)
-        return list(map(self._passed, values))
+        return list(map(self.detached, values))
 
-    def _next_turn(self, loop: Operation) -> list[Fact]:
-        """What a turn yields. A name invented in the body means another size in each turn."""
+    def outside(self, loop: Operation, fact: Fact) -> Fact:
+        """A name that is invented in the body of a loop means another size in each turn."""
 
         def is_inner(name: str) -> bool:
             return name in self._inventors and loop.is_ancestor(self._inventors[name].owner)
@@ -210,10 +234,12 @@ class Facts(FactQueries):
         def lasting(dim: Dim) -> Dim:
             return None if any(map(is_inner, names_in(dim))) else dim
 
-        facts = self._yielded(loop.regions[0].block)
         if not self._inventors:
-            return facts
-        return [(map_sizes(t, lasting), map_content_sizes(c, lasting)) for t, c in facts]
+            return fact
+        return map_sizes(fact[0], lasting), map_content_sizes(fact[1], lasting)
+
+    def _next_turn(self, loop: Operation) -> list[Fact]:
+        return [self.outside(loop, fact) for fact in self._yielded(loop.regions[0].block)]
 
     def visit(self, op: Operation) -> None:
         if op.regions:
@@ -240,6 +266,8 @@ class Facts(FactQueries):
         return onnx_operators.node_of(op, list(map(self.of, op.operands)), self._call_attributes)
 
     def _operator_facts(self, op: OperatorOp) -> Sequence[Fact] | None:
+        if USER_RULES and (stated := ask_user_rule(op, self)) is not None:
+            return stated
         if op.opset is not None:
             found = onnx_operators.infer(self._onnx_node(op), self.fold_limit)
             if found is not None and not found:
@@ -247,7 +275,14 @@ class Facts(FactQueries):
             return found
         if op.kind == "prim::RaiseException":
             self._raising.add(op.parent)
-        return _torch_operators().infer(op, self)
+        return self._torch.infer(op)
+
+    @cached_property
+    def _torch(self) -> TorchRules:
+        """Imported when first needed, with the table of PyTorch's rules."""
+        from .torch.operators import TorchRules
+
+        return TorchRules(self, self.outside)
 
     def _walk(self, block: Block) -> None:
         with self.within(block):
@@ -279,7 +314,7 @@ class Facts(FactQueries):
         index, *carried = block.args
         self._record(index, _control_type(index, "i64"), NOT_CONSTANT)
         state = [(_control_type(carried[0], "bool"), NOT_CONSTANT)]
-        state += map(self._passed, list(loop.operands)[2:])
+        state += map(self.detached, list(loop.operands)[2:])
         state = list(map(_join, state, self._carried.get(loop, state)))
         for turn in range(_MOST_TURNS + 1):
             if turn == _MOST_TURNS:
@@ -326,7 +361,7 @@ class Facts(FactQueries):
             joined = map(_join, self._yielded(blocks[0]), self._yielded(blocks[-1]))
             self._record_all(op.results, list(joined))
         elif type(op) is LoopOp:
-            initial = list(map(self._passed, list(op.operands)[2:]))
+            initial = list(map(self.detached, list(op.operands)[2:]))
             yielded = self._next_turn(op)[1:]
             self._record_all(op.results[: len(initial)], list(map(_join, initial, yielded)))
             for result, (known, _) in zip(op.results[len(initial) :], yielded[len(initial) :]):

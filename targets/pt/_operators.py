@@ -1,12 +1,6 @@
 """An operator as an expression of TorchScript source."""
 
-from collections.abc import Sequence
-from typing import cast
-
-from xdsl.ir import Attribute
-
-from ...dialects.core import types
-from ...dialects.formats.torchscript.type_text import parse_torch_type
+from ...analysis.facts.torch.type_tests import tested_types
 from ...dialects.nn import OperatorOp
 from ...dialects.schemas.kinds import UNCHECKED_CASTS
 from .._unwritable import Unwritable
@@ -58,7 +52,9 @@ def _instruction(speller: Speller, op: OperatorOp, uses: list[str]) -> str:
         case "prim::tolist":
             return f"annotate({spell(result)}, {uses[0]}.tolist())"
         case "prim::isinstance":
-            spelled = [_ANY_CONTAINER.get(spell(t), spell(t)) for t in _tested_types(op)]
+            if (tested := tested_types(op)) is None:
+                raise Unwritable("prim::isinstance lists no types")
+            spelled = [_ANY_CONTAINER.get(spell(t), spell(t)) for t in tested]
             return f"isinstance({uses[0]}, {speller.tuple_of(spelled, None)})"
         case "aten::_unwrap_optional":
             return f"torch._unwrap_optional(annotate(Optional[{spell(result)}], {uses[0]}))"
@@ -66,14 +62,6 @@ def _instruction(speller: Speller, op: OperatorOp, uses: list[str]) -> str:
             return f"{uses[0]}.{member_name(op.attrs['name'])}({', '.join(uses[1:])})"
         case _:
             return f"unchecked_cast({spell(result)}, {uses[0]})" if kind in UNCHECKED_CASTS else ""
-
-
-def _tested_types(op: OperatorOp) -> Sequence[Attribute]:
-    try:
-        listed = parse_torch_type(f"({op.attrs['types'].value[1:-1]})")
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise Unwritable("prim::isinstance lists no types") from None
-    return cast(types.CompositeType, listed).elements
 
 
 def _application(op: OperatorOp, uses: list[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.aliases.graph import only_reads
+from ...analysis.facts.torch.type_tests import is_none
 from ...dialects.core import types
 from ...dialects.diagnostics import OutputDiagnostic
 from ...dialects.editing import ops_of
@@ -108,6 +109,10 @@ class FunctionPrinter:
                 if unused and name_of(arguments[0]).startswith("self"):
                     del arguments[0], names[0]
         defaults = {**function.info.get("defaults", {}), **function.info.get("initial", {})}
+        for argument, given in zip(arguments, names):
+            # A stated input type may have ruled out the None that was the default.
+            if defaults.get(given, 0) is None and is_none(argument.type) is False:
+                del defaults[given]
         required = [index for index, name in enumerate(names) if name not in defaults]
         # The names that can stay are claimed first, so that no made-up one takes their place.
         for argument, given in sorted(zip(arguments, names), key=lambda a: not is_identifier(a[1])):

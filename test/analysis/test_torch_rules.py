@@ -88,11 +88,11 @@ def test_promotion_is_undecided_where_an_unknown_rank_matters():
         ("return x.flatten(1)[:, 1::2]", nn.ref("i32", ("n", 6))),
         ("return torch.cat([x, x], 1).mT", nn.ref("i32", ("n", 4, 6))),
         ("return x.squeeze(0)", nn.ref("i32")),
-        ("return torch.zeros(x.size())", nn.ref("f32", (None, 3, 4))),
+        ("return torch.zeros(x.size())", nn.ref("f32", ("n", 3, 4))),
         ("return x.unbind(1)[0]", nn.ref("i32", ("n", 4))),
         ("return x.unsqueeze_(0)", nn.ref("i32")),
-        ("s = [1]; s.append(2); return torch.zeros(s)", nn.ref("f32")),
-        ("xs = x.unbind(1); xs.append(x.float()); return xs[-1]", nn.ref()),
+        ("s = [1]; s.append(2); return torch.zeros(s)", nn.ref("f32", (1, 2))),
+        ("xs = x.unbind(1); xs.append(x.float()); return xs[-1]", nn.ref("f32", ("n", 3, 4))),
     ],
 )
 def test_what_is_known(body, expected):

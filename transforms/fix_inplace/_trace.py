@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, cast
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.aliases.classes import AliasClass
+from ...analysis.facts.torch.dtype_knowledge import DTypeKnowledge
 from ...dialects import nn
 from ...dialects.core.control_ops import terminator
 from ...dialects.diagnostics import PassDiagnostic
@@ -19,7 +20,6 @@ from ...dialects.schemas.kinds import CASTS
 from ..promote_state import Slot
 from ._action import Action
 from ._conflicts import Event, Simulation
-from ._dtypes import DTypeKnowledge
 from ._groups import Group, Groups, is_tensor
 from ._plan import Conflict, Options
 from ._refs import Bundle, LoopSpan, Lvalue, Ref, Refs, Storage, View

@@ -9,6 +9,7 @@ from typing import NamedTuple, cast
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...analysis.aliases.graph import returned_operand
+from ...analysis.facts.torch.dtype_knowledge import DTypeKnowledge
 from ...dialects import nn
 from ...dialects.core.types import DEVICE
 from ...dialects.schemas.catalog import overloads
@@ -22,7 +23,6 @@ from ...dialects.schemas.kinds import (
 )
 from ...dialects.schemas.schema import Argument, Schema
 from ..emitter import INTS, Emitter, Operand
-from ._dtypes import DTypeKnowledge
 from ._statistics import with_statistics
 
 RESHAPING = VIEWS_IN_PLACE | aten("detach_")

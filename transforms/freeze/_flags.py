@@ -3,13 +3,13 @@
 What a dropped branch writes is no state: a batch norm in evaluation mode only reads its statistics.
 """
 
-import operator
-from collections.abc import Callable
 from typing import Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.attributes.accesses import MISSING, Accesses
+from ...analysis.facts.torch import scalars
+from ...analysis.facts.torch.type_tests import is_none
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
 from ...dialects.editing import erase, inline_block, ops_of, remap_operands
@@ -28,13 +28,6 @@ from ...dialects.nn import (
 from ...dialects.schemas.kinds import IDENTITY_TESTS
 
 _PLAIN = (type(None), bool, int, float, str)
-_CONDITIONS: dict[str, Callable[..., Any]] = {
-    "aten::Bool": bool,
-    "aten::__not__": operator.not_,
-    **{f"aten::{name}": getattr(operator, name) for name in ("__and__", "__or__")},
-    **{f"aten::{name}": getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-}
-_MAY_BE_NONE = (types.OptionalType, types.OpaqueType, types.UnknownType)
 
 
 def settle_flags(function: FuncOp, root: Instance | None) -> None:
@@ -110,16 +103,14 @@ class _Folder:
         kind = op.kind
         if kind in IDENTITY_TESTS:
             absent = [self._is_none(operand) for operand in op.operands]
-            decided = None not in absent and any(absent)
-            return all(absent) == (kind == "aten::__is__") if decided else NOT_CONSTANT
+            if None not in absent and any(absent):
+                return all(absent) == (kind == "aten::__is__")
         if kind == "prim::unchecked_cast":
             constant = _plain_constant(op.operands[0])
             fits = op.operands[0].type == op.results[0].type
             return constant if fits else NOT_CONSTANT
-        if kind in _CONDITIONS and op.results[0].type == types.BOOL:
-            constants = [_plain_constant(operand) for operand in op.operands]
-            if len(set(map(type, constants))) == 1 and type(constants[0]) in _PLAIN[1:]:
-                return _CONDITIONS[kind](*constants)
+        if op.results[0].type == types.BOOL:
+            return scalars.evaluate(kind, list(map(_plain_constant, op.operands)), bool)
         return NOT_CONSTANT
 
     def _read(self, op: GetAttrOp) -> Any:
@@ -134,4 +125,4 @@ class _Folder:
     def _is_none(self, value: SSAValue) -> bool | None:
         if constant_of(value) is None:
             return True
-        return False if value in self._present or not isinstance(value.type, _MAY_BE_NONE) else None
+        return False if value in self._present else is_none(value.type)

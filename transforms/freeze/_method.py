@@ -70,9 +70,10 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
 
     count = len(end.operands) - len(slots)
     keeps_layout = bool(state) and has_state_with_layout(aliases, map(arguments.__getitem__, state))
-    function.info = _interface(function, own, count, state, keeps_layout)
+    code = SavedCode.of(module)
+    function.info = _interface(function, own, count, state, keeps_layout, code)
     end.operands = [*end.operands[:count], *(finals[slot] for slot in state)]
-    _embed_constants(function, own, arguments, set(state), root)
+    _embed_constants(function, own, arguments, set(state), root, code)
     close_forks(function)
     return function
 
@@ -195,10 +196,13 @@ def _embed_constants(
     arguments: Mapping[Slot, SSAValue],
     state: Collection[Slot],
     root: Instance | None,
+    code: SavedCode,
 ) -> None:
     """Replace the arguments of the slots that are no state, and drop `self`."""
     written = {identity(s.member.stored): arguments[s] for s in state if not s.store}
-    materializer = Materializer(root, {key: v for key, v in written.items() if key is not None})
+    materializer = Materializer(
+        root, {key: v for key, v in written.items() if key is not None}, code
+    )
     replace_uses(
         {
             value: materializer.value(slot.member.stored, slot.type, origin_of(value))
@@ -222,14 +226,19 @@ def _is_idle_cast(op: Operation) -> bool:
     )
 
 
-def _initial(stored: Any, keeps_layout: bool) -> Any:
+def _initial(stored: Any, keeps_layout: bool, code: SavedCode) -> Any:
     """A weight has no strides, so a value whose strides matter stays as it was saved."""
     is_strided = keeps_layout and strided_tensors(stored)
-    return Tagged("stored", encode(stored)) if is_strided else as_literal(stored)
+    return Tagged("stored", encode(stored)) if is_strided else as_literal(stored, code.enum_members)
 
 
 def _interface(
-    function: FuncOp, own: int, count: int, state: Sequence[Slot], keeps_layout: bool
+    function: FuncOp,
+    own: int,
+    count: int,
+    state: Sequence[Slot],
+    keeps_layout: bool,
+    code: SavedCode,
 ) -> Mapping[str, Any]:
     """State is named by its path, so an argument or result of the same name gives way."""
     info = function.info
@@ -246,7 +255,7 @@ def _interface(
         "defaults": {new: defaults[old] for old, new in zip(given[1:], inputs) if old in defaults},
         "state": paths,
         "initial": {
-            slot.member.name: _initial(slot.member.stored, keeps_layout)
+            slot.member.name: _initial(slot.member.stored, keeps_layout, code)
             for slot in state
             if slot.member.stored is not MISSING
         },

@@ -6,6 +6,7 @@ from typing import Any, cast
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.core import types
+from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import (
     AttributePath,
     Instance,
@@ -37,7 +38,10 @@ def _tensor_type(tensor: StoredTensor, declared: Attribute) -> Attribute:
 class Materializer:
     """Builds the ops that stand for attributes that never change, each tensor once."""
 
-    def __init__(self, root: Instance | None, state: dict[Hashable, SSAValue]) -> None:
+    def __init__(
+        self, root: Instance | None, state: dict[Hashable, SSAValue], code: SavedCode
+    ) -> None:
+        self._code = code
         self.ops: list[Operation] = []
         self._values = dict(state)
         self._names: dict[Hashable, str] = {}
@@ -72,7 +76,7 @@ class Materializer:
             return InitializerOp(name, stored.weight(), tensor_type, origin.named(name))
         kind = _CONSTRUCTS.get(type(declared))
         if kind is None or not any(isinstance(part, StoredTensor) for _, part in walk(stored)):
-            return ConstantOp(as_literal(stored), declared, origin)
+            return ConstantOp(as_literal(stored, self._code.enum_members), declared, origin)
         elements = cast(types.CompositeType, declared).elements
         parts = [part for _, part in parts_of(stored)]
         if isinstance(declared, types.DictType):

@@ -6,11 +6,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from ...analysis.facts import sizes
 from ...analysis.facts.torch import arguments as facts
+from ...dialects.core.types import Dim
 from ._tensor import Raises, Tensor
 
 DTYPE_OF_KIND: dict[type, str] = {bool: "bool", int: "i64", float: "f64", str: "string"}
-INT_MAX = 2**63 - 1
+INT_MAX = sizes.LARGEST
 DIVIDE: Any = vars(operator)["truediv"]  # The stubs leave these two partly untyped.
 FLOOR_DIVIDE: Any = vars(operator)["floordiv"]
 
@@ -29,8 +31,9 @@ class Scalar(facts.Number):
 
     kind: type
 
-    def __init__(self, tensor: Tensor, kind: type, nonnegative: bool = False):
+    def __init__(self, tensor: Tensor, kind: type, nonnegative: bool = False, dim: Dim = None):
         self.tensor = tensor
+        self.dim = dim
         self.kind = kind  # pyright: ignore[reportIncompatibleVariableOverride]
         self.nonnegative = nonnegative
         self.size_of: tuple[Tensor, int] | None = None
@@ -93,6 +96,15 @@ def floor_divide(a: Tensor, b: Tensor) -> Tensor:
 
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 _KEEP_SIGN = (operator.add, operator.mul, FLOOR_DIVIDE, operator.mod, min, max)
+_ON_SIZES: dict[Any, Callable[[Dim, Dim], Dim]] = {
+    operator.add: sizes.add,
+    operator.sub: sizes.subtract,
+    operator.mul: sizes.multiply,
+    operator.mod: sizes.remainder,
+    FLOOR_DIVIDE: sizes.floor_divide,
+    min: sizes.minimum,
+    max: sizes.maximum,
+}
 _DIVISIONS = (FLOOR_DIVIDE, operator.mod)
 _RIGHT_IDENTITY: dict[Any, int] = {
     operator.add: 0,
@@ -153,7 +165,12 @@ def compute(function: Any, a: Any, b: Any) -> Any:
         return Scalar(result, bool)
     if kind is int and function is max:
         nonnegative = is_nonnegative(a) or is_nonnegative(b)
-    return Scalar(result, kind, nonnegative and function in _KEEP_SIGN)
+    dim = (
+        _ON_SIZES[function](facts.dim_of(a), facts.dim_of(b))
+        if kinds == (int, int) and kind is int
+        else None
+    )
+    return Scalar(result, kind, nonnegative and function in _KEEP_SIGN, dim)
 
 
 def equal(a: Any, b: Any) -> Any:

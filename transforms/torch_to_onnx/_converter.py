@@ -5,12 +5,14 @@ on a rank, a dtype or None disappears, and operators in branches that never run 
 """
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.facts.lattice import meet_shapes
 from ...analysis.facts.torch import arguments as facts
+from ...analysis.facts.torch.arguments import is_list
 from ...analysis.facts.torch.promotion import REAL
 from ...analysis.facts.torch.rules import infer_call
 from ...dialects.core import types
@@ -237,18 +239,20 @@ class Converter:
         tensors = [operand for operand in operands if isinstance(operand, Tensor)]
         aliased = [tensor.objects for tensor in tensors] if schema.may_alias else []
 
-        def settle(result: Any, expected: facts.KnownTensor) -> Any:
-            if type(result) is list:
-                return [settle(item, facts.KnownTensor()) for item in result]  # pyright: ignore
+        def settle(result: Any, expected: Any) -> Any:
+            if is_list(result):
+                is_known = is_list(expected) and len(expected) == len(result)
+                return list(map(settle, result, expected if is_known else repeat(None)))
             if not isinstance(result, Tensor):
                 return result
+            expected = expected or facts.KnownTensor()
             result = self.g.tensor(result, expected.dtype)
             result = result.shaped(meet_shapes(result.shape, expected.shape))
             if None not in aliased and sum(len(each or ()) for each in aliased) < 16:
                 result.objects = frozenset([object()]).union(*filter(None, aliased))
             return result
 
-        inferred = infer_call(schema, operands) or [facts.KnownTensor()] * len(results)
+        inferred = infer_call(schema, operands) or [None] * len(results)
         return list(map(settle, results, inferred))
 
 

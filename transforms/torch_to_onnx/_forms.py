@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 from xdsl.ir import Attribute, SSAValue
 
+from ...analysis.facts.lattice import join_shapes
 from ...analysis.facts.torch import arguments as facts
 from ...dialects.core import types
 from ...dialects.core.dtypes import DTYPES
@@ -125,10 +126,10 @@ def _join_tensors(a: Any, b: Any) -> Any:
     objects = None if a.objects is None or b.objects is None else a.objects | b.objects
     objects = None if objects and len(objects) > _MOST_OBJECTS else objects
     if isinstance(a, Tensor) and isinstance(b, Tensor) and a.value is b.value:
-        shared = a.shaped(facts.common_shape([a.shape, b.shape]))
+        shared = a.shaped(join_shapes(a.shape, b.shape))
         shared.objects = objects
         return shared
-    return TensorSlot(a.dtype, facts.common_shape([a.shape, b.shape]), objects)
+    return TensorSlot(a.dtype, join_shapes(a.shape, b.shape), objects)
 
 
 def _as_maybe(value: Any) -> Maybe:

@@ -12,9 +12,11 @@ from functools import cached_property
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
+from ...analysis.facts.torch import scalars
 from ...analysis.facts.torch.arguments import is_list
-from ...dialects.nn import OperatorOp
+from ...dialects.nn import NOT_CONSTANT, OperatorOp
 from ...dialects.schemas import Schema
+from ...dialects.schemas.schema import Pattern
 from ._arithmetic import Scalar, equal, from_start
 from ._builder import Builder
 from ._control import branch
@@ -30,6 +32,10 @@ _NO_BEARING_ON_VALUES = frozenset(
     compute_mode path assume_unique
     """.split()  # noqa: SIM905
 )
+_PLAIN_RESULTS: dict[Pattern, type] = {
+    ("Scalar",): float,
+    **{(kind.__name__,): kind for kind in (bool, int, float, str)},
+}
 _STRIDED = 0
 _ADD_AN_AXIS = ("aten::unsqueeze", "aten::unsqueeze_copy", "aten::stack", "aten::diag_embed")
 _AXES = ("dim", "dim0", "dim1", "dim2", "start_dim", "end_dim", "dimension")
@@ -185,7 +191,14 @@ def _by_cases(g: Builder, schema: Schema, arguments: Sequence[Any], position: in
 
 
 def call(g: Builder, schema: Schema, arguments: Sequence[Any]) -> Any:
-    """Emit a PyTorch operator."""
+    """Emit a PyTorch operator, unless its result is a constant."""
+    if schema.kind in scalars.KINDS:
+        expected = _PLAIN_RESULTS.get(schema.returns[0].pattern)
+        if (
+            expected
+            and (folded := scalars.evaluate(schema.kind, arguments, expected)) is not NOT_CONSTANT
+        ):
+            return folded
     worst: _Mismatch | None = None
     for candidate in candidates(schema):
         try:

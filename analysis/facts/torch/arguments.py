@@ -6,16 +6,29 @@ An argument is a Python constant, a `Tensor`, a `Number`, a Python list of those
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
 
+from xdsl.ir import Attribute
+
+from ....dialects.core import types
 from ....dialects.core.types import Dim
 from ....dialects.schemas import Schema
-
-Shape = tuple[Dim, ...]
+from .. import sizes
+from ..lattice import Shape
 
 ANY_VALUE: Any = object()
 """Any value, None included."""
+
+
+NUMBER_KINDS: dict[type[Attribute], type | None] = {
+    types.BoolType: bool,
+    types.IntType: int,
+    types.FloatType: float,
+    types.ComplexType: complex,
+    types.NumberType: None,
+}
 
 
 class Undecided(Exception):
@@ -23,6 +36,8 @@ class Undecided(Exception):
 
 
 class KnownTensor:
+    """A tensor, of which the dtype and the shape may be known."""
+
     def __init__(self, dtype: str | None = None, shape: Shape | None = None):
         self.dtype = dtype
         self.shape = shape
@@ -33,17 +48,32 @@ class KnownTensor:
 
 
 class Number:
-    """A Python number known only by its kind: bool, int, float, complex, or None for any."""
+    """A Python number known by its kind: bool, int, float, complex, or None for any."""
 
-    def __init__(self, kind: type | None):
+    dim: Dim = None
+    """The expression that an int equals."""
+
+    def __init__(self, kind: type | None, dim: Dim = None):
         self.kind = kind
+        self.dim = dim
+
+
+class DTypeCode(Number):
+    """The int that stands for the dtype of some tensor."""
+
+    def __init__(self, dtype: str):
+        super().__init__(int)
+        self.dtype = dtype
 
 
 class Items:
-    """A list of unknown length."""
+    """A list whose length is decided at run time."""
 
-    def __init__(self, element: Any):
+    length: Dim = None
+
+    def __init__(self, element: Any, length: Dim = None):
         self.element = element
+        self.length = length
 
 
 def is_list(value: Any) -> bool:
@@ -71,8 +101,19 @@ def items_of(value: Any) -> list[Any]:
     raise Undecided
 
 
-def size(value: Any) -> int | None:
-    return value if type(value) is int and value >= 0 else None
+def dim_of(value: Any) -> Dim:
+    """An int argument as an expression, which may be negative."""
+    return value if type(value) is int else value.dim if isinstance(value, Number) else None
+
+
+def size(value: Any) -> Dim:
+    """An int argument that the operator takes only if it is not negative."""
+    dim = dim_of(value)
+    return None if type(dim) is int and dim < 0 else dim
+
+
+def is_positive(dim: Dim) -> bool:
+    return bool(sizes.is_less(0, dim))
 
 
 def axis(dim: Any, rank: int) -> int:
@@ -85,44 +126,26 @@ def unknown(rank: int) -> Shape:
     return (None,) * rank
 
 
-def with_size(shape: Shape, dim: Any, *sizes: Dim) -> Shape:
+def with_size(shape: Shape, dim: Any, *new: Dim) -> Shape:
     """`shape` with one dimension replaced by any number of others."""
     if not shape:
         return shape
     if not isinstance(dim, int):
-        return unknown(len(shape) - 1 + len(sizes))
+        return unknown(len(shape) - 1 + len(new))
     index = axis(dim, len(shape))
-    return *shape[:index], *sizes, *shape[index + 1 :]
+    return *shape[:index], *new, *shape[index + 1 :]
 
 
-def product(dims: Iterable[Dim]) -> Dim:
-    factors = [dim for dim in dims if dim != 1]
-    if len(factors) == 1:
-        return factors[0]
-    total = 1
-    for factor in factors:
-        if not isinstance(factor, int):
-            return None
-        total *= factor
-    return total
+def size_along(shape: Shape, dim: Any) -> Dim:
+    """An operator along an axis takes a tensor of rank 0 for a vector."""
+    return (shape or (1,))[dim] if isinstance(dim, int) else None
 
 
 def broadcast(*shapes: Shape) -> Shape:
     def combined(position: int) -> Dim:
-        dims = {shape[position] for shape in shapes if len(shape) >= -position} - {1}
-        static = [dim for dim in dims if isinstance(dim, int)]
-        return min(static) if static else None if len(dims) > 1 else dims.pop() if dims else 1
+        return reduce(sizes.broadcast, (s[position] for s in shapes if len(s) >= -position))
 
     return tuple(map(combined, range(-max(map(len, shapes), default=0), 0)))
-
-
-def common_shape(shapes: Sequence[Shape | None]) -> Shape | None:
-    """What holds of each of the shapes."""
-    first = shapes[0]
-    if first is None or any(shape is None or len(shape) != len(first) for shape in shapes):
-        return None
-    columns = zip(*cast("Sequence[Shape]", shapes))
-    return tuple(dims[0] if len(set(dims)) == 1 else None for dims in columns)
 
 
 class Call:

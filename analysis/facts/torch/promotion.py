@@ -10,6 +10,11 @@ FLOATS = ("f16", "bf16", "f32", "f64")
 INTEGERS = ("u8", "i8", "i16", "i32", "i64")
 REAL = ("bool", *INTEGERS, *FLOATS)
 
+UNNAMED = "?"
+"""Starts a dtype that is known only to be the same as others of that text."""
+UNNAMED_FLOAT = "?float"
+"""Starts such a dtype that a Python float does not change."""
+
 _OF_SCALAR: dict[type | None, str] = {bool: "bool", int: "i64", float: "f32"}
 _MIXED = {frozenset[str](("u8", "i8")): "i16", frozenset[str](("f16", "bf16")): "f32"}
 _DIMENSIONED, _ZERO_DIM, _SCALAR = range(3)
@@ -53,6 +58,14 @@ def _promoted(operands: frozenset[tuple[str, tuple[int, ...]]]) -> str | None:
     return results.pop() if len(results) == 1 else None
 
 
+def _promoted_unnamed(operands: set[tuple[str, tuple[int, ...]]]) -> str | None:
+    dtype, *others = {dtype for dtype, tiers in operands if tiers != (_SCALAR,)}
+    numbers = {dtype for dtype, tiers in operands if tiers == (_SCALAR,)}
+    if others or "f32" in numbers:
+        return None if others else to_float(dtype)
+    return dtype if "i64" not in numbers or dtype.startswith(UNNAMED_FLOAT) else None
+
+
 def result_type(operands: Iterable[Any]) -> str | None:
     """Like `torch.result_type`. Where a rank is unknown, zero and the others must agree."""
     found: set[tuple[str, tuple[int, ...]]] = set()
@@ -65,10 +78,11 @@ def result_type(operands: Iterable[Any]) -> str | None:
             tiers = either if rank is None else (_DIMENSIONED,) if rank else (_ZERO_DIM,)
         else:
             dtype, tiers = scalar_dtype(operand), (_SCALAR,)
-        if dtype is None or dtype not in REAL:
+        if dtype is None or not (dtype in REAL or dtype.startswith(UNNAMED)):
             return None
         found.add((dtype, tiers))
-    return _promoted(frozenset(found))
+    is_named = all(dtype in REAL for dtype, _ in found)
+    return _promoted(frozenset(found)) if is_named else _promoted_unnamed(found)
 
 
 def list_type(items: Any) -> str | None:
@@ -81,4 +95,6 @@ def list_type(items: Any) -> str | None:
 
 
 def to_float(dtype: str | None) -> str | None:
+    if dtype is not None and dtype.startswith(UNNAMED):
+        return dtype if dtype.startswith(UNNAMED_FLOAT) else UNNAMED_FLOAT + dtype
     return dtype if dtype in FLOATS else "f32" if dtype in REAL else None

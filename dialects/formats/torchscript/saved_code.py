@@ -4,8 +4,10 @@ The module attribute `nn.code` holds the class declarations, and the source of t
 functions that may be missing from the IR, because nothing calls them or because they were inlined.
 """
 
+import ast
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -63,6 +65,18 @@ class SavedCode:
             if fields := declaration.partition("(NamedTuple):\n")[2].rstrip():
                 by_fields.setdefault(fields, []).append(name)
         return {name for names in by_fields.values() if len(names) > 1 for name in names}
+
+    def enum_members(self, class_name: str) -> dict[str, Any]:
+        """The values of an enum's members, by name. Empty for any other class."""
+        header, *lines = self.classes.get(class_name, "").split("\n")
+        members: dict[str, Any] = {}
+        for line in lines if header.endswith("(Enum):") else ():
+            name, _, text = line.strip().partition(" = ")
+            with suppress(SyntaxError, ValueError):
+                # Between quotes, TorchScript writes the bytes of UTF-8 as octal escapes.
+                value = ast.literal_eval(f"b{text}" if text.startswith('"') else text)
+                members[name] = value.decode() if isinstance(value, bytes) else value
+        return members
 
     def drop_unused_constants(self) -> None:
         methods = [text for texts in self.methods.values() for text in texts.values()]

@@ -7,7 +7,7 @@ They form a graph, since attributes can share a tensor, a storage or a list. The
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -217,14 +217,22 @@ def identity(stored: Any) -> Hashable | None:
     return stored if isinstance(stored, Container) else None
 
 
-def as_literal(stored: Any) -> Any:
+def as_literal(stored: Any, members: Callable[[str], Mapping[str, Any]]) -> Any:
+    """The form that the same value has as a constant. `members` gives those of an enum's class."""
     if isinstance(stored, StoredTensor):
         return stored.weight()
     if isinstance(stored, Rebuilt) and stored.maker == "torch.device":
         return stored.arguments[0]
+    if isinstance(stored, Rebuilt):
+        for name, value in members(stored.maker).items():
+            if value == stored.arguments:
+                return Tagged("enum", f"{stored.maker}.{name}")
     if isinstance(stored, Rebuilt | Instance):
         return Tagged("stored", encode(stored))
     items: Any = stored.items if isinstance(stored, Container) else stored
     if type(items) is dict:
-        return {as_literal(k): as_literal(v) for k, v in cast("dict[Any, Any]", items).items()}
-    return items.__class__(map(as_literal, items)) if type(items) in (list, tuple) else items
+        entries = cast("dict[Any, Any]", items).items()
+        return {as_literal(key, members): as_literal(item, members) for key, item in entries}
+    if type(items) in (list, tuple):
+        return items.__class__(as_literal(item, members) for item in items)
+    return items

@@ -228,6 +228,10 @@ def test_scalars_fold_as_pytorch_computes(kind):
     }
     if kind in ("aten::__is__", "aten::__isnot__"):
         signatures = {(("bool", "bool"), "bool")}
+    if kind == "aten::str":
+        signatures = {((taken,), "str") for taken in SCALARS}
+    if kind == "aten::pow":  # Graph text cannot choose this overload.
+        signatures.remove((("int", "int"), "int"))
     for taken, result in sorted(signatures):
         if not {*taken, result} <= SCALARS.keys():
             continue

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, cast
+from typing import Any
 
 from xdsl.ir import Attribute
 
 from ....analysis.facts.lattice import without_shapes
+from ....analysis.facts.torch import scalars
+from ....analysis.facts.torch.type_tests import enum_part, tested_types
 from ....dialects.core import types
-from ....dialects.core.literals import Tagged
-from ....dialects.formats.torchscript.type_text import parse_torch_type
-from ....dialects.nn import OperatorOp
+from ....dialects.nn import NOT_CONSTANT, OperatorOp
 from ....dialects.schemas.kinds import CASTS
 from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, equal, kind_of, negated
 from .._builder import Builder
@@ -108,8 +108,8 @@ def has_type(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
     def among(value: Any) -> bool:
         return any(_is_instance(value, candidate) for candidate in candidates)
 
-    listed: Tagged = op.attrs["types"]
-    candidates = cast(types.TupleType, parse_torch_type(f"({listed.value[1:-1]})")).elements
+    if (candidates := tested_types(op)) is None:
+        raise Refusal("it lists no types")
     if without_shapes(op.operands[0].type) in candidates:
         return [True]
     if isinstance(value, Maybe):
@@ -143,10 +143,16 @@ def constant_chunk(g: Builder, op: OperatorOp, x: Tensor) -> list[Any]:
 def formatted(g: Builder, op: OperatorOp, template: Any, *values: Any) -> list[Any]:
     if not all(isinstance(value, int | str) for value in (template, *values)):
         raise Refusal("only integers and strings that are known at conversion time are formatted")
-    first, *pieces = template.split("{}")
-    if len(pieces) > len(values):
+    if (text := scalars.evaluate(op.kind, (template, *values))) is NOT_CONSTANT:
         raise Raises("a format string lacks arguments")
-    return [first + "".join(f"{value}{piece}" for value, piece in zip(values, pieces))]
+    return [text]
+
+
+@_instruction("prim::EnumName", "prim::EnumValue")
+def part_of_member(g: Builder, op: OperatorOp, member: Any) -> list[Any]:
+    if (part := enum_part(op, member)) is NOT_CONSTANT:
+        raise Refusal("the member and the class of an enum must be known at conversion time")
+    return [part]
 
 
 @lowers("__is__")
@@ -169,7 +175,7 @@ def is_other(g: Builder, a: Any, obj: Any) -> Any:
     return negated(is_same(g, a, obj))
 
 
-Comparable = int | float | str | Tagged | Scalar | list[int | float | str | Scalar] | Vector
+Comparable = int | float | str | Scalar | list[int | float | str | Scalar] | Vector
 
 
 @lowers("eq")

@@ -2,6 +2,8 @@
 
 import string
 
+from ....analysis.facts.torch.promotion import FLOATS
+from ....dialects.core.types import Dim
 from .._arithmetic import Number, is_constant
 from .._builder import Builder
 from .._lowering_table import lowers
@@ -87,6 +89,18 @@ def addmv(g: Builder, x: Tensor, mat: Tensor, vec: Tensor, beta: Number, alpha: 
     return _plus_product(x, mv(g, mat, vec), beta, alpha)
 
 
+def _sums_alone(terms: list[str], result: str, tensors: list[Tensor]) -> bool:
+    """Whether PyTorch sums an axis of one operand by itself, which widens integers to int64."""
+    lengths: dict[str, list[Dim]] = {}
+    for term, x in zip(terms, tensors):
+        for letter, length in dict(zip(term, x.shape or [None] * len(term))).items():
+            lengths.setdefault(letter, []).append(length)
+    summed = [found for letter, found in lengths.items() if letter not in result]
+    if len(tensors) == 1:
+        return bool(summed)
+    return any(sum(length != 1 for length in found) == 1 for found in summed)
+
+
 @lowers("einsum")
 def einsum(g: Builder, equation: str, tensors: list[Tensor]) -> Tensor:
     equation = equation.replace(" ", "")
@@ -106,6 +120,10 @@ def einsum(g: Builder, equation: str, tensors: list[Tensor]) -> Tensor:
         )
         terms, result = ",".join(spelled), result.replace("...", named)
     operands = promoted(g, *tensors) if len(tensors) > 1 else tensors
+    if operands[0].dtype not in (*FLOATS, "i64") and _sums_alone(terms.split(","), result, tensors):
+        if len(tensors) > 1:
+            g.refuse("its dtype depends on the order in which PyTorch sums narrow integers")
+        operands = [tensors[0].to("i64")]
     found = g.op("Einsum", *operands, equation=f"{terms}->{result}")
     return found.shaped((None,) * len(result))
 

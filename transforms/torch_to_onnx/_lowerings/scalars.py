@@ -1,12 +1,13 @@
-"""Python numbers and strings, and conversions between them and tensors."""
+"""Python numbers and strings, and conversions between them and tensors.
+
+The table folds constants before it calls a lowering. Those that still come here overflow, have no
+finite result, or are ints given to a `Scalar` overload.
+"""
 
 import math
 import operator
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
-
-import numpy as np
 
 from .._arithmetic import (
     DIVIDE,
@@ -102,16 +103,12 @@ def logical_not(g: Builder, a: bool | Scalar) -> Any:
 def bits(g: Builder, a: Int, b: Int, name: str) -> Any:
     if kind_of(a) is bool and name != "Xor":
         return both(a, b) if name == "And" else either(a, b)
-    if isinstance(a, int) and isinstance(b, int):
-        return getattr(operator, f"__{name.lower()}__")(a, b)
     return Scalar(bitwise(g, g.tensor(a), g.tensor(b), name), kind_of(a))
 
 
 @lowers("__lshift__", left=True)
 @lowers("__rshift__", left=False)
 def shifted(g: Builder, a: Int, b: Int, left: bool) -> Any:
-    if isinstance(a, int) and isinstance(b, int) and 0 <= b < 64:
-        return wrapped(a << b if left else a >> b)
     return Scalar(shift(g, g.tensor(a), g.tensor(b), left), int)
 
 
@@ -127,10 +124,7 @@ def absolute(g: Builder, a: Number) -> Any:
 
 @lowers("pow")
 def raised(g: Builder, a: Number, b: Number) -> Any:
-    if isinstance(a, Scalar) or isinstance(b, Scalar):
-        return Scalar(g.op("Pow", g.tensor(a, "f64"), g.tensor(b, "f64")), float)
-    with np.errstate(all="ignore"):
-        return float(np.power(float(a), float(b)))
+    return Scalar(g.op("Pow", g.tensor(a, "f64"), g.tensor(b, "f64")), float)
 
 
 @lowers("pow.int_to_int")
@@ -142,10 +136,7 @@ for _name in ("sqrt", "exp", "log", "sin", "cos", "tanh"):
 
     @lowers(_name, name=_name)
     def real_function(g: Builder, a: Number, name: str) -> Any:
-        if isinstance(a, Scalar):
-            return Scalar(g.op(name.capitalize(), a.tensor.to("f64")), float)
-        with np.errstate(all="ignore"):
-            return float(getattr(np, name)(float(a)))
+        return Scalar(g.op(name.capitalize(), _at_run_time(g, a, float).tensor), float)
 
 
 @lowers("log")
@@ -155,24 +146,22 @@ def logarithm(g: Builder, a: Number, b: Number) -> Any:
 
 @lowers("log10")
 def decimal_logarithm(g: Builder, a: Number) -> Any:
-    return logarithm(g, a, 10) if isinstance(a, Scalar) or a <= 0 else math.log10(a)
+    return logarithm(g, a, 10)
 
 
-@lowers("floor.int floor.float", name="Floor", function=math.floor, kind=int)
-@lowers("ceil.int ceil.float", name="Ceil", function=math.ceil, kind=int)
-@lowers("round.int round.float", name="Round", function=round, kind=float)
-def rounded(g: Builder, a: Number, name: str, function: Callable[[Any], int], kind: type) -> Any:
-    if isinstance(a, Scalar):
-        a = Scalar(g.op(name, a.tensor), float) if a.kind is float else a
-    elif math.isfinite(a):
-        a = function(a)
+@lowers("floor.int floor.float", name="Floor", kind=int)
+@lowers("ceil.int ceil.float", name="Ceil", kind=int)
+@lowers("round.int round.float", name="Round", kind=float)
+def rounded(g: Builder, a: Number, name: str, kind: type) -> Any:
+    if kind_of(a) is float and (isinstance(a, Scalar) or math.isfinite(a)):
+        a = Scalar(g.op(name, _at_run_time(g, a, float).tensor), float)
     return converted(g, a, kind)
 
 
-@lowers("isnan", name="IsNaN", function=math.isnan)
-@lowers("isinf", name="IsInf", function=math.isinf)
-def classified(g: Builder, a: Number, name: str, function: Callable[[Any], bool]) -> Any:
-    return Scalar(g.op(name, a.tensor), bool) if isinstance(a, Scalar) else function(a)
+@lowers("isnan", name="IsNaN")
+@lowers("isinf", name="IsInf")
+def classified(g: Builder, a: Number, name: str) -> Any:
+    return Scalar(g.op(name, _at_run_time(g, a, float).tensor), bool)
 
 
 @lowers("divmod")
@@ -202,28 +191,6 @@ def extreme(g: Builder, items: list[Number] | Vector, function: Any, name: str) 
     return reduce(lambda a, b: compute(function, a, b), items)
 
 
-@lowers("add")
-def joined_strings(g: Builder, a: str, b: str) -> str:
-    return a + b
-
-
-@lowers("len")
-def text_length(g: Builder, text: str) -> int:
-    return len(text.encode())
-
-
-@lowers("str")
-def as_text(g: Builder, value: int | str) -> str:
-    return str(value)
-
-
-@lowers("startswith", method=str.startswith)
-@lowers("endswith", method=str.endswith)
-def has_affix(g: Builder, text: str, substr: str, method: Callable[[str, str], bool]) -> bool:
-    return method(text, substr)
-
-
-@lowers("lower", method=str.lower)
-@lowers("upper", method=str.upper)
-def recased(g: Builder, text: str, method: Callable[[str], str]) -> str:
-    return method(text) if text.isascii() else g.refuse("only ASCII text is supported")
+@lowers("add len str startswith endswith lower upper")
+def on_text(g: Builder, text: str, b: str = "", substr: str = "") -> Any:
+    g.refuse("only ASCII text is supported")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ....analysis.facts.torch.arguments import size as static_size
 from .._arithmetic import INT_MAX, Int, Scalar, is_constant, is_nonnegative, range_length
 from .._builder import Builder
 from .._symbolic import Ints, Vector
@@ -30,7 +29,9 @@ def size(x: Tensor, dim: int) -> Int:
     if x.shape is not None and isinstance(static := x.shape[dim], int):
         return static
     found = x.builder.op("Shape", x, start=dim or None, end=dim + 1 or None)
-    result = Scalar(found.shaped((1,)), int, nonnegative=True)
+    result = Scalar(
+        found.shaped((1,)), int, nonnegative=True, dim=x.shape[dim] if x.shape else None
+    )
     result.size_of = x, dim
     return result
 
@@ -66,9 +67,9 @@ def spliced(items: Ints) -> list[Any]:
 
 
 def static_shape(items: Sequence[Any]) -> tuple[int | None, ...] | None:
-    return (
-        None if any(isinstance(item, Vector) for item in items) else tuple(map(static_size, items))
-    )
+    if any(isinstance(item, Vector) for item in items):
+        return None
+    return tuple(item if type(item) is int and item >= 0 else None for item in items)
 
 
 def reshape(x: Tensor, shape: Ints | Sequence[Any]) -> Tensor:

@@ -2,7 +2,18 @@
 
 from ..arguments import Call, Shape, broadcast, shape_of
 from ..promotion import result_type, to_float
-from ._registry import boolean, floating, like, promoted, real, rule, same, stated, unchanged
+from ._registry import (
+    boolean,
+    floating,
+    if_float,
+    like,
+    promoted,
+    real,
+    rule,
+    same,
+    stated,
+    unchanged,
+)
 
 rule("""
     neg negative positive ceil floor round trunc fix frac sign sgn bitwise_not relu relu6 elu selu
@@ -13,9 +24,9 @@ rule("""
     zero index_put _unsafe_index_put index_add index_copy index_fill scatter scatter_add
     scatter_reduce select_scatter slice_scatter diagonal_scatter as_strided_scatter put batch_norm
     instance_norm layer_norm group_norm channel_shuffle bernoulli logcumsumexp normal_functional
-    uniform
+    uniform conj rms_norm
 """)(unchanged)
-rule("abs absolute prim::abs", real)(unchanged)
+rule("abs absolute prim::abs real", real)(unchanged)
 rule(
     """
     sqrt rsqrt reciprocal exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh
@@ -24,9 +35,7 @@ rule(
     """,
     floating,
 )(unchanged)
-rule("isnan isinf isfinite isposinf isneginf signbit logical_not isin.Tensor_Tensor", boolean)(
-    unchanged
-)
+rule("isnan isinf isfinite isposinf isneginf signbit logical_not isin", boolean)(unchanged)
 rule("softmax log_softmax special_softmax special_log_softmax", stated(same))(unchanged)
 rule("to.dtype to.device to.dtype_layout to.prim_Device to.prim_dtype", stated(same))(unchanged)
 rule("to.prim_other _to_copy", stated(same))(unchanged)
@@ -58,6 +67,6 @@ def binary(call: Call) -> Shape:
 @rule("where.self where.ScalarSelf where.ScalarOther where.Scalar", promoted(1, 2))
 @rule("addcmul addcdiv", promoted(0, 1, 2))
 @rule("clamp clip clamp_min clamp_max", promoted(0, "min", "max"))
-@rule("lerp", promoted(0, 1))
+@rule("lerp", if_float(promoted(0, 1)))
 def pointwise(call: Call) -> Shape:
     return broadcast(*(shape_of(value) for value in call.arguments[:3] if value is not None))

@@ -1,29 +1,23 @@
-"""Rules for operators that pick elements, and for those that create tensors."""
+"""Rules for operators that pick elements."""
 
-from typing import Any
-
+from ... import sizes
 from ..arguments import (
     Call,
-    Items,
     KnownTensor,
-    Number,
     Shape,
     Undecided,
     broadcast,
-    is_list,
     items_of,
     known,
     shape_of,
     size,
     with_size,
 )
-from ..promotion import result_type, scalar_dtype
-from ._registry import always, index, rule, same, stated, unchanged
+from ._registry import index, rule, same, unchanged
 
 rule("gather")(lambda call: shape_of(call["index"]))
 rule("index_select")(lambda call: with_size(call.shape, call[1], *(call[2].shape or (None,))[:1]))
 rule("embedding")(lambda call: (*shape_of(call[1]), *call.shape[1:]))
-rule("one_hot", index)(lambda call: (*call.shape, size(call[1])))
 rule("nonzero argwhere", index)(lambda call: (None, call[0].rank))
 rule("nonzero_numpy where", index)(lambda call: (None,))
 rule("_shape_as_tensor", index)(lambda call: (call[0].rank,))
@@ -60,50 +54,32 @@ def indexed(call: Call) -> Shape:
     return *rest[:start], *broadcast(*index_shapes), *rest[start:]
 
 
-_DEFAULT = stated(always("f32"))
+@rule("take_along_dim")
+def taken_along(call: Call) -> Shape:
+    indices = shape_of(call[1])
+    if call["dim"] is None:
+        return (sizes.product(indices),)
+    return broadcast(with_size(call.shape, known(call["dim"]), 1), indices)
 
 
-@rule("zeros ones empty rand randn", _DEFAULT)
-@rule("randint", stated(index))
-@rule("full", stated(lambda call: scalar_dtype(call["fill_value"])))
-@rule("new_zeros new_ones new_empty new_full", stated(same))
-def created(call: Call) -> Shape:
-    return tuple(map(size, items_of(call["size"])))
+@rule("embedding_bag")
+def bags(call: Call) -> list[Shape | None]:
+    count = sizes.subtract(shape_of(call["offsets"])[0], int(known(call["include_last_offset"])))
+    return [(count, call.shape[1])]
 
 
-rule("zeros_like ones_like empty_like full_like rand_like randn_like", stated(same))(unchanged)
-rule("eye", _DEFAULT)(lambda call: (size(call[0]), size(call.get("m", call[0]))))
-rule("scalar_tensor", _DEFAULT)(lambda call: ())
-rule("hann_window hamming_window", _DEFAULT)(lambda call: (size(call[0]),))
-rule("linspace", stated(lambda c: result_type([c[0], c[1], 0.0]) and "f32"))(
-    lambda call: (size(call["steps"]),)
-)
+@rule("_unique2", same, index, index)
+def unique(call: Call) -> list[Shape | None]:
+    return [(None,), call[0].shape if call["return_inverse"] is True else None, (None,)]
 
 
-@rule("prim::NumToTensor", lambda c: "f64" if scalar_dtype(c[0]) == "f32" else scalar_dtype(c[0]))
-def wrapped(call: Call) -> Shape:
-    return ()
+@rule("one_hot", index)
+def one_hot(call: Call) -> Shape:
+    """With -1, the data decides the number of classes."""
+    classes = size(call[1])
+    return *call.shape, classes if sizes.is_at_most(0, classes) else None
 
 
-@rule("arange", stated(lambda c: result_type([c["start"], c["end"], c["step"], 0])))
-def ranged(call: Call) -> Shape:
-    bounds = call.get("start", 0), call["end"], call.get("step", 1)
-    exact = all(type(bound) is int and abs(bound) < 2**53 for bound in bounds)
-    return (len(range(*bounds)) if exact else None,)
-
-
-def _nested(data: Any) -> tuple[Shape, Any]:
-    """The shape of nested lists, and one of the numbers in them."""
-    if is_list(data) and data:
-        shape, leaf = _nested(data[0])
-        return (len(data), *shape), leaf
-    if isinstance(data, Items) and isinstance(data.element, Number):
-        return (None,), data.element
-    return shape_of(data), data
-
-
-def _of_data(call: Call) -> str | None:
-    return same(call) if isinstance(call[0], KnownTensor) else scalar_dtype(_nested(call[0])[1])
-
-
-rule("tensor as_tensor", stated(_of_data))(lambda call: _nested(call[0])[0])
+rule("bincount", lambda call: "i64" if call["weights"] is None else None)(lambda call: (None,))
+rule("multinomial", index)(lambda call: (*call.shape[:-1], size(call[1])))
+rule("masked_select")(lambda call: (None,))

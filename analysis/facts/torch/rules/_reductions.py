@@ -1,7 +1,20 @@
-"""Rules for reductions, scans, sorting and losses."""
+"""Rules for reductions, scans and sorting."""
 
-from ..arguments import Call, Shape, axis, is_list, items_of, known, size, unknown, with_size
-from ._registry import accumulated, floating, index, real, rule, same, stated, unchanged
+from ... import sizes
+from ..arguments import (
+    Call,
+    Shape,
+    axis,
+    is_list,
+    items_of,
+    known,
+    shape_of,
+    size,
+    size_along,
+    unknown,
+    with_size,
+)
+from ._registry import accumulated, floating, index, promoted, real, rule, same, stated, unchanged
 
 rule("cumsum cumprod", stated(accumulated))(unchanged)
 rule("sort.stable sort cummax cummin", same, index)(unchanged)
@@ -21,7 +34,7 @@ def _truth(call: Call) -> str | None:
 @rule("max min median kthvalue mode", same, index)
 @rule("argmax argmin count_nonzero", index)
 @rule("any all", _truth)
-@rule("logsumexp", floating)
+@rule("logsumexp special_logsumexp", floating)
 def reduced(call: Call) -> Shape:
     dims, keep = call["dim"], known(call.get("keepdim", False))
     if dims == [] and call.schema.overload == "dims":
@@ -42,7 +55,20 @@ def topk(call: Call) -> Shape:
     return with_size(call.shape, call["dim"], size(call["k"]))
 
 
+@rule("diff", lambda call: same(call) if call["prepend"] is call["append"] is None else None)
+def differences(call: Call) -> Shape:
+    order, parts = known(call["n"]), (call[0], call["prepend"], call["append"])
+    if order == 0:
+        return call.shape
+    total = sizes.total(size_along(shape_of(x), call["dim"]) for x in parts if x is not None)
+    return with_size(call.shape, call["dim"], sizes.maximum(sizes.subtract(total, order), 0))
+
+
+rule("det linalg_det")(lambda call: call.shape[:-2])
+
+
 @rule("trace", accumulated)
+@rule("dist", lambda call: real(call) and promoted(0, 1)(call))
 @rule("dot vdot")
 def scalar(call: Call) -> Shape:
     return ()

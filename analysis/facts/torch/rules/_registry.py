@@ -4,15 +4,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .....dialects.core.dtypes import BY_TORCH_CODE
-from ..arguments import Call, KnownTensor, Shape, Undecided
+from ..arguments import Call, DTypeCode, Items, KnownTensor, Shape, Undecided
 from ..promotion import FLOATS, REAL, list_type, result_type, to_float
 
 DTypeRule = Callable[[Call], str | None]
-ShapeRule = Callable[[Call], Shape | list[Shape | None]]
-"""Gives one shape for all the results, or a list with one for each."""
+ShapeRule = Callable[[Call], Shape | list[Shape | None] | Items]
+"""Gives one shape for all the results, or a list with one for each. For a result that is a list,
+they are the shapes of its items; if their number is no constant, `Items` holds the shape of each.
+"""
 
 
 class OperatorRule(NamedTuple):
+    """How to find the shapes of an operator's results, and the dtype of each."""
+
     shape: ShapeRule
     dtypes: tuple[DTypeRule, ...]
 
@@ -59,6 +63,11 @@ def promoted(*keys: int | str) -> DTypeRule:
     return lambda call: result_type([call[key] for key in keys])
 
 
+def if_float(dtype: DTypeRule) -> DTypeRule:
+    """For an operator that is meant for floats, and does odd things with some other inputs."""
+    return lambda call: found if (found := dtype(call)) in FLOATS else None
+
+
 def of_list(call: Call) -> str | None:
     return list_type(call["tensors"])
 
@@ -74,6 +83,8 @@ def stated(otherwise: DTypeRule) -> DTypeRule:
         code: Any = call.get("dtype", call["out_dtype"])
         if code is None:
             return otherwise(call)
+        if isinstance(code, DTypeCode):
+            return code.dtype
         return BY_TORCH_CODE[code].name if type(code) is int and code in BY_TORCH_CODE else None
 
     return dtype

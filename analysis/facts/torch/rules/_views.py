@@ -1,64 +1,70 @@
-"""Rules for operators that reshape, slice, join and split."""
+"""Rules for operators that reshape, slice, repeat and pad."""
 
 from typing import Any
 
+from ... import sizes
 from ..arguments import (
     Call,
     Dim,
     Items,
+    KnownTensor,
     Shape,
     Undecided,
     axis,
-    broadcast,
-    common_shape,
+    dim_of,
+    is_positive,
     items_of,
     known,
-    product,
     shape_of,
     size,
+    size_along,
     unknown,
     with_size,
 )
-from ._registry import no_shape, of_list, rule, same, same_rank, stated
+from ._registry import no_shape, rule, same, stated
 
-rule("pixel_shuffle pixel_unshuffle rot90")(same_rank)
-rule("view.dtype", stated(same))(no_shape)
+rule("view.dtype view_copy.dtype", stated(same))(no_shape)
 
 
-def _resolved(sizes: list[Any], total: Dim) -> Shape:
-    rest = product(size(dim) for dim in sizes if dim != -1)
-    inferred = total if rest == 1 else None
-    if isinstance(total, int) and isinstance(rest, int) and rest:
-        inferred = total // rest
-    return tuple(inferred if dim == -1 else size(dim) for dim in sizes)
+def _count(tensor: KnownTensor) -> Dim:
+    return None if tensor.shape is None else sizes.product(tensor.shape)
+
+
+def _resolved(target: list[Any], total: Dim) -> Shape:
+    """One of the sizes may be -1, even one that is computed, and then takes the rest."""
+    dims = list(map(dim_of, target))
+    if -1 in dims:
+        rest = sizes.product(dim for dim in dims if dim != -1)
+        return tuple(sizes.floor_divide(total, rest) if dim == -1 else dim for dim in dims)
+    if total is not None and sizes.product(dims) == total:
+        return tuple(dims)
+    dims = [dim if sizes.is_at_most(0, dim) else None for dim in dims]
+    rest = sizes.product(dim for dim in dims if dim is not None)
+    only = sizes.floor_divide(total, rest) if dims.count(None) == 1 and is_positive(rest) else None
+    return tuple(only if dim is None else dim for dim in dims)
 
 
 @rule("view reshape _unsafe_view view_copy")
 def reshaped(call: Call) -> Shape:
-    shape = call[0].shape
-    return _resolved(items_of(call[1]), None if shape is None else product(shape))
+    return _resolved(items_of(call[1]), _count(call[0]))
 
 
-@rule("view_as reshape_as expand_as take")
-def shaped_like_other(call: Call) -> Shape:
-    return shape_of(call[1])
+rule("view_as reshape_as expand_as take")(lambda call: shape_of(call[1]))
+rule("as_strided as_strided_copy")(lambda call: tuple(map(size, items_of(call[1]))))
+rule("ravel")(lambda call: (_count(call[0]),))
 
 
-@rule("as_strided as_strided_copy")
-def strided(call: Call) -> Shape:
-    return tuple(map(size, items_of(call[1])))
+def _expanded(old: Dim, new: Dim) -> Dim:
+    if new in (-1, old) or (type(old) is int and old != 1):
+        return old
+    return new if sizes.is_at_most(0, new) else None
 
 
 @rule("expand expand_copy broadcast_to")
 def expanded(call: Call) -> Shape:
-    sizes = items_of(call[1])
-    own = (*unknown(len(sizes)), *(call[0].shape or ()))[-len(sizes) :]
-    return tuple(old if new == -1 else size(new) for old, new in zip(own, sizes))
-
-
-@rule("ravel masked_select")
-def vector(call: Call) -> Shape:
-    return (None,)
+    target = list(map(dim_of, items_of(call[1])))
+    own = (*unknown(len(target)), *(call[0].shape or ()))[-len(target) :]
+    return tuple(map(_expanded, own, target))
 
 
 @rule("flatten")
@@ -67,7 +73,7 @@ def flattened(call: Call) -> Shape:
         return (None,)
     shape = call.shape or (1,)
     first, last = axis(call[1], len(shape)), axis(call[2], len(shape)) + 1
-    return *shape[:first], product(shape[first:last]), *shape[last:]
+    return *shape[:first], sizes.product(shape[first:last]), *shape[last:]
 
 
 @rule("unflatten")
@@ -81,19 +87,25 @@ def squeezed(call: Call) -> Shape:
     shape, dims = call.shape, call["dim"]
     dims = range(len(shape)) if dims is None else [dims] if type(dims) is int else items_of(dims)
     axes = {axis(dim, len(shape)) for dim in dims}
-    return tuple(dim for i, dim in enumerate(shape) if i not in axes or known(dim) != 1)
+    return tuple(
+        dim for i, dim in enumerate(shape) if i not in axes or not known(sizes.is_equal(dim, 1))
+    )
 
 
-def _inserted(shape: Shape, dim: Any, new: Dim) -> Shape:
+def inserted(shape: Shape, dim: Any, new: Dim) -> Shape:
     if not isinstance(dim, int):
         return unknown(len(shape) + 1)
     position = axis(dim, len(shape) + 1)
     return *shape[:position], new, *shape[position:]
 
 
-@rule("unsqueeze unsqueeze_copy")
-def unsqueezed(call: Call) -> Shape:
-    return _inserted(call.shape, call[1], 1)
+def at_least(shape: Shape, rank: int) -> Shape:
+    return (1,) * (rank - len(shape)) + shape
+
+
+rule("unsqueeze unsqueeze_copy")(lambda call: inserted(call.shape, call[1], 1))
+rule("atleast_1d")(lambda call: at_least(call.shape, 1))
+rule("atleast_2d")(lambda call: at_least(call.shape, 2))
 
 
 @rule("permute permute_copy")
@@ -112,50 +124,100 @@ def _swapped(shape: Shape, first: Any, second: Any) -> Shape:
 rule("transpose transpose_copy swapaxes swapdims")(lambda c: _swapped(c.shape, c[1], c[2]))
 rule("mT mH adjoint")(lambda call: _swapped(call.shape, -1, -2))
 rule("t t_copy numpy_T")(lambda call: call.shape[::-1])
-rule("movedim moveaxis")(same_rank)
-rule("select select_copy unbind")(lambda call: with_size(call.shape, call["dim"]))
+
+
+@rule("rot90")
+def rotated(call: Call) -> Shape:
+    if not isinstance(call["k"], int) or isinstance(call["dims"], Items):
+        return unknown(len(call.shape))
+    first, second = items_of(call["dims"])
+    return _swapped(call.shape, first, second) if call["k"] % 2 else call.shape
+
+
+@rule("movedim moveaxis")
+def moved(call: Call) -> Shape:
+    shape = call.shape
+    sources, targets = ([x] if type(x) is not list else items_of(x) for x in (call[1], call[2]))
+    if not shape or not all(isinstance(dim, int) for dim in (*sources, *targets)):
+        return unknown(len(shape))
+    placed = {axis(to, len(shape)): axis(at, len(shape)) for at, to in zip(sources, targets)}
+    others = [dim for i, dim in enumerate(shape) if i not in placed.values()]
+    return tuple(shape[placed[i]] if i in placed else others.pop(0) for i in range(len(shape)))
+
+
+rule("select select_copy")(lambda call: with_size(call.shape, call["dim"]))
 rule("narrow narrow_copy")(lambda call: with_size(call.shape, call[1], size(call["length"])))
-rule("chunk split split_with_sizes tensor_split unsafe_chunk unsafe_split")(
-    lambda call: with_size(call.shape, call["dim"], None)
-)
-rule("diag_embed")(lambda call: unknown(len(call.shape) + 1))
-rule("diag")(lambda call: unknown(3 - len(call.shape)))
-rule("diagonal diagonal_copy")(lambda call: unknown(len(call.shape) - 1))
-rule("atleast_1d")(lambda call: call.shape or (1,))
-rule("atleast_2d")(lambda call: (1,) * (2 - len(call.shape)) + call.shape)
 
 
 @rule("slice slice_copy")
 def sliced(call: Call) -> Shape:
     _, dim, start, end, step = call.arguments
-    old = call.shape[dim] if isinstance(dim, int) else None
-    new = None
-    if all(bound is None or isinstance(bound, int) for bound in (start, end, step)):
-        if isinstance(old, int):
-            new = len(range(old)[start:end:step])
-        elif not start and step == 1 and (end is None or end == 2**63 - 1):
-            new = old
-    return with_size(call.shape, dim, new)
+    first = 0 if start is None else dim_of(start)
+    last = sizes.LARGEST if end is None else dim_of(end)
+    length = sizes.slice_length(size_along(call.shape, dim), first, last, dim_of(step))
+    return with_size(call.shape, dim, length)
+
+
+def _diagonal_length(rows: Dim, columns: Dim, offset: Any) -> Dim:
+    if type(offset) is not int:
+        return None
+    rows, columns = sizes.add(rows, min(offset, 0)), sizes.subtract(columns, max(offset, 0))
+    return sizes.maximum(sizes.minimum(rows, columns), 0)
+
+
+def _widened(length: Dim, offset: Any) -> Dim:
+    return sizes.add(length, abs(offset)) if type(offset) is int else None
+
+
+@rule("diagonal diagonal_copy linalg_diagonal")
+def diagonal(call: Call) -> Shape:
+    shape = call.shape
+    if not isinstance(call["dim1"], int) or not isinstance(call["dim2"], int):
+        return unknown(len(shape) - 1)
+    axes = axis(call["dim1"], len(shape)), axis(call["dim2"], len(shape))
+    length = _diagonal_length(shape[axes[0]], shape[axes[1]], call["offset"])
+    return *(dim for i, dim in enumerate(shape) if i not in axes), length
+
+
+@rule("diag_embed")
+def embedded_diagonal(call: Call) -> Shape:
+    *dims, length = call.shape
+    if not isinstance(call["dim1"], int) or not isinstance(call["dim2"], int):
+        return unknown(len(dims) + 2)
+    for position in sorted(axis(call[name], len(dims) + 2) for name in ("dim1", "dim2")):
+        dims.insert(position, _widened(length, call["offset"]))
+    return tuple(dims)
+
+
+@rule("diag")
+def diag(call: Call) -> Shape:
+    if len(call.shape) == 1:
+        return (_widened(call.shape[0], call[1]),) * 2
+    return (_diagonal_length(call.shape[0], call.shape[1], call[1]),)
 
 
 @rule("unfold")
 def unfolded(call: Call) -> Shape:
-    return *with_size(call.shape, call[1], None), size(call[2])
+    shape, dim, width = call.shape, call[1], size(call[2])
+    steps = sizes.floor_divide(sizes.subtract(size_along(shape, dim), width), dim_of(call[3]))
+    return *with_size(shape, dim, sizes.add(steps, 1)), width
 
 
 @rule("repeat tile")
 def repeated(call: Call) -> Shape:
-    repeats = items_of(call[1])
-    shape = (1,) * (len(repeats) - len(call.shape)) + call.shape
-    repeats = [1] * (len(shape) - len(repeats)) + repeats
-    return tuple(product((dim, size(count))) for dim, count in zip(shape, repeats))
+    repeats = tuple(map(size, items_of(call[1])))
+    shape = at_least(call.shape, len(repeats))
+    return tuple(map(sizes.multiply, shape, at_least(repeats, len(shape))))
 
 
 @rule("repeat_interleave")
 def interleaved(call: Call) -> Shape:
-    if call["dim"] is None:
-        return (None,)
-    return with_size(call.shape, known(call["dim"]), None)
+    times, dim = size(call["repeats"]), call["dim"]
+    if dim is None:
+        return (sizes.multiply(_count(call[0]), times),)
+    if not call.shape:
+        raise Undecided
+    return with_size(call.shape, known(dim), sizes.multiply(size_along(call.shape, dim), times))
 
 
 @rule("""
@@ -166,50 +228,23 @@ def padded(call: Call) -> Shape:
     shape = list(call.shape)
     if isinstance(call[1], Items):
         return unknown(len(shape))
-    pads = items_of(call[1])
+    pads = list(map(dim_of, items_of(call[1])))
     for position, pair in enumerate(zip(pads[::2], pads[1::2]), 1):
-        parts = [shape[-position], *pair]
-        if pair != (0, 0):
-            shape[-position] = sum(parts) if all(type(p) is int for p in parts) else None  # pyright: ignore
+        shape[-position] = sizes.total((shape[-position], *pair))
     return tuple(shape)
 
 
-def _shapes(tensors: Any) -> list[Shape | None]:
-    items = [tensors.element] if isinstance(tensors, Items) else items_of(tensors)
-    return [getattr(item, "shape", None) for item in items]
+@rule("pixel_shuffle")
+def shuffled(call: Call) -> Shape:
+    (*batch, channels, height, width), factor = call.shape, size(call[1])
+    channels = sizes.floor_divide(channels, sizes.multiply(factor, factor))
+    return *batch, channels, sizes.multiply(height, factor), sizes.multiply(width, factor)
 
 
-@rule("cat concat concatenate", of_list)
-def concatenated(call: Call) -> Shape:
-    shapes = _shapes(call[0])
-    # An empty vector may be joined to tensors of any rank.
-    telling = [s for s in shapes if s is not None and (len(s) != 1 or size(s[0]))]
-    if not telling and None in shapes:
-        raise Undecided
-    model = telling[0] if telling else unknown(1)
-    total = None
-    if isinstance(dim := call[1], int) and not isinstance(call[0], Items):
-        sizes = [s[dim] if s and len(s) == len(model) else None for s in shapes]
-        total = sum(map(known, sizes)) if all(type(s) is int for s in sizes) else None
-    return with_size(model, call[1], total)
-
-
-@rule("stack", of_list)
-def stacked(call: Call) -> Shape:
-    shape = next((shape for shape in _shapes(call[0]) if shape is not None), None)
-    if shape is None:
-        raise Undecided
-    return _inserted(shape, call[1], None if isinstance(call[0], Items) else len(call[0]))
-
-
-def _joined(call: Call, least: int) -> Shape:
-    shape = common_shape(_shapes(call[0]))
-    if shape is None:
-        raise Undecided
-    return unknown(max(len(shape), least))
-
-
-rule("hstack", of_list)(lambda call: _joined(call, 1))
-rule("vstack", of_list)(lambda call: _joined(call, 2))
-rule("meshgrid", of_list)(lambda call: unknown(len(items_of(call[0]))))
-rule("broadcast_tensors", lambda _: None)(lambda c: broadcast(*map(shape_of, items_of(c[0]))))
+@rule("pixel_unshuffle")
+def unshuffled(call: Call) -> Shape:
+    (*batch, channels, height, width), factor = call.shape, size(call[1])
+    if not is_positive(_count(call[0])):
+        return *batch, None, None, None  # PyTorch leaves an empty tensor as it is.
+    channels = sizes.product((channels, factor, factor))
+    return *batch, channels, sizes.floor_divide(height, factor), sizes.floor_divide(width, factor)

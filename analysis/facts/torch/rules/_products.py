@@ -1,0 +1,139 @@
+"""Rules for matrix products and other contractions."""
+
+from collections.abc import Hashable
+
+from ... import sizes
+from ..arguments import (
+    Call,
+    Dim,
+    Shape,
+    Undecided,
+    axis,
+    broadcast,
+    is_positive,
+    items_of,
+    known,
+    shape_of,
+    unknown,
+    with_size,
+)
+from ..promotion import FLOATS, REAL, to_float
+from ._registry import if_float, like, of_list, promoted, rule, same, stated
+
+rule("outer ger", promoted(0, 1))(lambda call: (*call.shape, *shape_of(call[1])))
+rule("cross linalg_cross")(lambda call: broadcast(call.shape, shape_of(call[1])))
+rule("bilinear")(lambda call: (*call.shape[:-1], shape_of(call["weight"])[0]))
+rule("cosine_similarity", promoted(0, 1))(
+    lambda call: with_size(broadcast(call.shape, shape_of(call[1])), call["dim"])
+)
+
+
+def _multiplied(left: Shape, right: Shape) -> Shape:
+    return *broadcast(left[:-2], right[:-2]), *left[-2:-1], *(right[-1:] if right[1:] else ())
+
+
+def _shared(call: Call) -> str | None:
+    """PyTorch lets the dtypes differ if an operand is empty."""
+    return same(call) if same(call) == like(1)(call) else None
+
+
+@rule("matmul linalg_matmul", _shared)
+@rule("mm bmm mv", stated(same))
+def matrix_product(call: Call) -> Shape:
+    return _multiplied(call.shape, shape_of(call[1]))
+
+
+@rule("addmv", like(1))
+def vector_product(call: Call) -> Shape:
+    """Without rows, the result is what is added."""
+    rows = shape_of(call[1])[0]
+    return (rows if is_positive(rows) or call[0].shape == (rows,) else None,)
+
+
+rule("addmm baddbmm", stated(like(1)))(lambda c: _multiplied(shape_of(c[1]), shape_of(c[2])))
+rule("addbmm", like(1))(lambda call: _multiplied(shape_of(call[1]), shape_of(call[2]))[1:])
+
+
+@rule("linear")
+def linear(call: Call) -> Shape:
+    shape = _multiplied(call.shape, shape_of(call[1])[::-1])
+    return shape if call[2] is None or call[2].rank in (0, 1) else unknown(len(shape))
+
+
+@rule("inner", promoted(0, 1))
+def inner(call: Call) -> Shape:
+    left, right = call.shape, shape_of(call[1])
+    return (*left[:-1], *right[:-1]) if left and right else left or right
+
+
+@rule("tensordot", lambda call: same(call) if same(call) in (*FLOATS, "i64") else None)
+def contracted(call: Call) -> Shape:
+    def kept(position: int) -> list[Dim]:
+        shape = shape_of(call[position])
+        summed = {axis(dim, len(shape)) for dim in items_of(call[position + 2])}
+        return [dim for i, dim in enumerate(shape) if i not in summed]
+
+    return *kept(0), *kept(1)
+
+
+@rule("cdist")
+def distances(call: Call) -> Shape:
+    left, right = call.shape, shape_of(call[1])
+    return *broadcast(left[:-2], right[:-2]), left[-2], right[-2]
+
+
+@rule("pairwise_distance", lambda call: to_float(promoted(0, 1)(call)))
+def pairwise_distance(call: Call) -> Shape:
+    return with_size(broadcast(call.shape, shape_of(call[1])), -1, *[1] * known(call["keepdim"]))
+
+
+def _labels(term: str, rank: int) -> list[Hashable]:
+    """The axes of an ellipsis are numbered from the last, since they broadcast."""
+    before, ellipsis, after = term.partition("...")
+    return [*before, *range(len(before + after) - rank if ellipsis else 0, 0), *after]
+
+
+def _equation(call: Call) -> tuple[list[str], str]:
+    if not isinstance(call[0], str):
+        raise Undecided
+    terms, arrow, result = call[0].replace(" ", "").partition("->")
+    if not arrow:
+        result = "..." + "".join(sorted(c for c in terms if c.isalpha() and terms.count(c) == 1))
+    return terms.split(","), result
+
+
+def _einsum_dtype(call: Call) -> str | None:
+    """Where PyTorch sums an axis of one operand alone, narrow integers become int64."""
+    dtypes = {tensor.dtype for tensor in items_of(call[1])}
+    if dtypes <= {*FLOATS, "i64"} and len(dtypes) == 1:
+        return dtypes.pop()
+    terms, result = _equation(call)
+    if set("".join(terms)) <= set(result):
+        return of_list(call) if len(dtypes) == 1 else None
+    return "i64" if len(terms) == 1 and "." not in terms[0] and dtypes <= {*REAL} else None
+
+
+@rule("einsum", _einsum_dtype)
+def einsum(call: Call) -> Shape:
+    terms, result = _equation(call)
+    found: dict[Hashable, Dim] = {}
+    for term, tensor in zip(terms, items_of(call[1]), strict=True):
+        is_ranked = tensor.shape is not None or "..." in term
+        shape = shape_of(tensor) if is_ranked else unknown(len(term))
+        for label, dim in zip(_labels(term, len(shape)), shape, strict=True):
+            found[label] = sizes.broadcast(found.get(label, 1), dim)
+    rank = len(result.replace("...", "")) + sum(isinstance(label, int) for label in found)
+    return tuple(found[label] for label in _labels(result, rank))
+
+
+@rule("scaled_dot_product_attention", if_float(same))
+def attention(call: Call) -> Shape:
+    query, key, value = call.shape, shape_of(call[1]), shape_of(call[2])
+    if len(query) != len(key) or len(key) != len(value):
+        raise Undecided
+    # The query is broadcast against the others only if nothing is empty.
+    batch = (
+        own if own == a == b or sizes.is_less(1, own) or a == b == 1 else None
+        for own, a, b in zip(query[:-2], key, value)
+    )
+    return *batch, query[-2], value[-1]
