@@ -94,14 +94,13 @@ def dim_of_content(content: Any) -> Dim:
 
 
 def map_content_sizes(content: Any, change: Callable[[Dim], Dim]) -> Any:
+    if type(content) is Described:
+        inner = map_content_sizes(content.content, change)
+        return Described(map_sizes(content.type, change), inner)
     if type(content) is Size:
         return content_of_dim(change(content.dim))
     if type(content) is Ratio or type(content) is Length:
         return content if change(content.dim) == content.dim else NOT_CONSTANT
-    if type(content) is Described:
-        return Described(
-            map_sizes(content.type, change), map_content_sizes(content.content, change)
-        )
     if type(content) is Dims:
         return Dims(tuple(map(change, content.items)))
     if type(content) is ItemTypes:
@@ -140,11 +139,11 @@ def is_same(a: Any, b: Any) -> bool:
 
 
 def join_contents(a: Any, b: Any) -> Any:
+    if type(a) is Described and type(b) is Described:
+        return Described(join(a.type, b.type), join_contents(a.content, b.content))
     if type(a) is tuple and type(b) is tuple:
         first, second = cast("tuple[Any, ...]", a), cast("tuple[Any, ...]", b)
         return (
             tuple(map(join_contents, first, second)) if len(first) == len(second) else NOT_CONSTANT
         )
-    if type(a) is Described and type(b) is Described:
-        return Described(join(a.type, b.type), join_contents(a.content, b.content))
     return cast(Any, a) if is_same(a, b) else NOT_CONSTANT

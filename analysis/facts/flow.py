@@ -67,13 +67,16 @@ def _join(a: Fact, b: Fact) -> Fact:
     return join(a[0], b[0]), join_contents(a[1], b[1])
 
 
-def _after_writes(items: Any, is_reshaped: bool) -> tuple[Any, ...]:
-    """What lasts of the items of a container, if something in it is written."""
+def _after_writes(content: Any, is_reshaped: bool) -> Any:
+    """What lasts of a content, if the tensor, or one in the container, is written."""
+    if type(content) is not tuple:
+        return NOT_CONSTANT if type(content) is Dims else content
 
     def lasting(item: Described) -> Any:
         is_tensor = isinstance(item.type, AnyTensorType)
         return Described(item.type) if is_tensor and not is_reshaped else NOT_CONSTANT
 
+    items = cast("tuple[Any, ...]", content)
     return tuple(lasting(item) if type(item) is Described else item for item in items)
 
 
@@ -155,12 +158,9 @@ class Facts(FactQueries):
 
     def _given(self, value: SSAValue) -> Fact:
         literal = constant_of(value)
-        if type(literal) is WeightAttr and self.sharing and type(value.type) is types.RefType:
-            items = integers_of(literal) if literal.data.dtype == "i64" else None
-            is_sizes = items and len(literal.data.shape) < 2 and self.sharing.is_private(value)
-            return literal.type, Dims(items) if items and is_sizes else NOT_CONSTANT
         if type(literal) is WeightAttr:
-            return literal.type, literal if type(value.type) is types.TensorType else NOT_CONSTANT
+            is_value = type(value.type) is types.TensorType
+            return literal.type, literal if is_value else self._stored_sizes(value, literal)
         if literal is None:
             return types.NONE, None
         if is_enum_member(literal):
@@ -170,6 +170,12 @@ class Facts(FactQueries):
         if type(literal) in _SCALARS and not isinstance(value.type, AnyTensorType):
             return types.UNKNOWN, NOT_CONSTANT if type(value.type) is types.OpaqueType else literal
         return _NOTHING
+
+    def _stored_sizes(self, value: SSAValue, weight: WeightAttr) -> Any:
+        """The tracer keeps the constants of size arithmetic in tensors, which could be written."""
+        items = integers_of(weight) if weight.data.dtype == "i64" else None
+        is_fixed = items and self.sharing and self.sharing.is_private(value)
+        return Dims(items) if items and is_fixed and len(weight.data.shape) < 2 else NOT_CONSTANT
 
     def _trusted(self, value: SSAValue) -> Attribute:
         """The part of a declared type that is relied on. Shapes inside a model are often stale."""
@@ -193,11 +199,9 @@ class Facts(FactQueries):
             if type(held) in (types.ListType, types.DictType) and self.sharing.is_edited(value):
                 known, content = without_shapes(value.type, dtypes=False), NOT_CONSTANT
             known = self.sharing.lasting_type(value, known)
-            if type(content) is Dims and (
+            if content is not NOT_CONSTANT and (
                 self.sharing.is_written(value) or not self._follows_writable_sizes
             ):
-                content = NOT_CONSTANT
-            elif type(content) is tuple and self.sharing.is_written(value):
                 content = _after_writes(content, self.sharing.is_reshaped(value))
         elif type(known) is types.TensorType and known.shape and None in known.shape:
             shape = [

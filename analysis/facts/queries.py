@@ -38,10 +38,12 @@ class FactQueries(ABC):
             return fact
 
         def described(item: Any) -> Any:
-            if not is_value(item) and type(item) is not Described:
+            if type(item) is Described:
+                own = self._detached((item.type, item.content), depth - 1)
+            elif is_value(item):
+                own = self._detached(self.of(item), depth - 1)
+            else:
                 return item
-            own = self.of(item) if is_value(item) else (item.type, item.content)
-            own = self._detached(own, depth - 1)
             return Described(*own) if isinstance(own[0], _HAVE_PARTS) else own[1]
 
         items = cast("tuple[Any, ...]", content)

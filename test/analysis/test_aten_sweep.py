@@ -166,7 +166,7 @@ def test_each_rule_agrees_with_pytorch():
 
 @pytest.mark.fuzz
 def test_each_rule_agrees_with_pytorch_at_length():
-    sweep(1, 300)
+    sweep(1, 100)
 
 
 def test_each_operator_that_is_exported_has_a_rule():

@@ -69,10 +69,10 @@ def _written_tensors(op: OperatorOp, schema: Schema, facts: FactQueries) -> Foun
 def _constant_chunks(op: OperatorOp, facts: FactQueries) -> Found:
     source = _describe(*facts.of(op.operands[0]), facts)
     arguments = source, op.attrs.get("chunks", ANY_VALUE), op.attrs.get("dim", ANY_VALUE)
-    (found,) = infer_call(cast(Schema, lookup("aten::chunk", "")), arguments) or ([],)
-    return list(
-        map(_as_fact, found if isinstance(found, list) else [found.element] * len(op.results))
-    )  # pyright: ignore
+    (found,) = infer_call(cast(Schema, lookup("aten::chunk", "")), arguments) or (None,)
+    if isinstance(found, Items):
+        return [_as_fact(found.element)] * len(op.results)
+    return list(map(_as_fact, found)) if isinstance(found, list) else None
 
 
 def _tensor_facts(op: OperatorOp, schema: Schema, facts: FactQueries) -> Found:

@@ -217,7 +217,7 @@ def identity(stored: Any) -> Hashable | None:
     return stored if isinstance(stored, Container) else None
 
 
-def as_literal(stored: Any, members: Callable[[str], Mapping[str, Any]]) -> Any:
+def as_literal(stored: Any, members: Callable[[str], Mapping[str, Any]] = lambda _: {}) -> Any:
     """The form that the same value has as a constant. `members` gives those of an enum's class."""
     if isinstance(stored, StoredTensor):
         return stored.weight()

@@ -108,7 +108,7 @@ def has_type(g: Builder, op: OperatorOp, value: Any) -> list[Any]:
     def among(value: Any) -> bool:
         return any(_is_instance(value, candidate) for candidate in candidates)
 
-    if (candidates := tested_types(op)) is None:
+    if not (candidates := tested_types(op) or ()):
         raise Refusal("it lists no types")
     if without_shapes(op.operands[0].type) in candidates:
         return [True]
