@@ -55,7 +55,8 @@ def _require_nn_functions(module: ModuleOp) -> None:
 
 
 def _foreign_ops(module: ModuleOp) -> list[Operation]:
-    return [op for function in functions(module) for op in ops_under(function) if is_foreign(op)]
+    ops = [op for function in functions(module) for op in ops_under(function)]
+    return [op for op in ops if type(op) is not nn.OperatorOp and is_foreign(op)]
 
 
 def _ends_flow(op: Operation) -> bool:

@@ -37,6 +37,8 @@ class Argument(NamedTuple):
 
 
 class _Reader(Scanner):
+    """Reads the arguments and results in the text of a schema."""
+
     def arguments(self) -> tuple[list[Argument], bool]:
         """Read through the closing parenthesis; also say whether the list ends in `...`."""
         found: list[Argument] = []

@@ -39,7 +39,8 @@ def type_values(function: Operation, written_fields: Collection[Field]) -> None:
     for value in list(aliases.related_values()):
         if type(value.type) is not nn.RefType and type(value.type) is not types.ObjectType:
             pinned.update(reachable([aliases.class_of(value)], pinned))
-    for op in filter(is_foreign, ops):  # Their types are not ours to change.
+    # The types that another dialect passes on are not ours to change.
+    for op in (op for op in ops if op.regions and is_foreign(op)):
         passed = (value for passage in passages(op) or () for value in passage.receivers)
         pinned.update(reachable(map(aliases.class_of, passed), pinned))
     values: list[SSAValue] = list(function.regions[0].block.args)
