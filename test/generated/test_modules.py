@@ -7,10 +7,21 @@ import pytest
 pytest.importorskip("torch")
 pytest.importorskip("onnxruntime")
 
+import torch
+
 from support.choices import from_seed
 from support.module_trials import EXPORT, module_case, module_trial
 from support.planted import forgetting_state, skipping
 from xdsl_nn.analysis.attributes.sharing import ModuleState
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    """On tensors this small, threads only wait for each other."""
+    count = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(count)
 
 
 def outcomes(seeds, trial=module_trial):
@@ -29,7 +40,7 @@ def test_modules():
     [
         ("fix-inplace", forgetting_state),
         ("fix-inplace", skipping("aten::copy_")),
-        ("nn-freeze", skipping("aten::add", "aten::add_")),
+        ("nn-freeze", skipping("aten::neg", "aten::neg_", "aten::relu", "aten::relu_")),
         (EXPORT, skipping("onnx::ScatterND")),
     ],
     ids=["store", "write-back", "frozen", "exported"],
