@@ -166,7 +166,7 @@ class Flow:
         elif isinstance(type, types.TupleType):
             inner = [((index,), element) for index, element in enumerate(elements)]
         elif isinstance(type, types.ListType | types.DictType):
-            inner = [((ITEM,), elements[-1])]
+            inner = [((ITEM,), type.element)]
             yield ()
         elif not elements:
             yield ()

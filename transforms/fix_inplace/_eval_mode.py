@@ -27,7 +27,7 @@ def _is_off(flag: SSAValue | None, eval_classes: Collection[str]) -> bool:
 
 def resting_statistics(ops: Sequence[Operation], state: ModuleState) -> set[Operation]:
     """Nothing else in the function may use the statistics of such an op."""
-    resting = {
+    resting: dict[Operation, list[object]] = {
         op: [op.operands[index].owner for index in op.written]
         for op in ops
         if nn.is_operator(op, *UNDECLARED_WRITES)
