@@ -18,7 +18,7 @@ from .node import OnnxNode
 TRUSTED = frozenset(
     f"onnx::{name}"
     for name in (
-        *("AffineGrid", "Col2Im", "Det", "DFT", "GridSample", "Multinomial", "NonMaxSuppression"),
+        *("AffineGrid", "Col2Im", "Det", "GridSample", "Multinomial", "NonMaxSuppression"),
         *("OneHot", "RoiAlign", "STFT", "Unique", "BlackmanWindow", "HammingWindow", "HannWindow"),
         *("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),
     )

@@ -77,6 +77,8 @@ def _(node: OnnxNode) -> Shape:
 
 def _reduced(node: OnnxNode, axes: tuple[int, ...]) -> Shape | None:
     shape, keeps = node.shape(0), node.attrs.get("keepdims", 1)
+    if not shape:
+        return None if axes else ()
     reduced = {axis_in(axis, len(shape)) for axis in axes}
     if keeps:
         return tuple(1 if axis in reduced else dim for axis, dim in enumerate(shape))

@@ -1,11 +1,11 @@
-"""Matrix products, normalizations with several results, and recurrent layers."""
+"""Matrix products, normalizations with several results, and other layers."""
 
 from collections import Counter
 
 from .....dialects.core.types import Dim
 from ... import sizes
 from ...lattice import Shape
-from ..node import Misfit, OnnxNode, axis_in, same_size
+from ..node import Misfit, NotKnown, OnnxNode, axis_in, replaced, same_size
 from ._elementwise import broadcast_shapes
 from ._registry import from_attribute, rule, shared_dtype
 
@@ -30,6 +30,8 @@ def _(node: OnnxNode) -> Shape:
 
 @rule("Gemm", shared_dtype)
 def _(node: OnnxNode) -> Shape | None:
+    if len(node.shape_if_known(0) or ()) == 1:
+        return None  # onnxruntime takes a vector as a row, and onnx does not.
     a, b = node.shape(0, 2), node.shape(1, 2)
     flips_a, flips_b = node.attrs.get("transA"), node.attrs.get("transB")
     return _product_shape(a[::-1] if flips_a else a, b[::-1] if flips_b else b)
@@ -101,3 +103,17 @@ def _(node: OnnxNode) -> list[Shape | None]:
         head = sizes.floor_divide(width, node.attrs["kv_num_heads"])
         width = sizes.multiply(head, node.attrs["q_num_heads"]) if type(head) is int else None
     return [(*queries[:-1], width), *[(None,) * 4] * 3]
+
+
+@rule("DFT")
+def _(node: OnnxNode) -> Shape:
+    shape, is_onesided = node.shape(0), node.attrs.get("onesided")
+    if is_onesided and node.attrs.get("inverse"):
+        return (None,) * len(shape)
+    try:
+        (axis,) = node.constants(2) or (int(node.attrs.get("axis", 1 if node.opset < 20 else -2)),)
+        (length,) = node.items(1) if node.has(1) else (shape[axis],)
+    except NotKnown:
+        return (None,) * len(shape)
+    length = sizes.add(sizes.floor_divide(length, 2), 1) if is_onesided else length
+    return *replaced(shape, axis, length)[:-1], 2
