@@ -14,6 +14,7 @@ from ....dialects.schemas.kinds import CASTS, IDENTITY_TESTS
 from ..contents import is_enum_member
 from ..lattice import NEVER, without_shapes
 from ..queries import FactQueries
+from ..sizes import is_equal
 from ._fact_rules import Found, fact_rule, holding
 
 _NUMBERS = (types.INT, types.FLOAT, types.COMPLEX)
@@ -49,6 +50,15 @@ def _compare_with_none(op: OperatorOp, facts: FactQueries) -> Found:
     if None in absent or not any(absent):
         return None
     return holding(all(absent) == (op.kind == "aten::__is__"))
+
+
+@fact_rule(*IDENTITY_TESTS)
+def _compare_tensors(op: OperatorOp, facts: FactQueries) -> Found:
+    """Tensors of different shapes are different objects."""
+    a, b = map(facts.shape_of, op.operands)
+    if a is None or b is None or (len(a) == len(b) and False not in map(is_equal, a, b)):
+        return None
+    return holding(op.kind != "aten::__is__")
 
 
 def tested_types(op: OperatorOp) -> Sequence[Attribute] | None:

@@ -13,7 +13,7 @@ from ..arguments import (
     unknown,
     with_size,
 )
-from ._registry import if_float, like, promoted, rule, same, unchanged
+from ._registry import if_float, like, promoted, rule, same, shared, unchanged
 
 
 @rule("glu")
@@ -31,7 +31,7 @@ def normalized_with_statistics(call: Call) -> list[Shape | None]:
     return [call[0].shape, (None,), (None,), call[3].shape, call[4].shape]
 
 
-@rule("_weight_norm", lambda call: same(call) if same(call) == like(1)(call) else None)
+@rule("_weight_norm", shared)
 def weight_normalized(call: Call) -> Shape:
     """Some kernels broadcast the scale against the weight, and some do not."""
     shape = call.shape
@@ -67,7 +67,8 @@ def cell(call: Call) -> Shape:
     return batch, _states(call, 1, 2)[0][1]
 
 
-@rule("mse_loss l1_loss smooth_l1_loss huber_loss kl_div", if_float(promoted(0, 1)))
+@rule("mse_loss l1_loss smooth_l1_loss kl_div", if_float(promoted(0, 1)))
+@rule("huber_loss", if_float(shared))
 @rule("binary_cross_entropy_with_logits", like(1))
 def loss(call: Call) -> Shape:
     return () if known(call["reduction"]) else broadcast(call.shape, shape_of(call[1]))

@@ -18,7 +18,7 @@ from ..arguments import (
     with_size,
 )
 from ..promotion import FLOATS, REAL, to_float
-from ._registry import if_float, like, of_list, promoted, rule, same, stated
+from ._registry import if_float, like, of_list, promoted, rule, same, shared, stated
 
 rule("outer ger", promoted(0, 1))(lambda call: (*call.shape, *shape_of(call[1])))
 rule("cross linalg_cross")(lambda call: broadcast(call.shape, shape_of(call[1])))
@@ -32,12 +32,7 @@ def _multiplied(left: Shape, right: Shape) -> Shape:
     return *broadcast(left[:-2], right[:-2]), *left[-2:-1], *(right[-1:] if right[1:] else ())
 
 
-def _shared(call: Call) -> str | None:
-    """PyTorch lets the dtypes differ if an operand is empty."""
-    return same(call) if same(call) == like(1)(call) else None
-
-
-@rule("matmul linalg_matmul", _shared)
+@rule("matmul linalg_matmul", shared)
 @rule("mm bmm mv", stated(same))
 def matrix_product(call: Call) -> Shape:
     return _multiplied(call.shape, shape_of(call[1]))
@@ -45,9 +40,11 @@ def matrix_product(call: Call) -> Shape:
 
 @rule("addmv", like(1))
 def vector_product(call: Call) -> Shape:
-    """Without rows, the result is what is added."""
-    rows = shape_of(call[1])[0]
-    return (rows if is_positive(rows) or call[0].shape == (rows,) else None,)
+    """For an empty matrix, the result is what is added."""
+    rows, columns = shape_of(call[1])
+    if not is_positive(sizes.multiply(rows, columns)) and (rows is None or call.shape != (rows,)):
+        raise Undecided
+    return (rows,)
 
 
 rule("addmm baddbmm", stated(like(1)))(lambda c: _multiplied(shape_of(c[1]), shape_of(c[2])))

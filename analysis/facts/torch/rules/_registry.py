@@ -51,6 +51,11 @@ boolean = always("bool")
 index = always("i64")
 
 
+def shared(call: Call) -> str | None:
+    """The dtype of the first two arguments. Where they differ, PyTorch raises or picks either."""
+    return same(call) if same(call) == like(1)(call) else None
+
+
 def real(call: Call) -> str | None:
     return same(call) if same(call) in REAL else None
 
