@@ -8,7 +8,13 @@ from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.literals import Tagged
 from ...dialects.core.weights import Weight
 from ...dialects.diagnostics import InputDiagnostic
-from ...dialects.formats.torchscript.stored_objects import Container, Rebuilt, StoredTensor, encode
+from ...dialects.formats.torchscript.stored_objects import (
+    Container,
+    Rebuilt,
+    SavedStorage,
+    StoredTensor,
+    encode,
+)
 from ...dialects.nn import WeightAttr
 from ._archive import Archive
 
@@ -25,6 +31,7 @@ class Constants:
         self._torch = torch
         self._name = name
         self._weights: dict[Any, tuple[WeightAttr, Any]] = {}
+        self._storages: dict[Any, SavedStorage] = {}
 
     def literal(self, value: Any) -> Any:
         torch = self._torch
@@ -84,7 +91,11 @@ class Constants:
         if isinstance(value, dict):
             entries = cast("dict[Any, Any]", value).items()
             return Container({self.attribute(key): self.attribute(item) for key, item in entries})
-        return self.stored(value)
+        stored = self.stored(value)
+        if isinstance(stored, StoredTensor):  # Each is pickled alone, which hides what they share.
+            key = value.untyped_storage()._cdata, value.dtype
+            stored.storage = self._storages.setdefault(key, stored.storage)
+        return stored
 
     def stored(self, value: Any) -> Any:
         """A tensor or an object of a native class, as PyTorch pickles it."""
