@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.editing import ops_of, ops_under
-from ...dialects.formats.torchscript.stored_objects import AttributePath, Instance
+from ...dialects.formats.torchscript.stored_objects import AttributePath, Instance, walk
 from ...dialects.schemas.kinds import CONTEXTS
 from ..aliases.classes import ITEM
 from ..call_graph import CallGraph
@@ -91,8 +91,15 @@ class Run:
     writes: list[tuple[Ref, Operation]] = field(default_factory=list[tuple[Ref, Operation]])
     exposures: list[tuple[Ref, Operation]] = field(default_factory=list[tuple[Ref, Operation]])
     """What ops of unknown behaviour are given."""
+    handed_over: dict[Held, Operation] = field(default_factory=dict[Held, Operation])
+    """The attributes of the objects whose methods are called through an interface."""
     rebinds: dict[Held, Operation] = field(default_factory=dict[Held, Operation])
     final: dict[object, Source] = field(default_factory=dict[object, Source])
+
+    def left_in(self, held: Held) -> Source:
+        """What an attribute holds when the call returns."""
+        last, history = self.final.get(held, held), self.final.get(_HISTORY, NOTHING)
+        return last if history is NOTHING else Seen(last, history)
 
 
 @dataclass
@@ -135,12 +142,15 @@ class Flow:
         self._unsaved: dict[object, Instance] = {}
         self._constants: dict[Operation, Source] = {}
         self._fields: dict[str, dict[str, Attribute]] = {}
-        self._set_names: set[str] = set()
+        self._set_fields: set[Field] = set()
         for op in (op for f in self._calls.reachable(methods) for op in ops_under(f)):
             if type(op) is nn.SetAttrOp:
-                self._set_names.add(op.attribute_name)
+                if not (is_script_object(op.value.type) and stores_what_it_read(op)):
+                    self._set_fields.add(field_of(op))
             elif type(op) is nn.GetAttrOp:
                 self._fields.setdefault(field_of(op)[0], {})[op.attribute_name] = op.result.type
+        self.read_in_any_object: set[Field] = set()
+        """The attributes that are read in an object that is not known."""
         self.runs = [self._method(method, root) for method in methods]
 
     def held(self, holder: Instance, path: AttributePath) -> Held:
@@ -150,10 +160,8 @@ class Flow:
     def close(self) -> None:
         """Let each call start with what any other has left."""
         for run in self.runs:
-            history = run.final.get(_HISTORY, NOTHING)
             for held in self.attributes.values():
-                last = run.final.get(held, held)
-                held.choices.append(last if history is NOTHING else Seen(last, history))
+                held.choices.append(run.left_in(held))
 
     def leaves(self, type: Attribute, outer: tuple[Attribute, ...] = ()) -> Iterator[Steps]:
         """The steps to each tensor, list and dict in a value of this type."""
@@ -219,12 +227,17 @@ class Flow:
             if not isinstance(op.results[0].type, types.AnyTensorType):
                 return [Made((), is_new=nn.constant_of(op.results[0]) is not None)]
             return [self._constants.setdefault(op, Source(BEFORE_ALL_CALLS))]
+        if nn.is_operator(op, "prim::CallMethod", "prim::ModuleContainerIndex") and isinstance(
+            holder := self._node(op.operands[0]), _Holder
+        ):
+            self._hand_over(holder.value, holder.path, op)
         if type(op) is nn.OperatorOp and op.schema and op.kind not in CONTEXTS:
             return self._operator(op)
         if type(op) is nn.GetAttrOp:
             return [self._get(op)]
         if type(op) is nn.SetAttrOp:
-            self._set(op, self._node(op.value), not stores_what_it_read(op))
+            if field_of(op) in self._set_fields:
+                self._set(op, self._node(op.value), not stores_what_it_read(op))
             return ()
         if type(op) is nn.IfOp:
             return self._if(op)
@@ -250,22 +263,32 @@ class Flow:
 
     def _get(self, op: nn.GetAttrOp) -> Source:
         name, type, holder = op.attribute_name, op.result.type, self._node(op.object)
-        is_fixed = name not in self._set_names
+        is_fixed = field_of(op) not in self._set_fields
         if isinstance(holder, _Holder) and is_fixed and is_script_object(type):
             stored = holder.value.attributes.get(name)
             if not isinstance(stored, Instance):
                 stored = self._instance((holder.value, name), type)
             return _Holder(self, stored, (*holder.path, name))
         if (held := self._attribute(op, type)) is None:
+            self.read_in_any_object.add(field_of(op))
             return Made([((), Ref(self._seen(op.object), (f".{name}",)))])
         node = held if is_fixed else self._scope.get(held)
         if op.result.first_use is not None:
             self._run.reads.append((node, op))
+        if isinstance(type, types.OpaqueType) and isinstance(holder, _Holder):
+            self._hand_over(held.stored, (*holder.path, name), op)
         is_object = is_fixed and isinstance(held.stored, Instance) and not held.stored.pickled
         if is_object and isinstance(holder, _Holder):  # An optional that is never None.
             held.type = nn.NONE
             return _Holder(self, held.stored, (*holder.path, name))
         return node
+
+    def _hand_over(self, stored: Any, start: AttributePath, op: Operation) -> None:
+        for path, holder in walk(stored):
+            for name in holder.attributes if isinstance(holder, Instance) else ():
+                held = self.held(holder, whole := (*start, *path, name))
+                held.paths.add(whole)
+                self._run.handed_over.setdefault(held, op)
 
     def _set(self, op: Access, value: Source, rebinds: bool) -> None:
         held = self._attribute(op, op.value.type if type(op) is nn.SetAttrOp else nn.REF)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects import nn
 from ...dialects.core import types
@@ -76,13 +76,16 @@ def _puts_item_back(op: nn.OperatorOp) -> bool:
         return False
     between = read.next_op
     while between is not None and between is not op and not between.regions:
-        if isinstance(between, nn.CallOp) or nn.is_operator(between, *_REORDERING):
+        if _may_move_items(between):
             return False
         between = between.next_op
     return between is op and list(read.operands) == list(op.operands[:2])
 
 
-_REORDERING = ("aten::_set_item", "aten::insert", "aten::pop", "aten::reverse", "aten::Delete")
+def _may_move_items(op: Operation) -> bool:
+    if type(op) is nn.OperatorOp and op.schema:
+        return not all(isinstance(op.operands[i].type, types.AnyTensorType) for i in op.written)
+    return type(op) not in (nn.ConstantOp, nn.GetAttrOp)
 
 
 def results_of(op: nn.OperatorOp, node: Lookup, seen: Lookup) -> Sequence[Source]:

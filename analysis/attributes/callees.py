@@ -45,10 +45,12 @@ def summarize(
     count = int(bool(arguments) and isinstance(arguments[0].type, types.ObjectType))
     own, given = under(arguments[:count]), under(arguments[count:])
     exposed = (v for _, values in aliases.exposures for v in values)
+    old = own | given
+    # An object that the caller has already is no leak, but a new one leaks all that it holds.
     leaving = under(
         value
         for value in (*function.return_op.operands, *exposed)
-        if not isinstance(value.type, types.ObjectType)
+        if not (isinstance(value.type, types.ObjectType) and aliases.class_of(value) in old)
     )
     reads = (op for op in aliases.ops if type(op) is nn.GetAttrOp)
     leaks = {field_of(op) for op in reads if not leaving.isdisjoint(under(op.results))}
@@ -60,7 +62,7 @@ def summarize(
         frozenset(leaks),
         any(found.writes for found in own),
         any(found.writes for found in given),
-        own.isdisjoint(given) and _returns_new_tensors(function, aliases, own | given),
+        own.isdisjoint(given) and _returns_new_tensors(function, aliases, old),
     )
 
 

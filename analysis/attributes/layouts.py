@@ -17,8 +17,15 @@ def deciding_layouts(aliases: Aliases) -> Iterator[SSAValue]:
     """The tensors whose strides are asked for, or decide whether a write reaches them."""
     yield from layout_queries(aliases.ops)
     for op in aliases.ops:
-        if nn.is_operator(op, *LAYOUT_DECIDES) and aliases.class_of(op.operands[0]).writes:
+        if _copies_by_strides(op) and aliases.class_of(op.operands[0]).writes:
             yield op.operands[0]
+
+
+def _copies_by_strides(op: Operation) -> bool:
+    if nn.is_operator(op, "aten::to"):
+        memory_format = op.argument("memory_format")
+        return memory_format is not None and nn.constant_of(memory_format) is not None
+    return nn.is_operator(op, *LAYOUT_DECIDES)
 
 
 def strided_tensors(stored: Any) -> list[StoredTensor]:

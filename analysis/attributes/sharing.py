@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import starmap
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -53,8 +54,8 @@ def _saved_leaves(node: Saved) -> Iterator[Steps]:
 class ModuleState:
     """The attributes of `root`, under any sequence of calls of `methods`.
 
-    An op of unknown behaviour may return what it
-    is given, unless `is_pure`. With `unknown_ops_write`, it is also taken to write that.
+    An op of unknown behaviour may return what it is given, unless `is_pure`. With
+    `unknown_ops_write`, it is also taken to write that.
     """
 
     def __init__(
@@ -99,8 +100,10 @@ class ModuleState:
     @cached_property
     def read_paths(self) -> set[AttributePath]:
         """The attributes that some call may read before it has set them."""
-        reads = (ref for run in self._flow.runs for ref in self._reads(run))
-        return {path for ref in reads for path in _held(ref).paths}
+        flow = self._flow
+        read = [_held(ref) for run in flow.runs for ref in self._reads(run)]
+        read += (held for held in flow.attributes.values() if held.field in flow.read_in_any_object)
+        return {path for held in read for path in held.paths}
 
     @cached_property
     def eval_classes(self) -> set[str]:
@@ -190,8 +193,8 @@ class ModuleState:
 
         A `frozen` method has no attributes but those that it reads.
         """
-        for run in self._flow.runs:
-            written = self._at_start(run.writes)
+        for run, written in self._written.items():
+            self._require_kept_from_interfaces(run, written)
             reads = self._reads(run) if written else {}
             for leaf, write in written.items():
                 if getattr(write, "written", ()) and self._sources.overlaps_itself(leaf):
@@ -202,13 +205,52 @@ class ModuleState:
                 is_copied_back = held.field in self.shared_fields and held not in run.rebinds
                 for other in self._may_share.get(leaf, ()):
                     read = reads.get(Ref(other.node))
-                    if read is None and (frozen or is_copied_back or self._replaces(run, other)):
+                    if read is None and (frozen or self._replaces(run, other)):
+                        continue
+                    if read is None and is_copied_back and not self._come_apart(leaf, other):
                         continue
                     is_one = self._are_twins(leaf, other) or (
                         frozen and self._only_lists(other, leaf, written)
                     )
                     if not is_one and self._sources.may_share(leaf, other):
                         raise self._refusal(leaf, write, other, read)
+
+    @cached_property
+    def _written(self) -> dict[Run, dict[Ref, Operation]]:
+        return {run: self._at_start(run.writes) for run in self._flow.runs}
+
+    def _require_kept_from_interfaces(self, run: Run, written: dict[Ref, Operation]) -> None:
+        """A method that is called through an interface would not see the current values."""
+        changes = [*written.items(), *((Ref(held), op) for held, op in run.rebinds.items())]
+        for leaf, change in changes if run.handed_over else ():
+            others = self._may_share.get(leaf, ()) if leaf in written else ()
+            itself = [leaf] if len(_held(leaf).paths) > 1 else []
+            for other in (*itself, *others):
+                call = run.handed_over.get(_held(other))
+                if call and (other is leaf or self._sources.may_share(leaf, other)):
+                    message = f"{_name(leaf)} is changed, and is also reached through an interface"
+                    note = f"this reaches it as {_name(other)}"
+                    raise PassDiagnostic(message, change, [(note, call)])
+
+    def _come_apart(self, first: Ref, second: Ref) -> bool:
+        """Whether a call may leave the two sharing memory that it has both written and stored.
+
+        The pure form stores a new tensor there, which the other one does not share.
+        """
+        for run, written in self._written.items():
+            stored = [
+                ref
+                for ref in (first, second)
+                if ref.node in run.rebinds
+                or any(Ref(ref.node, ref.steps[:i]) in written for i in range(len(ref.steps)))
+            ]
+            last = {ref: Ref(run.left_in(_held(ref)), ref.steps) for ref in (first, second)}
+            pairs = ((last[ref], target) for ref in stored for target, _ in run.writes)
+            if any(starmap(self._sources.may_share, pairs)) and self._sources.may_share(
+                last[first], last[second]
+            ):
+                return True
+        return False
 
     def _are_twins(self, first: Ref, second: Ref) -> bool:
         keys = [self.twins.get(_held(ref).key) for ref in (first, second)]

@@ -127,7 +127,88 @@ class NamesStateLikeArgument(Two):
         return self.a + 1
 
 
+class Memory(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.memory = torch.zeros(2, 3)
+
+    def forward(self, x: Tensor):
+        self.memory = self.memory + x
+        return self.memory * 1
+
+
+class NamesSubmoduleLikeState(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.memory = Memory()
+
+    def forward(self, x: Tensor, c: bool):
+        return self.memory(x)
+
+
+class Box:
+    def __init__(self, content: Tensor):
+        self.content = content
+
+
+class BoxesItsState(Two):
+    def forward(self, x: Tensor):
+        self.a.add_(x)
+        return Box(self.a)
+
+
+class KeepsABoxOfState(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = BoxesItsState()
+
+    def forward(self, x: Tensor, c: bool):
+        box = self.inner(x)
+        self.inner(x)
+        return box.content * 1
+
+
+class UnpicklesTwins(Two):
+    @torch.jit.export
+    def __getstate__(self):
+        return self.a, self.training
+
+    @torch.jit.export
+    def __setstate__(self, state: tuple[Tensor, bool]):
+        self.a = state[0]
+        self.b = state[0]
+        self.training = state[1]
+
+    def forward(self, x: Tensor, c: bool):
+        self.a.add_(x)
+        return self.b * 1
+
+
+class ViewsTransposed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = torch.arange(6.0).view(3, 2).t()
+
+    def forward(self, x: Tensor, c: bool):
+        self.table.add_(x)
+        return self.table.t().view(-1) * 1
+
+
+class WritesAConvertedCopy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table = torch.ones(2, 2, 2, 3).contiguous(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor, c: bool):
+        self.table.to(torch.float32, memory_format=torch.contiguous_format).add_(x)
+        return self.table * 1
+
+
 STATE = {
+    NamesSubmoduleLikeState: ["memory.memory"],
+    KeepsABoxOfState: ["inner.a"],
+    UnpicklesTwins: ["a"],
+    ViewsTransposed: ["table"],
     RebindsATwin: ["a"],
     WritesATwinAsOut: ["b"],
     SwapsInALoop: ["a", "b"],
@@ -241,6 +322,79 @@ def test_what_no_one_call_uses_twice_is_written_back_in_place():
     assert str(module) == once
 
 
+class SharesWhatItWrote(Two):
+    def forward(self, x: Tensor):
+        self.a.add_(x)
+        self.b = self.a
+
+    @torch.jit.export
+    def bump(self):
+        self.a.add_(1)
+
+
+class SharesAWrittenView(SharesWhatItWrote):
+    def forward(self, x: Tensor):
+        y = x * 2
+        self.a, self.b = y, y[0].add_(1)
+
+
+class StoresAWrittenItem(ResetsThroughAList):
+    @torch.jit.export
+    def reset(self):
+        self.items[0] *= 0
+
+
+@torch.jit.interface
+class Stage(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        pass
+
+
+class Reader(Two):
+    def forward(self, x: Tensor) -> Tensor:
+        return self.a + x
+
+
+class SharesWithAnInterface(Two):
+    stage: Stage
+
+    def __init__(self):
+        super().__init__()
+        self.stage = Reader()
+        self.stage.a = self.a
+
+    def forward(self, x: Tensor):
+        self.a.add_(x)
+        return self.stage.forward(x)
+
+
+class SharesWithAChosenStage(Two):
+    def __init__(self):
+        super().__init__()
+        self.stages = nn.ModuleList([Reader(), Reader()])
+        self.stages[1].a = self.a
+
+    def forward(self, x: Tensor, index: int):
+        self.a.add_(x)
+        stage: Stage = self.stages[index]
+        return stage.forward(x)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (SharesWhatItWrote, "a is written, and after a call it may share its storage with b"),
+        (SharesAWrittenView, "a is written, and after a call it may share its storage with b"),
+        (StoresAWrittenItem, "a is written, and shares its storage with items"),
+        (SharesWithAnInterface, "a is changed, and is also reached through an interface"),
+        (SharesWithAChosenStage, "a is changed, and is also reached through an interface"),
+    ],
+)
+def test_sharing_that_a_write_back_cannot_keep_is_refused(model, message):
+    with pytest.raises(PassDiagnostic, match=message):
+        after("fix-inplace", reloaded(torch.jit.script(model())))
+
+
 class Meter(Two):
     def forward(self, x: Tensor):
         self.a.add_(x)
@@ -281,6 +435,14 @@ def test_the_export_refuses_strided_examples_only_where_strides_matter():
         exports.export(torch.jit.script(WritesThroughFlatten()), examples)
     plain = torch.jit.script(nn.Sequential(nn.Tanh(), nn.Flatten(), nn.ReLU(inplace=True)))
     exports.judge(exports.export(plain, examples), plain, examples)
+
+
+def test_a_memory_format_copies_frozen_state_by_its_saved_strides():
+    scripted = reloaded(torch.jit.script(WritesAConvertedCopy()))
+    frozen = to_script_module(after("nn-freeze", scripted))
+    with pytest.raises(PassDiagnostic, match="unknown whether aten::to copies"):
+        after(EXPORT, scripted)
+    assert difference(scripted(*EXAMPLES[0]), frozen(*EXAMPLES[0])[0]) is None
 
 
 def _normalising(training):

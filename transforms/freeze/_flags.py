@@ -53,6 +53,8 @@ def _plain_constant(value: SSAValue) -> Any:
 
 
 class _Folder:
+    """One walk that folds the flags, and the branches on them."""
+
     def __init__(self, attributes: Accesses) -> None:
         self._attributes = attributes
         self._replaced: dict[SSAValue, SSAValue] = {}

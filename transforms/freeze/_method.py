@@ -7,8 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.aliases.graph import Aliases
+from ...analysis.aliases.observers import layout_observed
 from ...analysis.attributes.accesses import MISSING, Accesses, is_created, is_script_object
-from ...analysis.attributes.layouts import has_state_with_layout, strided_tensors
+from ...analysis.attributes.layouts import strided_tensors
 from ...analysis.attributes.sharing import ModuleState
 from ...analysis.call_graph import CallGraph
 from ...dialects.core import types
@@ -69,7 +70,11 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     model.require_apart(frozen=True)
 
     count = len(end.operands) - len(slots)
-    keeps_layout = bool(state) and has_state_with_layout(aliases, map(arguments.__getitem__, state))
+    # Attributes pass tensors on, so if the strides of one matter, those of all do.
+    is_strided = any(strided_tensors(slot.member.stored) for slot in state)
+    keeps_layout = is_strided and not layout_observed(function).isdisjoint(
+        map(arguments.get, state)
+    )
     code = SavedCode.of(module)
     function.info = _interface(function, own, count, state, keeps_layout, code)
     end.operands = [*end.operands[:count], *(finals[slot] for slot in state)]

@@ -146,7 +146,9 @@ class Dense:
         builder, kind = self._builder, op.kind
         never = builder.value(False)
         memory_format = op.argument("memory_format")
-        if memory_format is not None and nn.constant_of(memory_format) not in (None, 0):
+        # `to` copies only if the strides suggest another format, and positions do not tell that.
+        known = (None, 0) if kind == "aten::contiguous" else (None,)
+        if memory_format is not None and nn.constant_of(memory_format) not in known:
             return None
         if kind in RESHAPES:
             reshaped = builder.copy_of(op, [positions, *operands[1:]], [nn.REF])[0]
