@@ -141,8 +141,9 @@ def retype(new_types: Mapping[SSAValue, Attribute]) -> dict[SSAValue, SSAValue]:
                 new.name_hint = old.name_hint
         elif isinstance(old, BlockArgument):
             stand_ins[old] = BlockArgument(new_type, old.block, old.index)
-    for op in {cast(OpResult, old).op: None for old in results}:
-        op.results = SSAValues([cast(OpResult, results.get(old, old)) for old in op.results])
+    retyped = cast("dict[OpResult, OpResult]", results)
+    for op in {old.op: None for old in retyped}:
+        op.results = SSAValues([retyped.get(old, old) for old in op.results])
     # xDSL would move an argument's uses one by one, copying the user's operands for each.
     replace_uses(results | stand_ins)
     arguments: dict[SSAValue, SSAValue] = {}

@@ -65,7 +65,7 @@ class Emitter:
         return op
 
     def value(self, operand: Operand) -> SSAValue:
-        kind = cast("type[object]", type(operand))
+        kind: type[object] = operand.__class__
         if kind is list:
             return self.list_of(INTS, *operand)
         if kind not in (int, bool, float, str) and operand is not None:

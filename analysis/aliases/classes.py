@@ -49,7 +49,8 @@ class AliasClass:
     def join(self, other: AliasClass) -> None:
         pending: list[tuple[AliasClass, AliasClass]] = [(self, other)]
         while pending:
-            kept, gone = (item.find() for item in pending.pop())
+            kept, gone = pending.pop()
+            kept, gone = kept.find(), gone.find()
             if kept is gone:
                 continue
             if len(kept.writes) + len(kept.fields) < len(gone.writes) + len(gone.fields):

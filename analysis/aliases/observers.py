@@ -37,7 +37,7 @@ def _passed_into(value: SSAValue, op: Operation | None) -> Sequence[SSAValue] | 
 def is_opaque(op: Operation) -> bool:
     """Whether `op` may do anything with its operands, or yields them to an op that may."""
     if type(op) is OperatorOp:
-        return op.opset is None and not op.schema
+        return not op.schema and op.opset is None
     if type(op) is not YieldOp and not is_foreign(op):
         return type(op) is CallOp
     judged = cast(Operation, op.parent_op()) if op.next_op is None else op

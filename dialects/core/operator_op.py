@@ -164,7 +164,8 @@ class OperatorOp(EffectfulOperation):
     @property
     def schema(self) -> Schema | None:
         """The PyTorch schema; None for an ONNX operator and for an unknown one."""
-        kind, overload, opset, signature = cast(OperatorAttr, self.properties["operator"]).data
+        named: Any = self.properties["operator"]  # This is asked too often to call `cast`.
+        kind, overload, opset, signature = named.data
         if signature is not None:
             return parse_schema(signature)
         if overload is not None:

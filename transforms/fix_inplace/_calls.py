@@ -24,7 +24,9 @@ from ..inline_calls.inliner import inline_selected
 
 
 def _has_calls_or_forks(function: nn.FuncOp) -> bool:
-    return any(type(op) is nn.CallOp or (op.regions and is_fork(op)) for op in ops_under(function))
+    return any(
+        op for op in ops_under(function) if type(op) is nn.CallOp or (op.regions and is_fork(op))
+    )
 
 
 class Calls:

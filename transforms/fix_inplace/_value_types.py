@@ -37,7 +37,7 @@ def type_values(function: Operation, written_fields: Collection[Field]) -> None:
     pinned.update(aliases.class_of(op.result) for op in reads)
     # The item types of containers stay as they are, and so do the items.
     for value in list(aliases.related_values()):
-        if type(value.type) is not nn.RefType and type(value.type) is not types.ObjectType:
+        if type(value.type) not in (nn.RefType, types.ObjectType):
             pinned.update(reachable([aliases.class_of(value)], pinned))
     # The types that another dialect passes on are not ours to change.
     for op in (op for op in ops if op.regions and is_foreign(op)):
@@ -61,7 +61,7 @@ def type_values(function: Operation, written_fields: Collection[Field]) -> None:
             continue
         found = aliases.known_class(value)
         if found is None or not (found.escapes or found.writes or found in pinned):
-            if id(given) not in as_value:
-                as_value[id(given)] = types.with_info(nn.TensorType, given.data)
-            new_types[value] = as_value[id(given)]
+            if (key := id(given)) not in as_value:
+                as_value[key] = types.with_info(nn.TensorType, given.data)
+            new_types[value] = as_value[key]
     retype(new_types)

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...analysis.aliases.graph import Aliases, captured_by
-from ...analysis.attributes.accesses import Accesses, is_access
+from ...analysis.attributes.accesses import Accesses
 from ...analysis.attributes.layouts import deciding_layouts, frozen_state
 from ...analysis.attributes.sharing import ModuleState
 from ...analysis.call_graph import CallGraph
@@ -112,7 +112,7 @@ class _Driver:
     def _follow_state(self) -> ModuleState:
         ops = ops_under(self._module)
         writes = any(type(op) is nn.SetAttrOp or getattr(op, "written", ()) for op in ops)
-        if not (writes and any(map(is_access, ops))):
+        if not writes or {nn.GetAttrOp, nn.SetAttrOp}.isdisjoint(map(type, ops)):
             return ModuleState(self._module, [], None)
         graph = CallGraph(self._module)
         require_inlinable(graph, roots := graph.roots())  # Following a call costs as much.
