@@ -123,12 +123,15 @@ class ModuleState:
     @cached_property
     def _holders(self) -> dict[Hashable, list[Ref]]:
         """For each origin of memory that is written, the parts of attributes that ever hold it."""
-        written = self._sources.origins(ref for run in self._flow.runs for ref, _ in run.writes)
+        return self._holders_of(ref for run in self._flow.runs for ref, _ in run.writes)
+
+    def _holders_of(self, refs: Iterable[Ref]) -> dict[Hashable, list[Ref]]:
+        origins = self._sources.origins(refs)
         holders: dict[Hashable, list[Ref]] = {}
-        for held in self._flow.attributes.values() if written else ():
+        for held in self._flow.attributes.values() if origins else ():
             for leaf in self._leaves(held):
                 ever = [Ref(node, leaf.steps) for node in (held, *held.later)]
-                for origin in self._sources.origins(ever) & written:
+                for origin in self._sources.origins(ever) & origins:
                     holders.setdefault(origin, []).append(leaf)
         return holders
 
@@ -149,6 +152,13 @@ class ModuleState:
     def written_fields(self) -> set[Field]:
         """The attributes that ever hold something that is written in place."""
         return {_held(leaf).field for leaf in self._may_share}
+
+    @cached_property
+    def handed_over_fields(self) -> set[Field]:
+        """The attributes that hold something which a call through an interface may write."""
+        reached = {held for run in self._flow.runs for held in run.handed_over}
+        holders = self._holders_of(leaf for held in reached for leaf in self._leaves(held))
+        return {_held(leaf).field for leaves in holders.values() for leaf in leaves}
 
     @cached_property
     def changing_fields(self) -> set[Field]:

@@ -395,6 +395,26 @@ def test_sharing_that_a_write_back_cannot_keep_is_refused(model, message):
         after("fix-inplace", reloaded(torch.jit.script(model())))
 
 
+class Writer(Two):
+    def forward(self, x: Tensor) -> Tensor:
+        return self.a.add_(x)
+
+
+class ReadsAroundAnInterface(Two):
+    stage: Stage
+
+    def __init__(self):
+        super().__init__()
+        self.stage = Writer()
+        self.stage.a = self.a
+
+    def forward(self, x: Tensor, c: bool):
+        a = self.a
+        before = a * 2
+        self.stage.forward(x)
+        return (a * 2 - before).sum()
+
+
 class Meter(Two):
     def forward(self, x: Tensor):
         self.a.add_(x)
@@ -415,8 +435,9 @@ class ReadsAroundAWrite(nn.Module):
         return self.meter.level() - before
 
 
-def test_reads_in_a_callee_are_not_merged_across_the_write_in_another():
-    scripted = reloaded(torch.jit.script(ReadsAroundAWrite()))
+@pytest.mark.parametrize("model", [ReadsAroundAWrite, ReadsAroundAnInterface])
+def test_reads_are_not_merged_across_the_write_in_a_callee(model):
+    scripted = reloaded(torch.jit.script(model()))
     merged = to_script_module(after("fix-inplace,inline-calls,nn-simplify,cse", scripted))
     for example in EXAMPLES:
         assert difference(scripted(*example), merged(*example)) is None

@@ -89,8 +89,9 @@ class _Driver:
             raise
         for function in self._promoted:
             guard_write_backs(function)
+        written_fields = self._state.written_fields | self._state.handed_over_fields
         for function in functions(self._module):
-            type_values(function, self._state.written_fields)
+            type_values(function, written_fields)
         return plans
 
     def _prepare(self) -> None:
@@ -111,8 +112,7 @@ class _Driver:
 
     def _follow_state(self) -> ModuleState:
         ops = ops_under(self._module)
-        writes = any(type(op) is nn.SetAttrOp or getattr(op, "written", ()) for op in ops)
-        if not writes or {nn.GetAttrOp, nn.SetAttrOp}.isdisjoint(map(type, ops)):
+        if {nn.GetAttrOp, nn.SetAttrOp}.isdisjoint(map(type, ops)) or not any(map(_may_write, ops)):
             return ModuleState(self._module, [], None)
         graph = CallGraph(self._module)
         require_inlinable(graph, roots := graph.roots())  # Following a call costs as much.
@@ -165,6 +165,12 @@ class _Driver:
             write = plan.write_to(storage)
             raise PassDiagnostic(message, write, [("the subgraph belongs to this op", op)])
         rewrite(plan)
+
+
+def _may_write(op: Operation) -> bool:
+    if nn.is_operator(op, "prim::CallMethod"):
+        return isinstance(op.operands[0].type, types.OpaqueType)  # Through an interface.
+    return type(op) is nn.SetAttrOp or bool(getattr(op, "written", ()))
 
 
 def _sets_new_object(write: Operation) -> bool:
