@@ -30,7 +30,7 @@ _READ_NO_ELEMENT = aten("size dim numel prim::dtype prim::device")
 _Element = tuple[int, ...]
 
 
-class _Box(NamedTuple):
+class _Selection(NamedTuple):
     """The elements that a view sees: the indices along each axis of the constant."""
 
     indices: tuple[range, ...]
@@ -40,7 +40,7 @@ class _Box(NamedTuple):
     def elements(self) -> set[_Element]:
         return set(product(*self.indices))
 
-    def viewed(self, op: nn.OperatorOp) -> _Box | None:
+    def viewed(self, op: nn.OperatorOp) -> _Selection | None:
         if op.kind in ("aten::detach", "aten::alias"):
             return self
         given = list(map(nn.constant_of, op.operands[1:]))
@@ -52,12 +52,12 @@ class _Box(NamedTuple):
             axis = self.axes[cast(int, given[0])]
             if op.kind == "aten::slice":
                 indices[axis] = indices[axis][slice(*given[1:])]
-                return _Box(tuple(indices), self.axes)
+                return _Selection(tuple(indices), self.axes)
             index = cast(int, indices[axis][given[1]])
         except (IndexError, ValueError):
             return None
         indices[axis] = range(index, index + 1)
-        return _Box(tuple(indices), tuple(other for other in self.axes if other != axis))
+        return _Selection(tuple(indices), tuple(other for other in self.axes if other != axis))
 
 
 class _ElementUses:
@@ -66,8 +66,8 @@ class _ElementUses:
     def __init__(self, constant: Operation, shape: tuple[int, ...], groups: Groups) -> None:
         self._groups = groups
         self._constant = constant
-        self._whole = _Box(tuple(map(range, shape)), tuple(range(len(shape))))
-        self._fixed: dict[SSAValue, _Box | None] = {constant.results[0]: self._whole}
+        self._whole = _Selection(tuple(map(range, shape)), tuple(range(len(shape))))
+        self._fixed: dict[SSAValue, _Selection | None] = {constant.results[0]: self._whole}
         """The values that view the same elements on every call; None if it is not known which."""
         self._overwritten: set[_Element] = set()
         self.read_first: set[_Element] = set()
@@ -83,13 +83,13 @@ class _ElementUses:
             return
         is_view = first in self._fixed and op.schema.is_view and not op.schema.sees_layout
         if is_view and all(map(self._is_fixed, op.operands[1:])):
-            self._fixed[op.results[0]] = (box := self._fixed[first]) and box.viewed(op)
+            self._fixed[op.results[0]] = (part := self._fixed[first]) and part.viewed(op)
         elif op.kind == "aten::to" and first.owner is self._constant and first.has_one_use():
             self._fixed[op.results[0]] = self._whole  # If it copies, nothing writes the constant.
         elif first in self._fixed and self._overwrites(op):
             self._read(op, aliases[1:])
-            if (box := self._fixed[first]) and op.kind in _OVERWRITE_ALL:
-                self._overwritten |= box.elements()
+            if (part := self._fixed[first]) and op.kind in _OVERWRITE_ALL:
+                self._overwritten |= part.elements()
             # What every call sets before it reads anything leaves no trace.
             self.written |= self._elements(first) if self.read_first else set()
         elif op.schema.sees_layout:  # Like `as_strided`, it may reach outside of its operand.
