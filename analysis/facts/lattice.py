@@ -21,6 +21,13 @@ def is_recorded(type: Attribute) -> bool:
     return isinstance(type, AnyTensorType) and type.data[2:5] != (None, None, None)
 
 
+def is_open(known: Attribute) -> bool:
+    """Whether values of other types belong to this one."""
+    if isinstance(known, types.OpaqueType):
+        return known.labels[0] != "Device" and not known.labels[0].startswith("Enum<")
+    return isinstance(known, types.OptionalType | types.NumberType | types.UnknownType)
+
+
 def map_tensors(whole: Attribute, change: Callable[[AnyTensorType], Attribute]) -> Attribute:
     if isinstance(whole, AnyTensorType):
         return change(whole)
@@ -109,8 +116,8 @@ def meet(declared: Attribute, found: Attribute) -> Attribute:
         rest = old[2:] if new[2:] == _NOTHING_ELSE else new[2:]
         info = TensorInfo(old.dtype or new.dtype, meet_shapes(old.shape, new.shape), *rest)
         return types.with_info(type(declared), info)
-    if type(found) is types.UnknownType:
-        return declared
+    if type(found) is types.UnknownType or (isinstance(found, types.OpaqueType) and is_open(found)):
+        return declared  # `Any` and a `Union` may be None, though they are no `Optional`.
     if isinstance(declared, OptionalType) and not isinstance(found, OptionalType):
         return found if type(found) is types.NoneType else meet(declared.element, found)
     if type(declared) is types.NumberType and type(found) in (types.IntType, types.FloatType):

@@ -77,6 +77,22 @@ def test_sizes_are_followed(body, expected, tmp_path):
     assert (shape and ", ".join(map(str, shape))) == expected
 
 
+@pytest.mark.parametrize(
+    ("annotation", "test"),
+    [("Union[int, str, None]", "not isinstance(v, str)"), ("Any", "isinstance(v, Optional[int])")],
+)
+def test_what_is_narrowed_to_an_optional_may_be_none(annotation, test):
+    script = torch.jit.CompilationUnit(f"""
+def f(x, v: {annotation}):
+    if {test}:
+        if v is None:
+            return x + 1
+    return x
+""").f
+    found = compare(script, [torch.ones(2), None], "", ["f32[2]"])
+    assert found.compared and not found.faults
+
+
 def test_a_size_that_changes_in_each_turn_is_not_its_own_predecessor():
     script = torch.jit.CompilationUnit("""
 def f(x):

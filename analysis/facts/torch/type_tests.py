@@ -12,7 +12,7 @@ from ....dialects.formats.torchscript.type_text import parse_torch_type
 from ....dialects.nn import NOT_CONSTANT, AnyTensorType, OperatorOp
 from ....dialects.schemas.kinds import CASTS, IDENTITY_TESTS
 from ..contents import is_enum_member
-from ..lattice import NEVER, without_shapes
+from ..lattice import NEVER, is_open, without_shapes
 from ..queries import FactQueries
 from ..sizes import is_equal
 from ._fact_rules import Found, fact_rule, holding
@@ -69,26 +69,19 @@ def tested_types(op: OperatorOp) -> Sequence[Attribute] | None:
         return None
 
 
-def _is_open(known: Attribute) -> bool:
-    """Whether values of other types belong to this one."""
-    if isinstance(known, types.OpaqueType):
-        return known.labels[0] != "Device" and not known.labels[0].startswith("Enum<")
-    return isinstance(known, types.OptionalType | types.NumberType | types.UnknownType)
-
-
 def _has_type(known: Attribute, wanted: Attribute) -> bool | None:
     if isinstance(known, types.OptionalType):
         present, absent = (_has_type(case, wanted) for case in (known.element, types.NONE))
         return present if present is absent else None
     if known == types.NUMBER:
-        return None if _is_open(wanted) or wanted in (*_NUMBERS, types.BOOL) else False
-    if _is_open(known):
+        return None if is_open(wanted) or wanted in (*_NUMBERS, types.BOOL) else False
+    if is_open(known):
         return None
     if isinstance(wanted, types.OptionalType):
         return known == types.NONE or _has_type(known, wanted.element)
     if isinstance(wanted, types.OpaqueType) and wanted.labels[0] in _ANY_OF_A_KIND:
         return type(known) is _ANY_OF_A_KIND[wanted.labels[0]]
-    if _is_open(wanted):
+    if is_open(wanted):
         return True if wanted == types.NUMBER and known in _NUMBERS else None
     if isinstance(known, AnyTensorType):
         return isinstance(wanted, AnyTensorType)
