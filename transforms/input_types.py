@@ -242,16 +242,13 @@ def stated_types(func: FuncOp, items: Sequence[str]) -> dict[BlockArgument, Attr
             if any(type(size) is int and size != stored for size, stored in sizes):
                 raise InputDiagnostic(f"the default of {name!r} does not fit {item!r}", argument)
         found[argument] = new
-    _renamed_dims(func, found)
     return found
 
 
-def _restated_dims(
-    stated: Mapping[BlockArgument, Attribute],
-) -> list[tuple[BlockArgument, str, Dim]]:
+def _restated_dims(stated: Mapping[BlockArgument, Attribute]) -> list[tuple[str, Dim]]:
     """Each named size of an input that becomes something else, and what it becomes."""
     return [
-        (argument, old_dim, new_dim)
+        (old_dim, new_dim)
         for argument, new in stated.items()
         if isinstance(argument.type, AnyTensorType) and isinstance(new, AnyTensorType)
         for old_dim, new_dim in zip(argument.type.shape or (), new.shape or ())
@@ -259,14 +256,19 @@ def _restated_dims(
     ]
 
 
-def _renamed_dims(func: FuncOp, stated: Mapping[BlockArgument, Attribute]) -> dict[Dim, Dim]:
-    """What the names of the inputs' sizes turn into, wherever else the model has them."""
+def _renamed_dims(
+    func: FuncOp, stated: Mapping[BlockArgument, Attribute], used: Collection[str]
+) -> dict[Dim, Dim]:
+    """What the names of the inputs' sizes turn into, wherever else the model has them.
+
+    A name that is split, into two new sizes or a new one and itself, turns into an unknown size.
+    """
     binding = binding_names(func)
     renamed: dict[Dim, Dim] = {}
-    for argument, old_dim, new_dim in _restated_dims(stated):
-        if old_dim in binding and renamed.setdefault(old_dim, new_dim) != new_dim:
-            both = f"{renamed[old_dim]} and {new_dim}"
-            raise InputDiagnostic(f"dimension {old_dim!r} cannot be both {both}", argument)
+    for old_dim, new_dim in _restated_dims(stated):
+        if old_dim in binding:
+            is_split = old_dim in used or renamed.get(old_dim, new_dim) != new_dim
+            renamed[old_dim] = None if is_split else new_dim
     return renamed
 
 
@@ -278,7 +280,7 @@ def apply_input_types(func: FuncOp, items: Sequence[str]) -> None:
     """Give the arguments their stated types, and update the types that followed from the old."""
     stated = stated_types(func, items)
     used = {name for item in items for name in size_names(parse_input_type(item)[1])}
-    restated = {old for _, old, _ in _restated_dims(stated)}
+    restated = {old for old, _ in _restated_dims(stated)}
     loose = {name for type in func.block.arg_types for name in size_names(type)} - binding_names(
         func
     )
@@ -287,7 +289,7 @@ def apply_input_types(func: FuncOp, items: Sequence[str]) -> None:
     if dropped:
         retype({a: _without_names(a.type, dropped) for a in func.block.args})
         stated = stated_types(func, items)
-    renamed = dict.fromkeys(dropped) | _renamed_dims(func, stated)
+    renamed = dict.fromkeys(dropped) | _renamed_dims(func, stated, used)
     was_traced = any(is_recorded(argument.type) for argument in stated)
 
     def rename(tensor: AnyTensorType) -> Attribute:

@@ -46,6 +46,15 @@ def test_a_named_size_is_fixed_everywhere():
     assert stated("a:f32[8,?]")[2:] == ["f32[8,3]", "i64[8]"]
 
 
+@pytest.mark.parametrize(("first", "second"), [("1", "2"), ("m", "n"), ("m", "k")])
+def test_a_shared_name_is_split(first, second):
+    inputs = ", ".join(f'%{name}: !nn.tensor<f32["n"]>' for name in "abc")
+    func = entry_function(parse_mlir(f"nn.func @main({inputs}) {{ nn.return }}"))
+    apply_input_types(func, [f"a:f32[{first}]", f"b:f32[{second}]"])
+    expected = [f"f32[{first}]", f"f32[{second}]", "f32[?]"]
+    assert list(map(format_type, func.block.arg_types)) == expected
+
+
 @pytest.mark.parametrize(
     ("items", "cause"),
     [
@@ -59,7 +68,6 @@ def test_a_named_size_is_fixed_everywhere():
         (["a:f32[n,4]"], "does not fit"),
         (["a:f64"], "does not fit"),
         (["x:f32", "0:f32"], "given twice"),
-        (["a:f32[1,3]", "b:i64[2]"], "cannot be both 1 and 2"),
     ],
 )
 def test_refusals(items, cause):

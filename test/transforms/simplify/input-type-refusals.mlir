@@ -47,11 +47,3 @@ nn.func @main(%x: !nn.tensor, %y: !nn.tensor)
     [inputs = ["x", "y"], defaults = {"x": #nn.weight<f32[1] = [1.0]>}] {
   nn.return
 }
-
-// -----
-
-// CHECK:      error: dimension 'n' cannot be both 2 and 3
-// CHECK-NEXT:   nn.func @main(%x: !nn.tensor<f32["n"]>, %y: !nn.tensor<f32["n"]>)
-nn.func @main(%x: !nn.tensor<f32["n"]>, %y: !nn.tensor<f32["n"]>) {
-  nn.return
-}
