@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
 from ...dialects.editing import ops_under
-from ...dialects.nn import CallOp, GetAttrOp, IfOp, LoopOp, OperatorOp, YieldOp
+from ...dialects.nn import CallOp, GetAttrOp, IfOp, LoopOp, OperatorOp, YieldOp, is_operator
 from ...dialects.schemas.kinds import MODE_SWITCHES
 from ..region_flow import is_branch, is_foreign, loop_shape, passages
 from .graph import Aliases, aliased_operands, holds_tensor, only_reads
@@ -49,6 +49,12 @@ def is_opaque(op: Operation) -> bool:
 def switches_mode(op: Operation) -> bool:
     """Whether `op` may turn gradients or autocasting on or off for the ops after it."""
     return type(op) is OperatorOp and op.kind in MODE_SWITCHES
+
+
+def enters_autocast(op: Operation) -> bool:
+    """Whether `op` starts a `with torch.autocast(...)`."""
+    manager = op.operands[0].type if is_operator(op, "prim::Enter") and op.operands else None
+    return isinstance(manager, types.ObjectType) and manager.labels[0].endswith(".autocast")
 
 
 def _closure(seeds: Iterable[SSAValue], aliases_only: bool) -> set[SSAValue]:

@@ -14,7 +14,7 @@ from ...dialects.schemas.kinds import SHAPE_CHANGING_WRITES
 from ..facts.lattice import without_shapes
 from .classes import AliasClass, reachable
 from .graph import Aliases
-from .observers import identity_queries, layout_observed, switches_mode
+from .observers import enters_autocast, identity_queries, layout_observed, switches_mode
 
 
 def reshapes(op: Operation) -> bool:
@@ -73,6 +73,8 @@ class Permissions:
         self._assigned: set[str] | None = None
         self.switches_modes = function is None
         """Whether gradients or autocast may be switched, so that it matters where an op runs."""
+        self.autocasts = False
+        """Whether the function is seen to switch autocast, which changes the dtypes of results."""
         if function is None or aliases is None:
             return
         ops = list(ops)
@@ -81,6 +83,7 @@ class Permissions:
         if not aliases.exposures:
             self._assigned = {op.attribute_name for op in aliases.writers if type(op) is SetAttrOp}
         self.switches_modes = any(map(switches_mode, ops))
+        self.autocasts = self.switches_modes and any(map(enters_autocast, ops))
         self._compared = set(reachable(map(aliases.class_of, identity_queries(ops))))
         arguments = [value for value in function.block.args if is_mutable(value.type)]
         self._outside = set(reachable(map(aliases.class_of, arguments)))

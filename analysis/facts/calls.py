@@ -13,6 +13,7 @@ from ...dialects.core.function_info import is_onnx
 from ...dialects.core.literals import literal_key
 from ...dialects.editing import ops_under
 from ...dialects.nn import CallOp, FuncOp, OperatorOp, is_operator
+from ..aliases.observers import enters_autocast
 from ..aliases.permissions import Permissions, reshapes
 from ..call_graph import CallGraph
 from .contents import Fact
@@ -23,9 +24,11 @@ _MOST_WALKS_OF_A_CALLEE = 64
 
 
 def _keeps_types(op: Operation) -> bool:
-    """Whether an op leaves as they are the shapes and the lists that its function is given."""
+    """Whether an op leaves as they are the shapes, dtypes and lists that its function works on."""
     if type(op) is not OperatorOp:
         return True
+    if enters_autocast(op):
+        return False
     if op.schema is None:
         return not any(types.is_mutable(value.type) for value in op.operands)
     if reshapes(op) or op.kind == "aten::set_data" or effect_of(op) is Effect.UNKNOWN:

@@ -14,6 +14,7 @@ from xdsl_nn.dialects import nn  # noqa: E402
 from xdsl_nn.dialects.diagnostics import PassDiagnostic  # noqa: E402
 from xdsl_nn.dialects.editing import first_public  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
+from xdsl_nn.targets.pt.writer import to_script_module  # noqa: E402
 from xdsl_nn.tools import run_passes  # noqa: E402
 from xdsl_nn.transforms.input_types import apply_input_types  # noqa: E402
 
@@ -91,6 +92,17 @@ def f(x, v: {annotation}):
 """).f
     found = compare(script, [torch.ones(2), None], "", ["f32[2]"])
     assert found.compared and not found.faults
+
+
+def test_a_conversion_after_autocast_stays():
+    def f(x):
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            y = torch.mm(x, x)
+        return y.to(torch.float32)
+
+    module = load(torch.jit.script(f))
+    run_passes(module, 'nn-simplify{input-types="f32[2,2]"}')
+    assert to_script_module(module)(torch.ones(2, 2)).dtype == torch.float32
 
 
 def test_a_size_that_changes_in_each_turn_is_not_its_own_predecessor():

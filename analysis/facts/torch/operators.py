@@ -14,7 +14,7 @@ from ....dialects.schemas import Schema
 from ....dialects.schemas.catalog import lookup
 from ...aliases.permissions import reshapes
 from ..contents import Described, Fact, Size, is_value
-from ..lattice import NEVER, join, without_shapes
+from ..lattice import NEVER, join, map_tensors, without_shapes
 from ..queries import FactQueries
 from . import _containers, _tensor_queries, scalars, type_tests
 from ._containers import length_of, list_content
@@ -90,13 +90,30 @@ def _tensor_facts(op: OperatorOp, schema: Schema, facts: FactQueries) -> Found:
     return results
 
 
+def _under_autocast(fact: Fact) -> Fact:
+    """Autocast may give a result any float type up to 32 bits."""
+
+    def loosened(tensor: AnyTensorType) -> Attribute:
+        return types.ref(None, tensor.shape) if tensor.dtype in ("f16", "bf16", "f32") else tensor
+
+    known, content = fact
+    if type(content) is tuple:
+        content = tuple(
+            Described(map_tensors(item.type, loosened)) if type(item) is Described else item
+            for item in cast("tuple[Any, ...]", content)
+        )
+    return map_tensors(known, loosened), content
+
+
 def _results(op: OperatorOp, schema: Schema, facts: FactQueries) -> Found:
     for rule in () if schema.writes else FACT_RULES.get(op.kind, ()):
         if (found := rule(op, facts)) is not None:
             return found
     result = op.results[0].type
     if isinstance(result, AnyTensorType | types.ListType):
-        return _tensor_facts(op, schema, facts)
+        found = _tensor_facts(op, schema, facts)
+        autocasts = facts.sharing and facts.sharing.autocasts and op.kind != "aten::to"
+        return list(map(_under_autocast, found)) if found and autocasts else found
     if op.kind in scalars.KINDS and (result in types.PYTHON_TYPES or result == types.NUMBER):
         contents = [facts.content_of(operand) for operand in op.operands]
         expected = types.PYTHON_TYPES.get(result)
