@@ -6,6 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from ..analysis.call_graph import CallGraph
 from ..analysis.dominance import require_dominance
 from ..analysis.facts.calls import facts_of
 from ..dialects.core.function_info import is_onnx
@@ -31,6 +32,7 @@ class InferTypesPass(ModulePass):
         require_dominance(op)
         if self.input_types:
             apply_input_types(entry_function(op), self.input_types)
+        calls = CallGraph(op)
         for function in functions(op):
-            facts = facts_of(function, FOLD_LIMIT)
+            facts = facts_of(function, FOLD_LIMIT, calls)
             declare_known_types(ops_under(function), facts, is_onnx(function))

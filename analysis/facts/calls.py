@@ -43,10 +43,9 @@ def _keeps_types(op: Operation) -> bool:
 class _CallTree:
     """A function and those that it calls, with what each call has been found to give."""
 
-    def __init__(self, root: FuncOp, fold_limit: int) -> None:
-        module = root.parent_op()
+    def __init__(self, root: FuncOp, fold_limit: int, calls: CallGraph) -> None:
         self.fold_limit = fold_limit
-        self._calls = CallGraph(module if isinstance(module, ModuleOp) else ModuleOp([]))
+        self._calls = calls
         self._ops = {function: ops_under(function) for function in self._calls.reachable([root])}
         self._is_followed = len(self._ops) > 1 and all(
             self._calls.callee(op) if type(op) is CallOp else _keeps_types(op)
@@ -104,9 +103,11 @@ class FunctionFacts(Facts):
         return self._next_turn(self._function)
 
 
-def facts_of(function: FuncOp, fold_limit: int) -> Facts:
-    """Walk a function, given only the types that its inputs declare."""
-    facts = FunctionFacts(function, _CallTree(function, fold_limit))
+def facts_of(function: FuncOp, fold_limit: int, calls: CallGraph | None = None) -> Facts:
+    """Walk a function, given only the types that its inputs declare. `calls` are its module's."""
+    module = function.parent_op()
+    calls = calls or CallGraph(module if isinstance(module, ModuleOp) else ModuleOp([]))
+    facts = FunctionFacts(function, _CallTree(function, fold_limit, calls))
     for op in function.block.ops:
         facts.visit(op)
     return facts
