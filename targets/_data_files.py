@@ -12,7 +12,7 @@ from pathlib import Path
 from ..dialects.core.weight_files import FileRange, WeightFile
 from ..dialects.diagnostics import OutputDiagnostic
 from ..dialects.nn import WeightAttr
-from .files import replacing
+from .files import replacing, write_errors
 
 _PAGE = 4096
 _ALIGNMENT = 64
@@ -94,8 +94,9 @@ def write_with_data(
     new one first refers to a spare name, while the old data file is replaced.
     """
     paths = _free_paths(model, weights)
-    wanted = next(paths)
-    spare = next(path for path in paths if not path.exists()) if wanted.exists() else wanted
+    with write_errors(model):
+        wanted = next(paths)
+        spare = next(path for path in paths if not path.exists()) if wanted.exists() else wanted
     with replacing(model) as draft, replacing(spare) as data_draft:
         write_data(data_draft)
         write_model(draft, spare.name)

@@ -26,9 +26,16 @@ def replacing(path: str | os.PathLike[str]) -> Generator[Path]:
 
     It has the extension of `path`, and is in the same folder unless `path` is a stream.
     """
+    drafting = _through_stream if is_stream(path) else _by_rename
+    with write_errors(path), drafting(Path(path)) as draft:
+        yield draft
+
+
+@contextmanager
+def write_errors(path: str | os.PathLike[str]) -> Generator[None]:
+    """Report a failure of the file system as an error about `path`."""
     try:
-        with _through_stream(Path(path)) if is_stream(path) else _by_rename(Path(path)) as draft:
-            yield draft
+        yield
     except BrokenPipeError:
         raise OutputDiagnostic("cannot write: the pipe was closed", os.fspath(path)) from None
     except OSError as error:

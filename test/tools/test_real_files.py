@@ -142,6 +142,12 @@ def model_with_data(path):
     onnx.save(model, path, save_as_external_data=True, location=f"{path.name}.data")
 
 
+def test_a_name_that_is_too_long_for_its_data_file(tmp_path, capfd):
+    model_with_data(tmp_path / "m.onnx")
+    assert _nn_opt.run([str(tmp_path / "m.onnx"), "-o", str(tmp_path / f"{'a' * 248}.onnx")]) == 1
+    assert "error: cannot write: " in capfd.readouterr().err
+
+
 def test_a_download_cache(tmp_path):
     (blobs := tmp_path / "blobs").mkdir()
     (snapshot := tmp_path / "snapshot").mkdir()
