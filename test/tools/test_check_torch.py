@@ -227,6 +227,25 @@ def test_state_gets_several_calls_from_one_example():
     assert len(caught.value.inputs) == 4
 
 
+class Disturbed(Late):
+    @torch.jit.export
+    def fail(self, x):
+        self.calls = 0
+        return x.view(7, 11, 13)
+
+
+def test_state_outlasts_a_method_that_changes_it_and_raises():
+    with pytest.raises(CheckDiagnostic):
+        fault = Planted(skipping("aten::neg"))
+        check(torch.jit.script(Disturbed()), [fault], inputs=EXAMPLES[:1], runs=1)
+
+
+def test_other_random_numbers_in_float64_are_not_rounding():
+    text = graph("x: Tensor", "return x.neg() * 0.001 + torch.rand_like(x) + 9")
+    with pytest.raises(CheckDiagnostic):
+        check(text, [Planted(skipping("aten::neg"))], inputs=[(torch.tensor([1.0, 2.0]),)])
+
+
 def test_other_methods_run_in_between(counter):
     with pytest.raises(CheckDiagnostic, match=r"(?s)in scaled, .*the calls were: forward, scaled"):
         check(counter, [Planted(skipping("aten::mul_"))], inputs=EXAMPLES)

@@ -28,6 +28,17 @@ HIDDEN = {
     "beside a mask": """(float[8] x) => (float[8] y)
         <bool[8] m = {1,0,0,0,0,0,0,0}, float k = {-1e9}>
         { a = Neg (x)  y = Where (m, a, k) }""",
+    "in small halves beside a mask": """(float16[8] x) => (float16[8] y)
+        <bool[8] m = {1,1,1,1,0,0,0,0}, float k = {-6e4}, float s = {1e-4}> { a = Neg (x)
+        hk = Cast <to = 10> (k)  hs = Cast <to = 10> (s)
+        b = Mul (a, hs)  y = Where (m, b, hk) }""",
+    "in tiny values beside a mask": """(float[8] x) => (float[8] y)
+        <bool[8] m = {1,0,0,0,0,0,0,0}, float k = {-1e9}, float s = {1e-8}>
+        { a = Neg (x)  b = Mul (a, s)  y = Where (m, b, k) }""",
+    "in values too tiny for the halves elsewhere": """(float[8] x) => (float[8] y, float16[8] h)
+        <float s = {1e-9}> { a = Neg (x)  y = Mul (a, s)  h = Cast <to = 10> (x) }""",
+    "for negative integers": """(int32[9] x) => (int32[9] y)
+        { a = Neg (x)  b = Max (a, x)  y = Identity (b) }""",
     "in half probabilities": """(float16[9000] x) => (float16[9000] y)
         { t = Tanh (x)  a = Neg (t)  y = Softmax (a) }""",
     "behind a logarithm": """(float[n,64] x) => (float[n,1] y) <int64[1] k = {1}>
@@ -65,6 +76,24 @@ def test_outputs_that_are_no_evidence(body, said):
     report = check(model(f"(float[n] x) => (float[?] y) {{ a = Neg (x)  {body} }}"), DROP_NEG)
     assert not report.complete
     assert f"output['y'] {said}, which is no evidence" in report.notes
+
+
+def test_a_mask_does_not_widen_a_given_tolerance():
+    with pytest.raises(CheckDiagnostic):
+        check(model(HIDDEN["beside a mask"]), DROP_NEG, tolerance=1e-4)
+
+
+def test_sizes_grow_however_few_runs_are_asked_for():
+    text = model("(float[n] x) => (float y) <int64 i = {100}> { y = Gather (x, i) }")
+    assert check(text, "", runs=2).runs == 2
+
+
+def test_made_up_inputs_fit_in_memory():
+    text = model("""(float[a,b,c,d,e,f,g,h] x) => (float[a,b,c,d,e,f,g,h] y, bool big)
+        <int64 k = {63}> { y = Neg (x)  n = Size (x)  big = Greater (n, k) }""")
+    assert check(text, "").complete
+    with pytest.raises(InputDiagnostic, match="'x' does not fit in memory"):
+        check(model("(float[100000,100000,100000] x) => (float[?,?,?] y) { y = Neg (x) }"), "")
 
 
 def test_axes_with_one_name_are_tried_at_different_sizes():

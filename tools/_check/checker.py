@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -31,6 +32,7 @@ from .runs import (
     is_method,
     method_of,
 )
+from .sizes import TRIES_TO_GROW
 
 _FEWEST_RUNS = 4
 _RUNS_TO_MOVE_A_CONSTANT = 8
@@ -114,13 +116,15 @@ class _Search:
         for call in calls.given:
             self._runs += self._run_with_methods(call)
         # A fault in how state is kept may show only some calls later.
-        while calls.given and self._is_stateful and len(self._history) < _FEWEST_RUNS:
-            again = calls.given[len(self._history) % len(calls.given)]
-            if not self._run_with_methods(again._replace(is_given=False)):
+        for again in islice(cycle(calls.given), _FEWEST_RUNS):
+            is_wanted = self._is_stateful and len(self._history) < _FEWEST_RUNS
+            if not (is_wanted and self._run_with_methods(again._replace(is_given=False))):
                 break
         deadline = time.monotonic() + _SEARCH_SECONDS
-        for tries in range(self._settings.runs * _TRIES_PER_RUN):
+        most_tries = self._settings.runs * _TRIES_PER_RUN
+        for tries in range(max(most_tries, TRIES_TO_GROW)):
             is_growing = not calls.given and not calls.sampler.sizes.is_settled
+            is_growing &= tries < most_tries
             if not is_growing and (self._runs >= self._settings.runs or self._is_enough()):
                 break
             if tries and time.monotonic() > deadline:
@@ -197,10 +201,20 @@ class _Search:
                 self._rejection = str(error)
         probe, model = self._coverage.probe, self._reference.model
         if model.is_disturbed or (probe and (probe.is_disturbed or probe.changed - model.changed)):
-            self._reference.restart()
-            self._coverage.restart()
-            self._candidate.restart()
-            self._history = []
+            self._restore_state()
+
+    def _restore_state(self) -> None:
+        """Load the models again, and repeat the calls that ran."""
+        self._reference.restart()
+        self._coverage.restart()
+        self._candidate.restart()
+        for step in self._history:
+            try:
+                self._run_original(step.call)
+            except RunFailed:  # It has run before, so it is unsteady, or close to the time limit.
+                self._history = []
+                return self._restore_state()
+            self._candidate.run(step)
 
     def _compare(self) -> None:
         """Run the result on the last call, and raise unless rounding explains what differs."""

@@ -11,6 +11,7 @@ _TOLERANCES = {"float64": 1e-10, "float32": 1e-5, "float16": 2e-3, "bfloat16": 2
 _ACROSS_RUNTIMES = {"float64": 1e-4, "float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 _PARTS = {"complex64": "float32", "complex128": "float64"}
 _LEAST_SCALE = 0.1
+_LEAST_MASK = 1e3
 MARGIN = 4
 """How many times as far as rounding moved an element of the original it may be off."""
 
@@ -134,9 +135,10 @@ class Comparison:
     def _allowance(self, expected: Any) -> Any:
         """How far each element may be off, whether or not rounding was seen to move it."""
         sizes = magnitudes(expected)
-        nonzero = sizes[sizes > 0] if sizes.any() else np.zeros(1)
+        unmasked = _without_mask(sizes)
+        nonzero = unmasked[unmasked > 0] if unmasked.any() else np.zeros(1)
         if self.tolerance is not None:
-            typical = min(np.median(sizes), 100 * np.quantile(nonzero, 0.1))
+            typical = min(np.median(unmasked), 100 * np.quantile(nonzero, 0.1))
             return self.tolerance * (sizes + max(typical, _LEAST_SCALE))
         name = str(expected.dtype)
         own = _PARTS.get(name, name)
@@ -152,8 +154,16 @@ class Comparison:
             2 * epsilon(narrowest) if is_half else 16 * epsilon("float32" if coarse else narrowest)
         )
         scale = nonzero.max() if coarse else np.quantile(nonzero, 0.25)
-        least = 2 * float(_limits(narrowest).smallest_subnormal)
-        return defaults[narrowest] * sizes + max(min(ulps, scale / 100), least)
+        step = float(_limits(narrowest).smallest_subnormal)
+        if 0 < nonzero.max() < step:  # The narrowest float cannot have held these.
+            step = float(_limits(own).smallest_subnormal)
+        return defaults[narrowest] * sizes + max(min(ulps, scale / 100), 2 * step)
+
+
+def _without_mask(sizes: Any) -> Any:
+    """A huge largest value, such as the 1e9 of a mask, says nothing of the others' scale."""
+    others = sizes[sizes < sizes.max()]
+    return others if sizes.max() >= _LEAST_MASK and others.size else sizes
 
 
 def _limits(dtype: str) -> Any:

@@ -19,7 +19,7 @@ from ...dialects.schemas.kinds import COMPARISONS
 from ...transforms.input_types import stated_types
 from .._examples import Example, inputs_of
 from .comparison import map_leaves
-from .sizes import Sizes
+from .sizes import Sizes, TooLarge
 
 _COMPARISONS = (
     *COMPARISONS,
@@ -85,7 +85,7 @@ class Sampler:
             self.sizes.start(self._small, apart)
             try:
                 return tuple(self._argument(*each) for each in self._inputs)
-            except OverflowError:
+            except TooLarge:
                 self.sizes.tell(False)
 
     def sample_if_possible(self) -> Example | None:
@@ -101,6 +101,9 @@ class Sampler:
             if name in self._defaults:
                 return self._defaults[name]
             message = f"cannot make up a value for input {name!r}: give --inputs"
+            raise InputDiagnostic(message, self._function) from None
+        except MemoryError:
+            message = f"cannot check: input {name!r} does not fit in memory"
             raise InputDiagnostic(message, self._function) from None
 
     def vary(self, examples: Sequence[Example], boldly: bool) -> Example:
@@ -129,6 +132,12 @@ class Sampler:
         if self._thresholds and pick([True, False]):
             return int(pick(self._thresholds)) + pick([0, 0, 1, -1])
         return pick([0, 1, 1, 2, 2, 3, 3, 4, 5, -1])
+
+    def _integer_range(self, dtype: Any) -> tuple[int, int]:
+        """Mostly one that suits indices and masks. Faults in signs and remainders need more."""
+        if self.sizes.is_settled and self._made % 4 == 3:
+            return (-9, 10) if dtype.kind == "i" else (0, 256)
+        return 0, self._chance.choice([2, 2, 4])
 
     def _value(self, declared: Attribute, name: str = "") -> Any:
         pick = self._chance.choice
@@ -169,9 +178,9 @@ class Sampler:
         elif dtype.kind == "O":
             values = numbers.choice([*self._strings, "a", "b"], shape).tolist()
         elif dtype.kind in "iu":
-            is_scalar = all(size == 1 for size in shape)
             values = np.full(shape, self._integer())
-            values = values if is_scalar else numbers.integers(0, pick([2, 2, 4]), shape)
+            if values.size != 1:
+                values = numbers.integers(*self._integer_range(dtype), shape)
         elif self._made % 4 == 2:  # In the domain of logarithms, roots and their like.
             values = numbers.uniform(0.1, 1, shape)
         elif self._made <= 4:

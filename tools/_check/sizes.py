@@ -6,10 +6,15 @@ from math import prod
 
 _LADDER = (8, 16, 32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 16000)
 _SMALL_TRIES, _TRIES_PER_RUNG = 12, 4
-_MOST_ELEMENTS = 1 << 22
+_MOST_ELEMENTS_ON_THE_LADDER, _MOST_ELEMENTS = 1 << 22, 1 << 25
 _MOST_SPLITS = 16
+TRIES_TO_GROW = _SMALL_TRIES + _TRIES_PER_RUNG * len(_LADDER)
 
 Dims = Sequence[int | str | None]
+
+
+class TooLarge(Exception):
+    """The sizes that were chosen would make a huge input. Others may do."""
 
 
 class Sizes:
@@ -85,13 +90,11 @@ class Sizes:
             if isinstance(dim, str) and not is_stated:
                 self._named.setdefault(dim, {})[place] = None
             shape.append(size + (1 + self._apart.index(place) if place in self._apart else 0))
-        if (
-            self._large
-            and not self._working
-            and self._large in shape
-            and prod(shape) > _MOST_ELEMENTS
-        ):
-            raise OverflowError
+        is_climbing = self._large and not self._working
+        most = _MOST_ELEMENTS_ON_THE_LADDER if is_climbing else _MOST_ELEMENTS
+        could_shrink = any(size >= _LADDER[0] and size != dim for size, dim in zip(shape, dims))
+        if could_shrink and not self._apart and prod(shape) > most:
+            raise TooLarge
         return tuple(shape)
 
     def splits(self) -> Iterator[Sequence[Hashable]]:

@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...dialects.schemas.kinds import aten
 from .comparison import map_leaves
 from .rounding import Shaker
-from .runs import Invocation, Original
+from .runs import Invocation, Original, RunFailed
 from .torch_runner import TorchRunner, pytorch
 
 # These are the operators as the dispatcher sees them, after composite ones are taken apart.
@@ -39,6 +39,13 @@ class WideTorch(TorchRunner):
             return leaf.double() if _is_float_tensor(leaf) else leaf
 
         return map_leaves(wider, super().arguments_of(call))
+
+    def invoke(self, callee: Any, arguments: Any) -> Any:
+        before = pytorch().get_rng_state()
+        results = callee(*arguments)
+        if not before.equal(pytorch().get_rng_state()):
+            raise RunFailed("in float64 it draws other random numbers, which is not rounding")
+        return results
 
 
 def _is_float_tensor(value: Any) -> bool:
