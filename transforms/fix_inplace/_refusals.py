@@ -63,5 +63,6 @@ def opaque_refusal(opaque: Operation, write: Operation) -> PassDiagnostic:
     else:
         cause = f"{kind}, which has no schema"
         advice = f'if it only reads and returns new tensors, say fix-inplace{{pure="{kind}"}}'
+        advice += "; or load its schema with --import"
     message = f"cannot remove this write: {what} here also passes through {cause}"
     return PassDiagnostic(message, write, [(f"it passes through here; {advice}", opaque)])

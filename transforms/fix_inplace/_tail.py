@@ -26,6 +26,15 @@ def _runs_at_most_once(op: Operation, block: Block) -> bool:
     return op.parent is block or (type(outer) is nn.IfOp and outer.parent is block)
 
 
+def _refills(op: Operation) -> bool:
+    """Whether `op` is half of the write-back of a list or a dict: `clear`, and then a fill."""
+    clear, fill = (op, op.next_op) if nn.is_operator(op, "aten::clear") else (op.prev_op, op)
+    if not (clear and fill and nn.is_operator(clear, "aten::clear")):
+        return False
+    is_fill = nn.is_operator(fill, "aten::extend", "aten::update")
+    return is_fill and fill.operands[0] is clear.operands[0]
+
+
 def _writes_outside(op: Operation, options: Options, block: Block) -> bool:
     target: SSAValue = op.operands[0]
     whole = True
@@ -33,7 +42,8 @@ def _writes_outside(op: Operation, options: Options, block: Block) -> bool:
         whole &= step.kind == "aten::detach"
         target = step.operands[0]
     if type(target.owner) is nn.GetAttrOp:
-        is_plain = whole and nn.is_operator(op, *_OF_A_TENSOR) and _runs_at_most_once(op, block)
+        is_write_back = nn.is_operator(op, *_OF_A_TENSOR) or _refills(op)
+        is_plain = whole and is_write_back and _runs_at_most_once(op, block)
         return is_plain or field_of(target.owner) in options.shared_fields
     owner = target.owner
     return (

@@ -60,7 +60,9 @@ def _inputs_behind(op: Operation, function: FuncOp) -> list[SSAValue]:
 def _message(refusal: Refusal, ops: list[Operation], function: FuncOp) -> str:
     subject = _label(ops[0])
     if isinstance(refusal, NoLowering):
-        return f"no lowering for {subject} (used {len(ops)} time{'s' * (len(ops) > 1)})"
+        is_own = not subject.startswith(("aten::", "prim::", "quantized::"))
+        cure = "; --import MODULE can register one" * is_own
+        return f"no lowering for {subject} (used {len(ops)} time{'s' * (len(ops) > 1)}){cure}"
     reason = str(refusal)
     if isinstance(refusal, UnknownRank):
         names = " and ".join(repr(name_of(value)) for value in _inputs_behind(ops[0], function))

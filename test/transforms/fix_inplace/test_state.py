@@ -394,3 +394,45 @@ def test_a_saved_loop_keeps_a_value_that_its_branch_also_yields(tmp_path):
         actual = torch.jit.load(tmp_path / "after.pt")(torch.ones(2), True, 3)
     assert difference(PacksInALoop()(torch.ones(2), True, 3), actual) is None
     run_passes(load(tmp_path / "after.pt"), 'convert-torch-to-onnx{input-types="f32[2]"}')
+
+
+class KeepsAView(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.row, self.seen = torch.ones(2, 2), torch.ones(2), [torch.ones(2)]
+
+    @torch.jit.export
+    def step(self, x: Tensor):
+        self.table[1] = x
+        self.row = self.table[0]
+
+    def forward(self, x: Tensor):
+        self.seen.append(self.row)
+        return x + self.row
+
+
+def test_a_second_run_keeps_the_write_back_of_a_list():
+    module = load(torch.jit.script(KeepsAView()))
+    run_passes(module, "fix-inplace")
+    once = str(module)
+    run_passes(module, "fix-inplace")
+    assert "aten::clear" in once and str(module) == once
+
+
+class CopiesInALoop(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rows, self.row = [torch.ones(2)], torch.ones(2)
+
+    def forward(self, x: Tensor, n: int):
+        torch.add(x, 2, out=self.row)
+        for _ in range(n):
+            self.rows[0] += self.row * 1
+            self.row.contiguous().sub_(1)
+        return self.row + self.rows[0]
+
+
+def test_the_export_judges_layouts_before_it_rewrites_a_loop():
+    exports = pytest.importorskip("support.exports")
+    model, examples = torch.jit.script(CopiesInALoop()), [(torch.ones(2), 2), (torch.ones(2), 1)]
+    exports.judge(exports.export(model, examples), model, examples)

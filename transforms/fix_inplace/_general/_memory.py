@@ -72,6 +72,7 @@ class HandleMemory(Memory):
     def start(self) -> None:
         self.builder.origin = nn.origin_of(self.plan.function).named()
         _ = self.heaps  # Their lists start here.
+        _ = self.permuting  # It reads the graph, which is whole only until the rewriting starts.
 
     def define(self, value: SSAValue, packed: SSAValue) -> None:
         ref = self.refs.by_value.get(value)
