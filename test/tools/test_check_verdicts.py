@@ -200,3 +200,11 @@ def test_planted_faults():
     examples = [(np.float32([[0.1, -0.2, 0.3], [0, 0.1, 0.2]]),)]
     found = list(itertools.islice(verdicts(text, "nn-optimize", examples, False), 6))
     assert len(found) == 6 and {verdict for _, verdict in found} == {"caught"}
+
+
+def test_a_fault_that_needs_large_and_unequal_sizes():
+    text = model("""(float[1,1,h,w] x) => (float[1,1,?,?] y) {
+        p = MaxPool <kernel_shape = [1, 1], strides = [32, 32]> (x)
+        y = Transpose <perm = [0, 1, 3, 2]> (p) }""")
+    with pytest.raises(CheckDiagnostic):
+        check(text, [Planted(skipping("onnx::Transpose"))])

@@ -64,7 +64,10 @@ class Caller:
             self.sampler.vary(examples, boldly) if examples else self.sampler.sample()
         )
 
-    def with_split_sizes(self) -> Iterator[Invocation]:
+    def with_unequal_sizes(self) -> Iterator[Invocation]:
+        """Small or equal sizes hide a fault that takes one axis for another."""
+        if not self.given and (example := self.sampler.lopsided()):
+            yield self._call(example)
         for apart in self.sampler.sizes.splits():
             yield self._call(self.sampler.sample(apart), remark=_SPLIT)
 

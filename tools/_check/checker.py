@@ -134,7 +134,7 @@ class _Search:
             cure = "give examples with --inputs, or shapes with --check-input-types"
             cause = f"the original fails on all made-up inputs ({self._rejection})"
             raise InputDiagnostic(f"cannot check: {cause}; {cure}", self._reference.file)
-        for call in calls.with_split_sizes():
+        for call in calls.with_unequal_sizes():
             self._run(call)
         compared = self._candidate.compares_values and self._evidence.is_enough
         coverage, notes = self._coverage, tuple(self._remarks())

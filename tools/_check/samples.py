@@ -88,6 +88,13 @@ class Sampler:
             except TooLarge:
                 self.sizes.tell(False)
 
+    def lopsided(self) -> Example | None:
+        """An example whose open axes are large and unequal, if it has any and they fit."""
+        self.sizes.start_lopsided()
+        with suppress(TooLarge):
+            example = tuple(self._argument(*each) for each in self._inputs)
+            return example if self.sizes.has_open_axes else None
+
     def sample_if_possible(self) -> Example | None:
         with suppress(InputDiagnostic):
             return self.sample()

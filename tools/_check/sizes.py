@@ -8,6 +8,8 @@ _LADDER = (8, 16, 32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 16000)
 _SMALL_TRIES, _TRIES_PER_RUNG = 12, 4
 _MOST_ELEMENTS_ON_THE_LADDER, _MOST_ELEMENTS = 1 << 22, 1 << 25
 _MOST_SPLITS = 16
+_ROOMY = 32
+"""Large enough that a network's last feature maps are more than one pixel."""
 TRIES_TO_GROW = _SMALL_TRIES + _TRIES_PER_RUNG * len(_LADDER)
 
 Dims = Sequence[int | str | None]
@@ -32,6 +34,7 @@ class Sizes:
         self._sizes: dict[Hashable, int] = {}
         self._named: dict[str, dict[Hashable, None]] = {}
         self._apart: Sequence[Hashable] = ()
+        self._is_lopsided = False
 
     def start(self, small: Sequence[int], apart: Sequence[Hashable] = ()) -> None:
         """Begin a set of inputs, with a choice of small sizes.
@@ -39,7 +42,7 @@ class Sizes:
         The axes `apart` get other sizes than those that have their name.
         """
         pick = self._chance.choice
-        self._sizes, self._apart = {}, apart
+        self._sizes, self._apart, self._is_lopsided = {}, apart, False
         if self._working:
             size, self._grows = self._working
             self._large = pick([size, size + size // 8, 2 * size, 2 * size + size // 4, size // 2])
@@ -54,10 +57,21 @@ class Sizes:
             self._small = [1 + self._failures // 2]  # Each of the smallest sizes gets a turn.
         self._made += 1
 
+    def start_lopsided(self) -> None:
+        """Begin a set of inputs in which the axes that grow are large, and all differ."""
+        size, grows = self._working or (0, {})
+        self._large, self._grows = max(size, _ROOMY), dict(grows) if size else {}
+        self._sizes, self._apart, self._small, self._is_lopsided = {}, (), [2], True
+
     @property
     def is_settled(self) -> bool:
         """Whether sizes have been found for which the model gives results."""
         return self._working is not None
+
+    @property
+    def has_open_axes(self) -> bool:
+        """Whether any size of the last set of inputs had to be chosen."""
+        return bool(self._sizes)
 
     def tell(self, has_run: bool) -> None:
         """Say whether the model gave results for the last set of inputs."""
@@ -71,12 +85,12 @@ class Sizes:
             # first, and then others.
             is_usual = axis == rank - 1 or (rank == 4 and axis == 2)
             is_first_try = (self._failures - _SMALL_TRIES) % _TRIES_PER_RUNG == 0
-            is_flipped = not is_first_try and self._chance.random() < 0.3
+            is_flipped = not (is_first_try or self._is_lopsided) and self._chance.random() < 0.3
             self._grows[key] = is_usual != is_flipped
-        grows = self._large and self._grows[key]
-        return self._sizes.setdefault(
-            key, self._large if grows else self._chance.choice(self._small)
-        )
+        if not (self._large and self._grows[key]):
+            return self._sizes.setdefault(key, self._chance.choice(self._small))
+        grown = sum(self._grows[other] for other in self._sizes) if self._is_lopsided else 0
+        return self._sizes.setdefault(key, self._large * (1 + grown))
 
     def shape(self, name: str, dims: Dims, is_stated: bool) -> tuple[int, ...]:
         """A shape for the input `name`. Names that the user stated are never split."""
