@@ -24,6 +24,8 @@ def _only_user(op: Operation) -> Operation | None:
 
 
 def needs_barrier(loop: LoopOp) -> bool:
+    if any(argument is yielded for argument, yielded in zip(loop.carried, loop.yields)):
+        return True  # PyTorch stops carrying a value that never changes, which may leave just one.
     loaded: set[SSAValue] = set()
     op: Operation = loop
     while (user := _only_user(op)) is not None:

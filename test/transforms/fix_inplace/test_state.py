@@ -436,3 +436,25 @@ def test_the_export_judges_layouts_before_it_rewrites_a_loop():
     exports = pytest.importorskip("support.exports")
     model, examples = torch.jit.script(CopiesInALoop()), [(torch.ones(2), 2), (torch.ones(2), 1)]
     exports.judge(exports.export(model, examples), model, examples)
+
+
+class WritesItemsInABranch(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rows = [torch.ones(2), torch.ones(2)]
+
+    def forward(self, x: Tensor, c: bool):
+        if c:
+            self.rows.append(x * 1)
+            for row in self.rows:
+                row.add_(1)
+        return torch.stack(self.rows)
+
+
+def test_a_saved_loop_that_changes_only_one_of_its_carried_values(tmp_path):
+    module = load(torch.jit.script(WritesItemsInABranch()))
+    run_passes(module, "fix-inplace")
+    save(module, tmp_path / "after.pt")
+    with torch.jit.optimized_execution(False):
+        actual = torch.jit.load(tmp_path / "after.pt")(torch.ones(2), True)
+    assert difference(WritesItemsInABranch()(torch.ones(2), True), actual) is None
