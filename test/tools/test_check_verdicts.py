@@ -194,6 +194,7 @@ def test_random_values_may_decide_a_shape():
 
 
 def test_planted_faults():
+    pytest.importorskip("torch")  # The helpers that run a model need it.
     text = model("""(float[n,3] x) => (float[n,3] y)
         <float[3,3] w = {1,2,3,4,5,6,7,8,-9}, float[3] b = {1,2,3}> {
         h = MatMul (x, w)  s = Sub (h, b)  t = Softmax <axis = 0> (s)  y = Div (t, b) }""")
