@@ -311,8 +311,22 @@ class ResetsThroughAList(Two):
         self.items[0].zero_()
 
 
-def test_what_no_one_call_uses_twice_is_written_back_in_place():
-    scripted = reloaded(torch.jit.script(ResetsThroughAList()))
+class SharesAnItemForAMoment(ListsWhatItWrites):
+    def forward(self, x: Tensor, c: bool):
+        for item in self.seen:
+            item.add_(x)
+        self.a = self.seen[-1]
+        self.a = self.b
+        return self.seen[0] * 1
+
+    @torch.jit.export
+    def reset(self):
+        self.b.zero_()
+
+
+@pytest.mark.parametrize("model", [ResetsThroughAList, SharesAnItemForAMoment])
+def test_what_no_one_call_uses_twice_is_written_back_in_place(model):
+    scripted = reloaded(torch.jit.script(model()))
     module = after("fix-inplace", scripted)
     pure, once = to_script_module(module), str(module)
     for example in EXAMPLES:

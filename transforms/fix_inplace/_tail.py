@@ -35,6 +35,14 @@ def _refills(op: Operation) -> bool:
     return is_fill and fill.operands[0] is clear.operands[0]
 
 
+def _writes_each_item(op: Operation) -> bool:
+    """Whether `op` is the write-back of a list's items, in a loop that counts through them."""
+    item, loop = op.operands[0].owner, op.parent_op()
+    if type(loop) is not nn.LoopOp or not nn.is_operator(item, "aten::__getitem__"):
+        return False
+    return item.operands[1] is loop.block.args[0] and nn.is_operator(op, *_OF_A_TENSOR)
+
+
 def _writes_outside(op: Operation, options: Options, block: Block) -> bool:
     target: SSAValue = op.operands[0]
     whole = True
@@ -44,7 +52,8 @@ def _writes_outside(op: Operation, options: Options, block: Block) -> bool:
     if type(target.owner) is nn.GetAttrOp:
         is_write_back = nn.is_operator(op, *_OF_A_TENSOR) or _refills(op)
         is_plain = whole and is_write_back and _runs_at_most_once(op, block)
-        return is_plain or field_of(target.owner) in options.shared_fields
+        # The first run may have dropped the idle store that made a list count as shared.
+        return is_plain or _writes_each_item(op) or field_of(target.owner) in options.shared_fields
     owner = target.owner
     return (
         options.inputs == "copy-back"
