@@ -20,6 +20,7 @@ def import_user_code(name: str) -> None:
         if _LIBRARY.search(name):
             import_torch("loading a library", InputDiagnostic, name).ops.load_library(name)
         elif name.endswith(".py"):
+            sys.path.append(os.path.dirname(os.path.abspath(name)))  # For the modules beside it.
             _kept.append(runpy.run_path(name))
         else:
             sys.path.append(os.getcwd())

@@ -126,6 +126,14 @@ def test_import_loads_operators_and_lowerings(tmp_path):
     assert status == 0 and said.startswith("check passed"), said
 
 
+def test_an_imported_file_finds_the_modules_beside_it(tmp_path):
+    (folder := tmp_path / "ops").mkdir()
+    (folder / "neighbour.py").write_text("import sys; print('found', file=sys.stderr)")
+    (folder / "mine.py").write_text("import neighbour")
+    (tmp_path / "m.torchscript").write_text("graph(%x : Tensor):\n  return (%x)\n")
+    assert nn_opt("m.torchscript", "--import", "ops/mine.py", cwd=tmp_path) == (0, "found\n")
+
+
 @pytest.mark.parametrize("name", ["no_such_module", "no_such_file.py", "no_such_library.so"])
 def test_what_cannot_be_imported(name, capfd, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path])
