@@ -1,7 +1,7 @@
 """The one family of errors, and the one warning, that the library raises."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Operation, SSAValue
@@ -109,6 +109,14 @@ class CheckDiagnostic(Diagnostic):
 
 class DiagnosticWarning(UserWarning):
     """The category of the library's warnings."""
+
+
+def did_you_mean(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
+    """The end of a message that names the nearest valid spelling, or "" if none is near."""
+    from difflib import get_close_matches
+
+    close = get_close_matches(word, list(known), n=1, cutoff=likeness)
+    return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def warn(message: str, at: Place = None) -> None:

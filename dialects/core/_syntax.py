@@ -61,9 +61,24 @@ def resolve(
     return values
 
 
+def defined(parser: Parser, operand: UnresolvedOperand) -> SSAValue:
+    """The value of an operand that is written without its type."""
+    values = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(values):
+        message = f"{operand.span.text} is not defined here, so its type is not known"
+        parser.raise_error(message, operand.span)
+    return values[operand.index]
+
+
 def parse_application(parser: Parser) -> tuple[list[SSAValue], Sequence[Attribute]]:
     """Parse `(%a, %b) : (A, B) -> R` into operands and result types."""
-    operands = parser.parse_op_args_list()
+    return parse_signature(parser, parser.parse_op_args_list())
+
+
+def parse_signature(
+    parser: Parser, operands: Sequence[UnresolvedOperand]
+) -> tuple[list[SSAValue], Sequence[Attribute]]:
+    """Parse what follows the operands in an application."""
     parser.parse_punctuation(":")
     signature = parser.parse_function_type()
     return resolve(parser, operands, signature.inputs.data), signature.outputs.data

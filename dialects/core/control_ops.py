@@ -8,6 +8,11 @@ from functools import lru_cache
 from typing import Any, Self, cast
 
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr
+from xdsl.interfaces import (
+    ConditionallySpeculatableInterface,
+    RegionBranchOpInterface,
+    RegionBranchTerminatorOpInterface,
+)
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -20,25 +25,56 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
-from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, SymbolOpInterface
+from xdsl.traits import (
+    AlwaysSpeculatable,
+    CallableOpInterface,
+    ConstantLike,
+    HasParent,
+    InvocationBounds,
+    IsolatedFromAbove,
+    IsTerminator,
+    RecursivelySpeculatable,
+    RegionBranchPoint,
+    RegionSuccessor,
+    ReturnLike,
+    SymbolOpInterface,
+    SymbolUserOpInterface,
+)
 from xdsl.utils.exceptions import VerifyException
 
+from ..diagnostics import did_you_mean
 from . import _syntax as syntax
 from . import types
 from ._strings import text_attr, text_of
+from ._symbols import callee_of
 from .effects import DeclaredEffects, Effect, EffectfulOperation
-from .function_info import FunctionInfo
+from .function_info import MODEL_FACTS, FunctionInfo, is_onnx_function, verify_info
 from .literals import LiteralAttr, literal, parse_named_literals, print_named_literals
 from .operation import Canonicalizable, Location, NNOperation
+from .weights import WeightAttr, unpack
 
 NO_ENTRIES: Mapping[str, Any] = {}
+_MOST_SPECULATED_TRIPS = 1 << 16
 
 
 def entries_of(op: Operation, property_name: str) -> Mapping[str, Any]:
     attr = op.properties.get(property_name)
     return NO_ENTRIES if attr is None else cast(LiteralAttr, attr).data
+
+
+def _has_named_entries(op: Operation) -> bool:
+    """The generic syntax allows any attribute there."""
+    data: Any = (
+        getattr(op.properties["entries"], "data", None) if "entries" in op.properties else {}
+    )
+    return type(data) is dict and all(type(key) is str for key in cast("dict[Any, Any]", data))
+
+
+def _verify_entries(op: Operation) -> None:
+    if not _has_named_entries(op):
+        raise VerifyException("the entries must be a dict of values by name")
 
 
 def as_region(body: Block | Region) -> Region:
@@ -54,6 +90,7 @@ class _Terminator(EffectfulOperation, ABC):
     """The last op of a region, whose operands are the values that the region gives."""
 
     values = var_operand_def()
+    traits = traits_def(IsTerminator(), ReturnLike(), DeclaredEffects())
 
     def __init__(self, *values: SSAValue, location: Location = None):
         self.fill(values, (), {}, location)
@@ -70,7 +107,8 @@ class _Terminator(EffectfulOperation, ABC):
         )
         if not names:
             return cls()
-        parser.parse_punctuation(":")
+        if not parser.parse_optional_punctuation(":"):
+            return cls(*(syntax.defined(parser, name) for name in names))
         given = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         return cls(*syntax.resolve(parser, names, given))
 
@@ -84,25 +122,39 @@ class _Terminator(EffectfulOperation, ABC):
 
 
 @irdl_op_definition
-class YieldOp(_Terminator):
-    """Ends a branch, a loop body or the subgraph of an operator.
+class YieldOp(_Terminator, RegionBranchTerminatorOpInterface):
+    """Ends a branch, a loop body or the subgraph of an operator. The types may be left out.
 
     nn.yield %a, %b : !nn.ref, !nn.int
     """
 
     name = "nn.yield"
-    traits = traits_def(IsTerminator(), DeclaredEffects())
+    traits = traits_def(AlwaysSpeculatable())
 
 
 @irdl_op_definition
 class ReturnOp(_Terminator):
-    """Ends a function.
+    """Ends a function. The types may be left out.
 
     nn.return %y : !nn.ref
     """
 
     name = "nn.return"
-    traits = lazy_traits_def(lambda: (IsTerminator(), DeclaredEffects(), HasParent(FuncOp)))
+    traits = lazy_traits_def(lambda: (HasParent(FuncOp),))
+
+
+class _Callable(CallableOpInterface):
+    @classmethod
+    def get_callable_region(cls, op: Operation) -> Region:
+        return op.regions[0]
+
+    @classmethod
+    def get_argument_types(cls, op: Operation) -> tuple[Attribute, ...]:
+        return tuple(op.regions[0].block.arg_types)
+
+    @classmethod
+    def get_result_types(cls, op: Operation) -> tuple[Attribute, ...]:
+        return tuple(terminator(op.regions[0]).operand_types)
 
 
 @irdl_op_definition
@@ -114,7 +166,9 @@ class FuncOp(NNOperation):
         }
 
     A `private` function is there only to be called. The entries in square brackets hold what the
-    source format says of the function.
+    source format says of the function. `inputs` and `outputs` have a name for each argument and
+    result, and `defaults` gives values to some of the inputs. A key of your own is kept, unless it
+    looks like a known one misspelt.
     """
 
     name = "nn.func"
@@ -122,7 +176,7 @@ class FuncOp(NNOperation):
     sym_visibility = opt_prop_def(StringAttr)
     entries = opt_prop_def(LiteralAttr)
     body = region_def("single_block")
-    traits = traits_def(Canonicalizable(), IsolatedFromAbove(), SymbolOpInterface())
+    traits = traits_def(Canonicalizable(), IsolatedFromAbove(), SymbolOpInterface(), _Callable())
 
     def __init__(
         self,
@@ -165,6 +219,8 @@ class FuncOp(NNOperation):
     def verify_(self) -> None:
         if not isinstance(self.block.last_op, ReturnOp):
             raise VerifyException("a function must end with nn.return")
+        _verify_entries(self)
+        verify_info(self)
 
     @classmethod
     def parse_fields(cls, parser: Parser) -> Self:
@@ -191,12 +247,21 @@ def _symbol(name: str) -> SymbolRefAttr:
     return SymbolRefAttr(text_attr(name))
 
 
+class _FitsCallee(SymbolUserOpInterface):
+    def verify(self, op: Operation) -> None:
+        call = cast(CallOp, op)
+        _verify_entries(call)
+        if (callee := callee_of(call, call.callee)) is not None:
+            _verify_call(call, callee)
+
+
 @irdl_op_definition
 class CallOp(EffectfulOperation):
     """Calls a function of the module. The entries are the attributes of an ONNX call.
 
         %y = nn.call @gate[alpha = 0.25](%x) : (!nn.tensor) -> !nn.tensor
 
+    The operands and results must fit the callee. An ONNX call may leave out the last ones.
     A call whose body is not in the file is an `nn.op`, such as `prim::CallMethod`.
     """
 
@@ -205,7 +270,7 @@ class CallOp(EffectfulOperation):
     entries = opt_prop_def(LiteralAttr)
     inputs = var_operand_def()
     outputs = var_result_def()
-    traits = traits_def(DeclaredEffects())
+    traits = traits_def(DeclaredEffects(), _FitsCallee())
 
     def __init__(
         self,
@@ -272,6 +337,51 @@ def _verify_flow(what: str, given: Sequence[SSAValue], into: Sequence[SSAValue])
             raise VerifyException(f"{what}: value {index} is {source.type}, not {target.type}")
 
 
+def _verify_call(call: CallOp, callee: Operation) -> None:
+    name, interface = call.callee_name, callee.get_trait(CallableOpInterface)
+    if interface is None:
+        raise VerifyException(f"{name} is a {callee.name}, not a function")
+    is_ours = type(callee) is FuncOp
+    if is_ours and not _is_well_formed(callee):
+        return  # The error is the callee's.
+    info = callee.info if is_ours else FunctionInfo()
+    is_local = is_ours and is_onnx_function(callee)
+    sides = (
+        ("argument", call.operand_types, interface.get_argument_types(callee)),
+        ("result", call.result_types, interface.get_result_types(callee)),
+    )
+    for what, given, declared in sides:
+        if len(given) > len(declared) or (len(given) < len(declared) and not is_local):
+            message = f"{name} has {len(declared)} {what}(s), but the call has {len(given)}"
+            raise VerifyException(message)
+    if is_local and MODEL_FACTS in cast(Operation, callee.parent_op()).attributes:
+        return  # In a model, onnxruntime ignores the types and attributes that a function declares.
+    is_traced = "inputs" in info  # A saved method may record the dtypes of one run.
+    for what, given, declared in sides:
+        for index, pair in enumerate(zip(given, declared)):
+            flows = _may_flow(*pair) if what == "argument" else _may_flow(*pair[::-1])
+            if not flows or (not is_traced and _dtypes_differ(*pair)):
+                message = f"{what} {index} of {name} is {pair[1]}, but the call has {pair[0]}"
+                raise VerifyException(message)
+    known = cast("Mapping[str, Any]", info).get("attributes")
+    for key in call.attrs:
+        if isinstance(known, Mapping) and key not in known:
+            hint = did_you_mean(key, map(str, cast(Any, known)))
+            raise VerifyException(f"{name} has no {key!r} in its entry 'attributes'{hint}")
+
+
+def _is_well_formed(function: FuncOp) -> bool:
+    if len(function.regions) != 1 or len(function.regions[0].blocks) != 1:
+        return False
+    return _has_named_entries(function) and type(function.block.last_op) is ReturnOp
+
+
+def _dtypes_differ(a: Attribute, b: Attribute) -> bool:
+    if type(a) is not types.TensorType or type(b) is not types.TensorType:
+        return False
+    return len({a.dtype, b.dtype} - {None}) > 1
+
+
 def _yielded(region: Region) -> Sequence[SSAValue]:
     if not isinstance(region.block.last_op, YieldOp):
         raise VerifyException("a region must end with nn.yield")
@@ -285,8 +395,38 @@ def _verify_condition(value: SSAValue) -> None:
         raise VerifyException(f"a condition cannot have type {value.type}")
 
 
+def _is_one_element(value: SSAValue) -> bool:
+    """Whether a count or a condition has a form that cannot make its op raise."""
+    if isinstance(value.type, types.AnyTensorType):
+        return value.type.shape in ((), (1,))
+    return isinstance(value.type, types.BoolType | types.IntType | types.NoneType)
+
+
+def _integer_in(constant: Attribute | None) -> int | None:
+    """The count or the truth that a constant stands for."""
+    value = constant.data if isinstance(constant, LiteralAttr) else constant
+    if isinstance(value, WeightAttr) and value.size == 1 and value.data.dtype in ("bool", "i64"):
+        value = unpack(value.data.dtype, value.read())[0]
+    return int(value) if isinstance(value, int) else None
+
+
+class _ControlFlow(
+    EffectfulOperation, RegionBranchOpInterface, ConditionallySpeculatableInterface, ABC
+):
+    """An op that does nothing but run its regions."""
+
+    traits = traits_def(DeclaredEffects(), Canonicalizable())
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.PURE
+
+    def are_types_compatible(self, lhs: Attribute, rhs: Attribute) -> bool:
+        return _may_flow(lhs, rhs)
+
+
 @irdl_op_definition
-class IfOp(EffectfulOperation):
+class IfOp(_ControlFlow):
     """Runs one of two regions, and gives what that region yields.
 
     %r = nn.if(%c) : (!nn.bool) -> !nn.ref {
@@ -301,7 +441,6 @@ class IfOp(EffectfulOperation):
     outputs = var_result_def()
     then_region = region_def("single_block")
     else_region = region_def("single_block")
-    traits = traits_def(DeclaredEffects(), Canonicalizable())
 
     def __init__(
         self,
@@ -314,9 +453,30 @@ class IfOp(EffectfulOperation):
         regions = as_region(then_body), as_region(else_body)
         self.fill((condition,), result_types, {}, location, regions)
 
-    @property
-    def effect(self) -> Effect:
-        return Effect.PURE
+    def is_speculatable(self) -> bool:
+        return _is_one_element(self.condition) and RecursivelySpeculatable.is_speculatable(self)
+
+    def successor_regions(self, point: RegionBranchPoint) -> Sequence[RegionSuccessor]:
+        if point.is_parent():
+            return self.entry_successor_regions([None])
+        return [RegionSuccessor(self)]
+
+    def entry_successor_regions(
+        self, operands: Sequence[Attribute | None]
+    ) -> Sequence[RegionSuccessor]:
+        bounds = zip(self.regions, self.region_invocation_bounds(operands))
+        return [RegionSuccessor(region) for region, runs in bounds if runs.upper]
+
+    def successor_inputs(self, successor: RegionSuccessor) -> Sequence[SSAValue]:
+        return () if successor.is_region() else self.results
+
+    def region_invocation_bounds(
+        self, operands: Sequence[Attribute | None]
+    ) -> Sequence[InvocationBounds]:
+        if (truth := _integer_in(operands[0])) is None:
+            return [InvocationBounds(0, 1)] * 2
+        once, never = InvocationBounds(1, 1), InvocationBounds(0, 0)
+        return [once, never] if truth else [never, once]
 
     def verify_(self) -> None:
         self.verify_flow()
@@ -347,7 +507,7 @@ class IfOp(EffectfulOperation):
 
 
 @irdl_op_definition
-class LoopOp(EffectfulOperation):
+class LoopOp(_ControlFlow):
     """Runs its body while the condition holds, at most as often as the trip count says.
 
         %sum = nn.loop(%n, %go, %zero) : (!nn.int, !nn.bool, !nn.int) -> !nn.int
@@ -359,6 +519,18 @@ class LoopOp(EffectfulOperation):
     The trip count and the first condition may be of type `!nn.none`. The body takes the iteration
     number, the condition and the carried values. It yields the next condition, the next carried
     values and then any scan outputs, which are stacked into the last results.
+
+    By hand, the header may instead bind each argument, which takes the type of its operand. The
+    results have the types of the carried values, unless `-> (types)` follows the bindings.
+
+        %sum = nn.loop(%i < %n, %going = %go, %acc = %zero) {
+          %next = nn.op "aten::add"(%acc, %i) : (!nn.int, !nn.int) -> !nn.int
+          nn.yield %go, %next
+        }
+
+    The parts have names: `iteration`, `current_condition` and `carried` are the arguments of the
+    body; `next_condition`, `carried_yields` and `scanned_yields` are what it yields; and
+    `carried_results` and `scanned_results` are the results.
     """
 
     name = "nn.loop"
@@ -367,7 +539,6 @@ class LoopOp(EffectfulOperation):
     initial = var_operand_def()
     outputs = var_result_def()
     body = region_def("single_block")
-    traits = traits_def(DeclaredEffects(), Canonicalizable())
 
     def __init__(
         self,
@@ -385,6 +556,15 @@ class LoopOp(EffectfulOperation):
         return self.regions[0].block
 
     @property
+    def iteration(self) -> BlockArgument:
+        """The block argument that counts the iterations from 0."""
+        return self.block.args[0]
+
+    @property
+    def current_condition(self) -> BlockArgument:
+        return self.block.args[1]
+
+    @property
     def carried(self) -> tuple[BlockArgument, ...]:
         """The block arguments of the carried values."""
         return self.block.args[2:]
@@ -396,6 +576,10 @@ class LoopOp(EffectfulOperation):
     def carried_position(self, argument: BlockArgument) -> int | None:
         """Which carried value an argument of the body is; None for the index and the condition."""
         return argument.index - 2 if argument.index >= 2 else None
+
+    @property
+    def carried_results(self) -> Sequence[OpResult]:
+        return self.results[: self.carried_count]
 
     @property
     def scanned_results(self) -> Sequence[OpResult]:
@@ -414,6 +598,10 @@ class LoopOp(EffectfulOperation):
     def carried_yields(self) -> Sequence[SSAValue]:
         return self.yields[: self.carried_count]
 
+    @property
+    def scanned_yields(self) -> Sequence[SSAValue]:
+        return self.yields[self.carried_count :]
+
     def sources_of(self, position: int) -> list[SSAValue]:
         """What flows into one result: its initial value if it is carried, and its yield."""
         yielded = terminator(self.regions[0]).operands[1 + position]
@@ -421,9 +609,36 @@ class LoopOp(EffectfulOperation):
             return [self.operands[2 + position], yielded]
         return [yielded]
 
-    @property
-    def effect(self) -> Effect:
-        return Effect.PURE
+    def is_speculatable(self) -> bool:
+        """A loop may never end, and its scan outputs may fail to stack."""
+        trips = _integer_in(ConstantLike.get_constant_value(self.trip_count))
+        if trips is None or trips > _MOST_SPECULATED_TRIPS or self.scanned_results:
+            return False
+        are_plain = _is_one_element(self.condition) and _is_one_element(self.next_condition)
+        return are_plain and RecursivelySpeculatable.is_speculatable(self)
+
+    def successor_regions(self, point: RegionBranchPoint) -> Sequence[RegionSuccessor]:
+        return [RegionSuccessor(self.body), RegionSuccessor(self)]
+
+    def entry_successor_regions(
+        self, operands: Sequence[Attribute | None]
+    ) -> Sequence[RegionSuccessor]:
+        (runs,) = self.region_invocation_bounds(operands)
+        entered = [] if runs.upper == 0 else [RegionSuccessor(self.body)]
+        return entered if runs.lower else [*entered, RegionSuccessor(self)]
+
+    def successor_inputs(self, successor: RegionSuccessor) -> Sequence[SSAValue]:
+        return self.carried if successor.is_region() else self.carried_results
+
+    def region_invocation_bounds(
+        self, operands: Sequence[Attribute | None]
+    ) -> Sequence[InvocationBounds]:
+        trips, truth = _integer_in(operands[0]), _integer_in(operands[1])
+        if truth == 0 or (trips is not None and trips <= 0):
+            return [InvocationBounds(0, 0)]
+        has_room = trips is not None or self.trip_count.type == types.NONE
+        starts = truth is not None or self.condition.type == types.NONE
+        return [InvocationBounds(int(has_room and starts), trips)]
 
     def verify_(self) -> None:
         self.verify_flow()
@@ -442,11 +657,45 @@ class LoopOp(EffectfulOperation):
 
     @classmethod
     def parse_fields(cls, parser: Parser) -> Self:
-        operands, result_types = syntax.parse_application(parser)
+        parser.parse_punctuation("(")
+        names = [first] if (first := parser.parse_optional_unresolved_operand()) else []
+        if first and parser.parse_optional_punctuation("<"):
+            return cls._parse_bindings(parser, first)
+        while first and parser.parse_optional_punctuation(","):
+            names.append(parser.parse_unresolved_operand())
+        parser.parse_punctuation(")")
+        operands, result_types = syntax.parse_signature(parser, names)
         if len(operands) < 2:
             parser.raise_error("nn.loop takes a trip count and a condition")
         parser.parse_keyword("do")
         body = syntax.parse_body(parser, syntax.parse_arguments(parser))
+        return cls(operands[0], operands[1], operands[2:], result_types, body)
+
+    @classmethod
+    def _parse_bindings(cls, parser: Parser, iteration: UnresolvedOperand) -> Self:
+        """Parse the short form, from where `(%i <` ends."""
+        names, operands = [iteration], [syntax.defined(parser, parser.parse_unresolved_operand())]
+        while parser.parse_optional_punctuation(","):
+            names.append(parser.parse_unresolved_operand())
+            parser.parse_punctuation("=")
+            operands.append(syntax.defined(parser, parser.parse_unresolved_operand()))
+        if len(operands) < 2:
+            parser.raise_error("nn.loop takes a trip count and a condition")
+        parser.parse_punctuation(")")
+        bound = [value.type for value in operands]
+        is_torch = any(isinstance(given, _SCALARS) for given in bound[:2])
+        usual = (
+            (types.INT, types.BOOL) if is_torch else (types.tensor(d, ()) for d in ("i64", "bool"))
+        )
+        bound[:2] = [u if given == types.NONE else given for given, u in zip(bound, usual)]
+        result_types = bound[2:]
+        if parser.parse_optional_punctuation("->"):
+            listed = parser.parse_optional_comma_separated_list(
+                parser.Delimiter.PAREN, parser.parse_type
+            )
+            result_types = [parser.parse_type()] if listed is None else listed
+        arguments = [Parser.Argument(name.span, given) for name, given in zip(names, bound)]
+        body = syntax.parse_body(parser, arguments)
         return cls(operands[0], operands[1], operands[2:], result_types, body)
 
     def print(self, printer: Printer) -> None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from abc import ABC
 from typing import TYPE_CHECKING, Any, Self, cast
 
+from xdsl.interfaces import HasFolderInterface
 from xdsl.ir import Attribute, OpResult, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import AlwaysSpeculatable, ConstantLike
 from xdsl.utils.exceptions import VerifyException
 
 from . import _syntax as syntax
@@ -16,7 +19,7 @@ from ._strings import parse_text, print_text
 from .effects import DeclaredEffects, Effect, EffectfulOperation
 from .literals import LiteralAttr, Tagged, literal, parse_literal, print_literal
 from .operation import Canonicalizable, Location
-from .weights import WeightAttr
+from .weights import WeightAttr, weight_of
 
 if TYPE_CHECKING:
     import numpy.typing as npt
@@ -61,12 +64,49 @@ def _verify_weight(weight: WeightAttr, declared: Attribute) -> None:
         raise VerifyException(f"a {dtype}{list(shape)} weight cannot have type {declared}")
 
 
+def _parse_typed_literal(parser: Parser) -> tuple[Any, Attribute]:
+    """Parse `literal : type`. Either may say less than it would when printed."""
+    start = parser.pos
+    value = parse_literal(parser)
+    try:
+        if not parser.parse_optional_punctuation(":"):
+            return value, _type_of(value)
+    except TypeError:
+        parser.raise_error("expected ':' and the type of this constant", start)
+    declared = parser.parse_type()
+    if type(declared) is not types.TensorType or not isinstance(value, int | float | list):
+        return value, declared
+    dtype, shape = declared.dtype, declared.shape
+    if dtype is None or shape is None or not all(type(size) is int for size in shape):
+        return value, declared
+    try:
+        return WeightAttr(weight_of(dtype, cast("tuple[int, ...]", shape), value)), declared
+    except ValueError as error:
+        parser.raise_error(str(error), start)
+
+
+class _Stored(EffectfulOperation, HasFolderInterface, ABC):
+    """An op that gives the same object each time it runs, even if that can be written."""
+
+    traits = traits_def(DeclaredEffects(), ConstantLike(), AlwaysSpeculatable())
+
+    def fold(self) -> tuple[Attribute] | None:
+        """The `#nn.literal`, unless it is elided or may have been written since."""
+        return (self.properties["literal"],) if self.effect is Effect.PURE else None
+
+
 @irdl_op_definition
-class ConstantOp(EffectfulOperation):
+class ConstantOp(_Stored):
     """A literal, or a tensor given as `#nn.weight`.
 
         %half = nn.constant 0.5 : !nn.float
         %bias = nn.constant #nn.weight<f32[2] = [1.0, 2.0]> : !nn.tensor<f32[2]>
+
+    By hand, a type that is plain from the literal may be left out. With a `!nn.tensor` of known
+    sizes, a list gives the elements, and one number gives them all:
+
+        %two = nn.constant 2
+        %ones = nn.constant 1.0 : !nn.tensor<f32[64, 64]>
 
     `elided("text")` stands for data that graph text does not give exactly. Such a constant is
     never merged or folded.
@@ -75,7 +115,6 @@ class ConstantOp(EffectfulOperation):
     name = "nn.constant"
     literal = prop_def(LiteralAttr)
     result = result_def()
-    traits = traits_def(DeclaredEffects())
 
     def __init__(self, value: Any, type: Attribute | None = None, location: Location = None):
         attr = literal(value)
@@ -102,9 +141,7 @@ class ConstantOp(EffectfulOperation):
 
     @classmethod
     def parse_fields(cls, parser: Parser) -> Self:
-        value = parse_literal(parser)
-        parser.parse_punctuation(":")
-        return cls(value, parser.parse_type())
+        return cls(*_parse_typed_literal(parser))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -115,7 +152,7 @@ class ConstantOp(EffectfulOperation):
 
 
 @irdl_op_definition
-class InitializerOp(EffectfulOperation):
+class InitializerOp(_Stored):
     """A named weight that is stored with its graph and cannot be overridden.
 
     %w = nn.initializer "fc.weight" = #nn.weight<f32[1] = [2.0]> : !nn.tensor<f32[1]>
@@ -125,7 +162,6 @@ class InitializerOp(EffectfulOperation):
     label = prop_def(LiteralAttr)
     literal = prop_def(LiteralAttr)
     result = result_def()
-    traits = traits_def(DeclaredEffects())
 
     def __init__(
         self, name: str, value: Any, type: Attribute | None = None, location: Location = None
@@ -157,9 +193,7 @@ class InitializerOp(EffectfulOperation):
     def parse_fields(cls, parser: Parser) -> Self:
         name = parse_text(parser)
         parser.parse_punctuation("=")
-        value = parse_literal(parser)
-        parser.parse_punctuation(":")
-        return cls(name, value, parser.parse_type())
+        return cls(name, *_parse_typed_literal(parser))
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, TypeAttribute
+from xdsl.utils.exceptions import VerifyException
 
+from ..diagnostics import did_you_mean
 from .literals import Tagged
 
 if TYPE_CHECKING:
@@ -23,10 +26,7 @@ _TorchMethod = TypedDict("_TorchMethod", {"class": "ReadOnly[str]"}, total=False
 
 
 class FunctionInfo(_TorchMethod, total=False):
-    """The known keys of `FuncOp.info`. Any may be absent, and a file may have others.
-
-    Nothing verifies them, since files that are already written must keep loading.
-    """
+    """The known keys of `FuncOp.info`. Any may be absent, and a file may have others."""
 
     inputs: ReadOnly[Sequence[str]]
     """The name of each argument, with a method's `self`."""
@@ -61,6 +61,83 @@ class FunctionInfo(_TorchMethod, total=False):
     """The version of each domain that the function imports."""
     attributes: ReadOnly[Mapping[str, Any]]
     """The attributes that a call may set, each with its default or None."""
+
+
+_Test = Callable[[Any], bool]
+
+
+def _of(kind: type) -> _Test:
+    return lambda value: isinstance(value, kind)
+
+
+def _list_of(fits: _Test) -> _Test:
+    return lambda value: isinstance(value, list | tuple) and all(map(fits, cast(Any, value)))
+
+
+def _dict_of(fits: _Test) -> _Test:
+    def test(value: Any) -> bool:
+        return all(isinstance(key, str) and fits(item) for key, item in value.items())
+
+    return lambda value: isinstance(value, Mapping) and test(value)
+
+
+def _is_note(value: Any) -> bool:
+    return _list_of(_of(str))(value) and len(value) == 2
+
+
+_FORMS: dict[str, tuple[str, _Test]] = {
+    **dict.fromkeys(("class", "method", "domain", "name", "overload"), ("a string", _of(str))),
+    **dict.fromkeys(
+        ("inputs", "outputs", "state", "stated_sizes"), ("a list of names", _list_of(_of(str)))
+    ),
+    **dict.fromkeys(
+        ("defaults", "initial", "attributes"), ("a dict of values by name", _dict_of(_of(object)))
+    ),
+    "returns": ("a type", _of(TypeAttribute)),
+    "output_types": ("a list of types", _list_of(_of(TypeAttribute))),
+    "notes": ("a list of pairs of strings", _list_of(_is_note)),
+    "opsets": ("a dict of versions by domain", _dict_of(_of(int))),
+}
+_LIKENESS_OF_A_SLIP = 0.8
+
+
+def verify_info(function: FuncOp) -> None:
+    """A key that is not known is the user's own, unless it is nearly a known one."""
+    info = cast("Mapping[str, Any]", function.info)
+    for key, value in info.items():
+        if key in _FORMS:
+            form, fits = _FORMS[key]
+            if not fits(value):
+                raise VerifyException(f"the entry {key!r} must be {form}")
+        elif hint := did_you_mean(key, _FORMS.keys() - info.keys(), _LIKENESS_OF_A_SLIP):
+            raise VerifyException(f"a function has no entry {key!r}{hint}")
+    _verify_counts(function, info)
+    for name, count in Counter(info.get("inputs", ())).items():
+        if count > 1:
+            raise VerifyException(f"the entry 'inputs' has {name!r} {count} times")
+    for key, among in (("defaults", "inputs"), ("state", "inputs"), ("initial", "state")):
+        known = set(info.get(among, ()))
+        for name in info.get(key, ()) if among in info else ():
+            if name not in known:
+                hint = did_you_mean(name, known)
+                raise VerifyException(
+                    f"{name!r} is in the entry {key!r}, but not in {among!r}{hint}"
+                )
+
+
+def _verify_counts(function: FuncOp, info: Mapping[str, Any]) -> None:
+    arguments, results = len(function.block.args), len(function.return_op.operands)
+    for key, count, what in (
+        ("inputs", arguments, "argument"),
+        ("outputs", results, "result"),
+        ("output_types", results, "result"),
+    ):
+        if key not in info or (listed := len(info[key])) == count:
+            continue
+        # `fix-inplace{inputs=return}` adds results without names to a frozen method.
+        if not (key == "outputs" and listed < count and not is_onnx(function)):
+            message = f"the entry {key!r} has {listed} item(s), but there are {count} {what}(s)"
+            raise VerifyException(message)
 
 
 def is_onnx_function(function: FuncOp) -> bool:

@@ -7,7 +7,7 @@ import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from xdsl.ir import Data
 from xdsl.irdl import irdl_attr_definition
@@ -165,12 +165,15 @@ class WeightAttr(Data[Weight]):
             try:
                 if isinstance(written, Tagged):
                     written = _resolve_reference(parser, written)
-                return _from_literal(dtype, tuple(sizes), written)
             except InputDiagnostic as error:
                 where = "" if error.origin.file == parser.lexer.input.name else error.origin.file
                 parser.raise_error(f"{where}: {error.message}" if where else error.message, start)
             except (TypeError, ValueError, OverflowError, AttributeError):
                 parser.raise_error(f"this is not the content of a {dtype}{sizes} tensor", start)
+            try:
+                return weight_of(dtype, tuple(sizes), written)
+            except ValueError as error:
+                parser.raise_error(str(error), start)
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
@@ -194,6 +197,7 @@ _BY_NUMPY_NAME = {dtype.numpy: dtype for dtype in DTYPES.values()}
 _LISTED = ("f16", "f32", "f64", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")
 _STRUCT_CODES: dict[str, str] = dict(zip(_LISTED, "efd?bhiqBHIQ"))
 _MOST_LISTED = 32
+_MOST_IN_A_SPLAT = 1 << 28
 
 
 def pack(dtype: str, items: Sequence[float]) -> bytes:
@@ -210,11 +214,14 @@ def _elements(weight: WeightAttr) -> Any:
     if not isinstance(content, FileRange) and isinstance(content, tuple):
         return [item.decode("utf-8", "surrogateescape") for item in content]
     raw = bytes(weight.read())
-    if dtype in _STRUCT_CODES and weight.size <= _MOST_LISTED:
+    if dtype not in _STRUCT_CODES or weight.size > _MOST_IN_A_SPLAT:
+        return raw
+    if weight.size <= _MOST_LISTED:
         items = unpack(dtype, raw)
-        if pack(dtype, items) == raw:
-            return items
-    return raw
+        return items if pack(dtype, items) == raw else raw
+    first = unpack(dtype, raw[: byte_count(dtype, ())])
+    element = pack(dtype, first)
+    return first[0] if raw.endswith(element) and raw == element * weight.size else raw
 
 
 def _reference(weight: WeightAttr) -> Any:
@@ -239,6 +246,20 @@ def _resolve_reference(parser: AttrParser, written: Tagged) -> FileRange:
     if offset + length > files[location, stamp].size:
         raise InputDiagnostic(f"{location!r} ends before byte {offset + length}", text_file)
     return FileRange(files[location, stamp], offset, length)
+
+
+def weight_of(dtype: str, shape: tuple[int, ...], written: Any) -> Weight:
+    """The weight with these bytes, these elements or this one everywhere; else a `ValueError`."""
+    is_splat = isinstance(written, int | float | str)
+    if is_splat and math.prod(shape) > _MOST_IN_A_SPLAT:
+        raise ValueError(f"a {dtype}{list(shape)} tensor is too large to fill with one element")
+    try:
+        if not is_splat:
+            return _from_literal(dtype, shape, written)
+        element = cast("bytes", _from_literal(dtype, (), [written]).content)
+        return Weight(dtype, shape, element * math.prod(shape))
+    except (TypeError, ValueError, OverflowError, AttributeError):
+        raise ValueError(f"this is not the content of a {dtype}{list(shape)} tensor") from None
 
 
 def _from_literal(dtype: str, shape: tuple[int, ...], written: Any) -> Weight:

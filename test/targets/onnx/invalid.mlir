@@ -36,8 +36,8 @@ nn.func private @f() {
 }
 
 // -----
-// CHECK: error: cannot write ONNX: @missing is not a function that a graph can call
+// CHECK: error: cannot write ONNX: @main is not a function that a graph can call
 nn.func @main() {
-  nn.call @missing() : () -> ()
+  nn.call @main() : () -> ()
   nn.return
 }

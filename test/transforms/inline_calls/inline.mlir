@@ -82,7 +82,7 @@ nn.func private @odd() {
 
 // -----
 
-// CHECK: error: one has 1 argument(s), but the call has 0
+// CHECK: one has 1 argument(s), but the call has 0
 nn.func @main() {
   nn.call @one() : () -> ()
   nn.return

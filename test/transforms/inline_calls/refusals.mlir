@@ -1,4 +1,4 @@
-// RUN: nn-opt %s --split-input-file --verify-diagnostics -p inline-calls | filecheck %s
+// RUN: nn-opt %s --disable-verify --split-input-file --verify-diagnostics -p inline-calls | filecheck %s
 
 // CHECK:      error: recursive calls cannot be inlined: again -> again
 // CHECK-NEXT:   nn.call @again(%n)
