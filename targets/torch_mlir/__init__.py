@@ -1,7 +1,8 @@
 """ONNX graphs as the MLIR that torch-mlir and IREE take.
 
 `_writer` walks the entry function, `_text` collects the lines, and `_spelling` writes types,
-tensors and attributes. Neither torch-mlir nor IREE is imported.
+tensors and attributes. `_scans` brings a `Scan` into the one form that IREE gets right.
+Neither torch-mlir nor IREE is imported.
 """
 
 from dataclasses import dataclass

@@ -19,6 +19,7 @@ from ...dialects.formats.onnx.attributes import constant_value
 from ...dialects.formats.onnx.opsets import declared_opsets, model_facts, split_kind
 from .._unwritable import Unwritable
 from ..onnx.versions import DEFAULT_OPSET, choose_opsets, ir_version_for
+from ._scans import scan_orders
 from ._spelling import attribute_text, identifier, quoted, type_text
 from ._text import Text, Typed, declarations, listed
 
@@ -158,17 +159,32 @@ class _Writer:
             return self._loop(op, operands)
         if type(op) is nn.IfOp:
             return self._branch(op, operands)
+        if nn.is_operator(op, "onnx::Scan"):
+            return self._scan(op, operands)
         self._operator(cast(nn.OperatorOp, op), operands)
 
     def _operator(self, op: nn.OperatorOp, operands: list[Typed]) -> None:
         results = list(map(self._define, op.results))
-        if op.kind == "onnx::Scan" and any("?" in type for _, type in results):
-            raise Unwritable("it compiles a Scan wrongly unless all its sizes are known")
         attrs = {name: value for name, value in op.attrs.items() if not _is_region(value)}
         named: list[int] = [v.value for _, v in sorted(op.attrs.items()) if _is_region(v)]
         regions = [op.regions[index] for index in named] or op.regions
         self._text.operator(split_kind(op.kind)[1], operands, results, attrs, len(regions) > 0)
         self._regions(regions, ())
+
+    def _scan(self, op: nn.OperatorOp, operands: list[Typed]) -> None:
+        text = self._text
+        if any("?" in self._define(result)[1] for result in op.results):
+            raise Unwritable("it compiles a Scan wrongly unless all its sizes are known")
+        inputs = scan_orders(op, "input", list(map(self._type_of, op.operands)))
+        outputs = scan_orders(op, "output", list(map(self._type_of, op.results)))
+        operands = [order.to_plain(text, value) for order, value in zip(inputs, operands)]
+        results = [text.fresh(order.plain_type) for order in outputs]
+        text.operator(
+            "Scan", operands, results, {"num_scan_inputs": op.attrs["num_scan_inputs"]}, True
+        )
+        self._regions(op.regions, ())
+        for result, order, value in zip(op.results, outputs, results):
+            self._values[result] = order.from_plain(text, value)
 
     def _branch(self, op: nn.IfOp, operands: list[Typed]) -> None:
         """Write an `If` with result types that fit both branches.
@@ -191,11 +207,11 @@ class _Writer:
                 self._text.end(_YIELD, self._body(region.block, yielded_types))
 
     def _only_counts(self, op: nn.LoopOp) -> bool:
-        again = terminator(op.body).operands[0]
+        again = op.next_condition
         while nn.is_operator(again.owner, "onnx::Identity"):
             again = again.owner.operands[0]
         starts = op.condition.type == types.NONE or self._facts.truth_of(op.condition)
-        return bool(starts and (again is op.block.args[1] or self._facts.truth_of(again)))
+        return bool(starts and (again is op.current_condition or self._facts.truth_of(again)))
 
     def _loop(self, op: nn.LoopOp, operands: list[Typed]) -> None:
         text = self._text

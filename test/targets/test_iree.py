@@ -1,6 +1,7 @@
 """What the torch-mlir target writes is compiled and run by IREE."""
 
 import io
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -140,3 +141,43 @@ def test_loop_with_constant_bounds_stops_at_either():
     )
     for x, y in ((3.0, 12.0), (0.125, 4.0)):
         assert_same([np.float32([y])], run(np.float32([x])))
+
+
+def scan(name, input_axis, input_direction, output_axis, output_direction):
+    """Only the second input and the first scan output depart from the defaults."""
+    return f"""
+    last{name}, all{name}, plain{name} = Scan (s, x, x) <num_scan_inputs = 2,
+      scan_input_axes = [0, {input_axis}], scan_input_directions = [0, {input_direction}],
+      scan_output_axes = [{output_axis}, 0], scan_output_directions = [{output_direction}, 0],
+      body = b (a, e, f) => (o, p, q) {{
+        d = Sub (e, a) o = Add (d, f) p = Mul (a, f) q = Neg (o)
+      }}>
+    """
+
+
+@pytest.mark.parametrize(
+    "orders",
+    [
+        [(0, 1, 0, 0), (0, 0, 0, 1), (1, 0, 2, 0), (-1, 1, -2, 1)],
+        pytest.param(
+            list(product((0, 1, 2, -1, -3), (0, 1), (0, 1, 2, -2), (0, 1))), marks=pytest.mark.fuzz
+        ),
+    ],
+)
+def test_scan_in_any_direction_along_any_axis(orders):
+    onnx = pytest.importorskip("onnx")
+    pytest.importorskip("onnxruntime")
+    from support import onnx_runs
+
+    # With equal sizes, a wrong axis gives wrong values rather than an error.
+    outputs = ", ".join(
+        f"float[3,3] last{i}, float[3,3,3] all{i}, float[3,3,3] plain{i}"
+        for i in range(len(orders))
+    )
+    nodes = "".join(scan(i, *order) for i, order in enumerate(orders))
+    text = f"""<ir_version: 10, opset_import: ["" : 21]>
+    g (float[3,3] s, float[3,3,3] x) => ({outputs}) {{ {nodes} }}"""
+    random = np.random.default_rng(0).standard_normal
+    feed = {"s": random((3, 3), np.float32), "x": random((3, 3, 3), np.float32)}
+    expected = onnx_runs.run(onnx.parser.parse_model(text), feed)
+    assert_same(expected, compiled(load(text))(*feed.values()))
