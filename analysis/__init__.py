@@ -7,8 +7,8 @@ its errors.
 """
 
 from .aliases.graph import Aliases
-from .dominance import Dominance
+from .dominance import Dominance, LiveOrder
 from .facts import sizes
 from .inferred_types import Types, type_rule
 
-__all__ = ["Aliases", "Dominance", "Types", "sizes", "type_rule"]
+__all__ = ["Aliases", "Dominance", "LiveOrder", "Types", "sizes", "type_rule"]

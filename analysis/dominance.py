@@ -1,7 +1,9 @@
 """Order and dominance in nested single-block regions."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from xdsl.ir import Block, Operation, OpResult, SSAValue, Use
 
@@ -10,11 +12,21 @@ from ..dialects.editing import ops_under
 from ..dialects.nn import name_of
 from .region_flow import sees_outer_values
 
+if TYPE_CHECKING:
+    from fractions import Fraction
+
+    from xdsl.pattern_rewriter import PatternRewriter
+
+    Rank = int | Fraction
+
+_RANK_STEP = 1 << 28
+
 
 class Dominance:
     """Numbers the ops under `root` once, in the order of a dump, and answers from the numbers.
 
     It describes the graph as it was when built: ask only about ops that have not moved since.
+    `LiveOrder` follows changes.
     """
 
     def __init__(self, root: Operation) -> None:
@@ -90,6 +102,87 @@ class Dominance:
         while (outer := latest.parent_op()) is not None and sees_outer_values(outer):
             latest = outer
         return cast(Block, latest.parent).first_op
+
+
+class LiveOrder:
+    """Order and dominance for a pattern. It stays right, as it listens to the rewriter.
+
+    Each op has a rank in its block, given when first needed. An op that is inserted or modified
+    loses its rank, and gets one between its neighbours', so a change renumbers no other op.
+    """
+
+    def __init__(self) -> None:
+        self._ranks: dict[Operation, tuple[Block, Rank]] = {}
+
+    @staticmethod
+    def of(rewriter: PatternRewriter) -> LiveOrder:
+        """The one that listens to `rewriter`. Ask in each match: a walker changes rewriters."""
+        for handler in rewriter.operation_insertion_handler:
+            if isinstance(order := getattr(handler, "__self__", None), LiveOrder):
+                return order
+        order = LiveOrder()
+        rewriter.operation_insertion_handler.append(order._forget)
+        rewriter.operation_modification_handler.append(order._forget)
+        return order
+
+    def position(self, op: Operation, block: Block) -> tuple[Rank, ...]:
+        """A sort key for the ops in `block`, at any depth, until the next change; else empty."""
+        key: tuple[Rank, ...] = ()
+        while (inner := op.parent) is not block:
+            if inner is None or (region := inner.parent) is None or region.parent is None:
+                return ()
+            key = self._rank(op, inner), *key
+            op = region.parent
+            key = op.get_region_index(region), region.get_block_index(inner), *key
+        return self._rank(op, block), *key
+
+    def dominates(self, value: SSAValue, user: Operation | Use) -> bool:
+        """Whether `value` is defined on every path to `user`, and is in scope there."""
+        owner = value.owner
+        block = owner if isinstance(owner, Block) else owner.parent
+        op = user.operation if isinstance(user, Use) else user
+        if block is None or not (position := self.position(op, block)):
+            return False
+        return isinstance(owner, Block) or self._rank(owner, block) < position[0]
+
+    def _forget(self, op: Operation) -> None:
+        self._ranks.pop(op, None)
+
+    def _known_rank(self, op: Operation, block: Block) -> Rank | None:
+        # `PatternRewriter.inline_block` reports nothing, but its ops change blocks.
+        known = self._ranks.get(op)
+        return known[1] if known is not None and known[0] is block else None
+
+    def _rank(self, op: Operation, block: Block) -> Rank:
+        if (rank := self._known_rank(op, block)) is not None:
+            return rank
+        run, low, high = [op], None, None
+        other = op.prev_op
+        while other is not None and (low := self._known_rank(other, block)) is None:
+            run.append(other)
+            other = other.prev_op
+        run.reverse()
+        other = op.next_op
+        while other is not None and (high := self._known_rank(other, block)) is None:
+            run.append(other)
+            other = other.next_op
+        step = _RANK_STEP
+        if low is None:
+            low = (high or 0) - step * (len(run) + 1)
+        elif high is not None:
+            step = _share(high - low, len(run) + 1)
+        for other in run:
+            low += step
+            self._ranks[other] = block, low
+        return self._ranks[op][1]
+
+
+def _share(gap: Rank, parts: int) -> Rank:
+    if gap >= parts:
+        return gap // parts
+    from fractions import Fraction  # Slow to import, and seldom needed.
+
+    return Fraction(gap, parts)
 
 
 def undominated_uses(root: Operation) -> list[tuple[SSAValue, Operation]]:

@@ -123,11 +123,12 @@ def remap_operands(op: Operation, replacements: Mapping[SSAValue, SSAValue]) -> 
             return
 
 
-def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> None:
-    """Replace many values at once, touching each user once. Replacements are not chained."""
+def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> Iterable[Operation]:
+    """Replace many values at once, and give their users. Replacements are not chained."""
     users = {use.operation: None for old in replacements for use in old.uses}
     for user in users:
         user.operands = [replacements.get(operand, operand) for operand in user.operands]
+    return users
 
 
 def retype(new_types: Mapping[SSAValue, Attribute]) -> dict[SSAValue, SSAValue]:

@@ -28,7 +28,7 @@ DEMO = ROOT / "examples" / "accumulate.torchscript"
 
 # Each of these is a promise: add to the table freely, but take nothing away.
 PUBLIC = {
-    "analysis": "Aliases Dominance Types sizes type_rule",
+    "analysis": "Aliases Dominance LiveOrder Types sizes type_rule",
     "dialects": "",
     "dialects.diagnostics": """
         CheckDiagnostic Diagnostic DiagnosticWarning InputDiagnostic OutputDiagnostic PassDiagnostic
@@ -62,7 +62,7 @@ PUBLIC = {
     "transforms.inline_calls": "InlineCall InlineCallsPass",
     "transforms.lift_constants": "LiftConstants LiftConstantsPass",
     "transforms.optimize": "OptimizePass",
-    "transforms.simplify": "PATTERN_NAMES SimplifyPass",
+    "transforms.simplify": "PATTERN_NAMES Simplify SimplifyPass",
     "transforms.torch_to_onnx": "ConvertTorchToOnnxPass lowering",
     "transforms.verify_dominance": "VerifyDominancePass",
 }

@@ -13,19 +13,8 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
     return lambda: getattr(import_module(f"..{module}", __package__), name)
 
 
-def _patterns() -> Any:
-    return _lazy("transforms.simplify.canonical", "canonicalization_patterns")()()
-
-
-def _dialect() -> Any:
-    providers = _lazy("dialects.core.operation", "PATTERN_PROVIDERS")()
-    if _patterns not in providers:
-        providers.append(_patterns)
-    return _lazy("dialects.nn", "NN")()
-
-
 UNIVERSE = Universe(
-    all_dialects={"nn": _dialect},
+    all_dialects={"nn": _lazy("dialects.nn", "NN")},
     all_passes={
         "canonicalize-names": _lazy("transforms.canonicalize_names", "CanonicalizeNamesPass"),
         "canonicalize-outputs": _lazy("transforms.canonicalize_outputs", "CanonicalizeOutputsPass"),

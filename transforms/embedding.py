@@ -1,18 +1,21 @@
 """What our passes owe to the ops of other dialects that share a module with ours."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
+from contextlib import contextmanager
 from functools import wraps
 from typing import TypeVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnrealizedConversionCastOp
-from xdsl.ir import Attribute, Block, Operation
+from xdsl.ir import Attribute, Operation
+from xdsl.pattern_rewriter import PatternRewriterListener
 
 from ..analysis.region_flow import is_foreign, passages
 from ..dialects import nn
 from ..dialects.core.function_info import is_onnx
 from ..dialects.diagnostics import PassDiagnostic
 from ..dialects.editing import function_around, functions, ops_of, ops_under
+from .rewriting import Edits, rewriter_for
 
 _Apply = TypeVar("_Apply", bound=Callable[..., None])
 
@@ -20,28 +23,40 @@ _Apply = TypeVar("_Apply", bound=Callable[..., None])
 def on_nn_functions(apply: _Apply) -> _Apply:
     """For the `apply` of a pass that works on each `nn.func`.
 
-    It refuses `nn` ops anywhere else, which it would skip. And though it may replace a value by one
-    of a narrower type, the ops of other dialects keep the types that they were given.
+    It refuses `nn` ops anywhere else, which it would skip, and keeps the types of foreign ops.
     """
 
     @wraps(apply)
-    def checked(self: object, ctx: Context, op: ModuleOp) -> None:
+    def checked(
+        self: object, ctx: Context, op: ModuleOp, listener: PatternRewriterListener | None = None
+    ) -> None:
         _require_nn_functions(op)
-        given = {user: user.operand_types for user in _foreign_ops(op)}
-        apply(self, ctx, op)
-        if given:
-            for user in _foreign_ops(op):
-                if user in given and not (user.regions and passages(user)) and not _ends_flow(user):
-                    _cast_operands(user, 0, given[user])
-                match_passed_types(user)
+        with foreign_types_kept(op, Edits(rewriter_for(op, listener))):
+            apply(self, ctx, op, *([] if listener is None else [listener]))
 
     return cast(_Apply, checked)
 
 
-def match_passed_types(op: Operation) -> None:
+@contextmanager
+def foreign_types_kept(root: ModuleOp | nn.FuncOp, edits: Edits) -> Generator[None]:
+    """A value may be replaced by one of a narrower type, which is cast back for a foreign user."""
+    given = {user: user.operand_types for user in _foreign_ops(root)}
+    yield
+    if given:
+        for user in _foreign_ops(root):
+            if user in given and not (user.regions and passages(user)) and not _ends_flow(user):
+                _cast_operands(user, 0, given[user], edits)
+            match_passed_types(user, edits)
+
+
+def match_passed_types(op: Operation, edits: Edits) -> None:
     """`scf` wants exactly the same type on both sides of what it passes on."""
     for sender, start, receivers in passages(op) or ():
-        _cast_operands(sender, start, [value.type for value in receivers])
+        _cast_operands(sender, start, [value.type for value in receivers], edits)
+
+
+def has_foreign_user(op: Operation) -> bool:
+    return any(is_foreign(use.operation) for result in op.results for use in result.uses)
 
 
 def _require_nn_functions(module: ModuleOp) -> None:
@@ -54,8 +69,9 @@ def _require_nn_functions(module: ModuleOp) -> None:
             raise PassDiagnostic(message, ours)
 
 
-def _foreign_ops(module: ModuleOp) -> list[Operation]:
-    ops = [op for function in functions(module) for op in ops_under(function)]
+def _foreign_ops(root: ModuleOp | nn.FuncOp) -> list[Operation]:
+    searched = functions(root) if isinstance(root, ModuleOp) else [root]
+    ops = [op for function in searched for op in ops_under(function)]
     return [op for op in ops if type(op) is not nn.OperatorOp and is_foreign(op)]
 
 
@@ -63,7 +79,7 @@ def _ends_flow(op: Operation) -> bool:
     return op.next_op is None and passages(cast(Operation, op.parent_op())) is not None
 
 
-def _cast_operands(user: Operation, start: int, types: Sequence[Attribute]) -> None:
+def _cast_operands(user: Operation, start: int, types: Sequence[Attribute], edits: Edits) -> None:
     if type(user) is UnrealizedConversionCastOp:
         return
     for index, type_ in enumerate(types, start):
@@ -74,5 +90,5 @@ def _cast_operands(user: Operation, start: int, types: Sequence[Attribute]) -> N
         else:
             origin = nn.origin_of(user).named()
             converted = nn.OperatorOp("prim::unchecked_cast", [value], [type_], None, origin)
-        cast(Block, user.parent).insert_op_before(converted, user)
-        user.operands[index] = converted.results[0]
+        user.operands[index] = edits.insert(converted, user).results[0]
+        edits.modified(user)

@@ -11,15 +11,16 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, RewritePattern
 
 from ..analysis.aliases.graph import Aliases
-from ..analysis.dominance import Dominance, describe, undominated_uses
+from ..analysis.dominance import Dominance, LiveOrder, describe, undominated_uses
 from ..analysis.region_flow import may_repeat
 from ..dialects import nn
 from ..dialects.diagnostics import PassDiagnostic
-from ..dialects.editing import function_around, functions, move_before, paused_gc
+from ..dialects.editing import function_around, functions, paused_gc
 from .embedding import on_nn_functions
+from .rewriting import Edits, rewriter_for
 
 __all__ = ["HoistClone", "HoistClonesPass"]
 
@@ -142,15 +143,14 @@ class _Moves:
         notes = [(f"{name} is defined here", clone), (cause, place)]
         return PassDiagnostic(f"the clone {name} cannot be moved to dominate this use", use, notes)
 
-    def apply(self) -> list[Operation]:
+    def apply(self, edits: Edits) -> None:
         moves = self._constants | self._clones
         for op, point in moves.items():
             while point in moves:
                 point = cast(Operation, point.next_op)
             moves[op] = point
         for op, point in moves.items():
-            move_before(op, point)
-        return list(moves)
+            edits.move(op, point)
 
 
 def _misplaced(function: Operation) -> list[Operation]:
@@ -159,31 +159,35 @@ def _misplaced(function: Operation) -> list[Operation]:
 
 
 class HoistClone(RewritePattern):
-    """Moves a clone that does not dominate its uses; raises `PassDiagnostic` if it cannot."""
+    """Moves a clone that does not dominate its uses; raises `PassDiagnostic` if it cannot.
 
-    def __init__(self) -> None:
-        self._order: Dominance | None = None
+    The other such clones of its function move with it if all can, as they share the analyses.
+    """
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not nn.is_operator(op, "aten::clone") or self._seemed_in_place(op):
+        if not nn.is_operator(op, "aten::clone"):
             return
-        function = function_around(op)
-        self._order = Dominance(function)
-        if not self._seemed_in_place(op):
-            for moved in _Moves(function, [op]).apply():
-                rewriter.notify_op_modified(moved)
-            self._order = None
+        order, copy = LiveOrder.of(rewriter), op.results[0]
+        if not all(order.dominates(copy, use) for use in copy.uses):
+            self._moves(op).apply(Edits(rewriter))
 
-    def _seemed_in_place(self, clone: Operation) -> bool:
-        """Whether the last numbering of the ops says that the clone dominates its uses.
-
-        Other patterns change the graph, so that numbering may be old or incomplete.
-        """
-        order, value = self._order, clone.results[0]
+    def _moves(self, clone: Operation) -> _Moves:
+        function = function_around(clone)
         try:
-            return order is not None and all(order.dominates(value, use) for use in value.uses)
-        except KeyError:
-            return False
+            return _Moves(function, _misplaced(function))
+        except PassDiagnostic:  # Another pattern may yet clear the way for the other clones.
+            return _Moves(function, [clone])
+
+
+class _HoistAsPlanned(HoistClone):
+    """Plans for a whole module first, so that a refusal in any function changes nothing."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        misplaced = ((function, _misplaced(function)) for function in functions(module))
+        self.plans = {found[0]: _Moves(function, found) for function, found in misplaced if found}
+
+    def _moves(self, clone: Operation) -> _Moves:
+        return self.plans[clone]
 
 
 @dataclass(frozen=True)
@@ -194,7 +198,9 @@ class HoistClonesPass(ModulePass):
 
     @paused_gc()
     @on_nn_functions
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        misplaced = ((function, _misplaced(function)) for function in functions(op))
-        for moves in [_Moves(function, clones) for function, clones in misplaced if clones]:
-            moves.apply()
+    def apply(
+        self, ctx: Context, op: ModuleOp, listener: PatternRewriterListener | None = None
+    ) -> None:
+        pattern, rewriter = _HoistAsPlanned(op), rewriter_for(op, listener)
+        for clone in pattern.plans:
+            pattern.match_and_rewrite(clone, rewriter)

@@ -12,6 +12,7 @@ from ..analysis.facts.calls import facts_of
 from ..dialects.core.function_info import is_onnx
 from ..dialects.editing import functions, ops_under, paused_gc
 from .input_types import apply_input_types, entry_function
+from .rewriting import Edits, rewriter_for
 from .simplify.finish import declare_known_types
 from .simplify.patterns import FOLD_LIMIT
 
@@ -32,7 +33,7 @@ class InferTypesPass(ModulePass):
         require_dominance(op)
         if self.input_types:
             apply_input_types(entry_function(op), self.input_types)
-        calls = CallGraph(op)
+        calls, edits = CallGraph(op), Edits(rewriter_for(op))
         for function in functions(op):
             facts = facts_of(function, FOLD_LIMIT, calls)
-            declare_known_types(ops_under(function), facts, is_onnx(function))
+            declare_known_types(ops_under(function), facts, is_onnx(function), edits)

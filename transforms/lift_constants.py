@@ -11,8 +11,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.rewriter import InsertPoint
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, RewritePattern
 
 from ..analysis.aliases.graph import Aliases
 from ..analysis.aliases.observers import identity_queries
@@ -22,8 +21,9 @@ from ..dialects.core import types
 from ..dialects.core.data_ops import is_elided
 from ..dialects.core.function_info import is_onnx
 from ..dialects.core.weights import LARGE
-from ..dialects.editing import erase, functions, ops_of, ops_under, paused_gc, replace_uses
+from ..dialects.editing import functions, ops_of, ops_under, paused_gc
 from .embedding import on_nn_functions
+from .rewriting import Edits, rewriter_for
 
 __all__ = ["LiftConstants", "LiftConstantsPass"]
 
@@ -160,13 +160,10 @@ class _Lifting:
                     break
                 in_place.add(point)
 
-    def replace_uses(self) -> None:
-        replace_uses({op.results[0]: value for op, value in self.replaced.items()})
-
 
 @dataclass(frozen=True)
 class LiftConstants(RewritePattern):
-    """Does to the `nn.func` that it matches what `lift-constants` does."""
+    """Lifts the constants of the `nn.func` that it matches; the options are those of the pass."""
 
     min_size: int = 0
     scope: Scope = "main"
@@ -174,17 +171,17 @@ class LiftConstants(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         if type(op) is not nn.FuncOp:
             return
-        lifting = _Lifting(op, self.min_size, self.scope)
-        for moved, point in lifting.placements():
-            if moved.parent is not None:
-                moved.detach()
-            rewriter.insert(moved, InsertPoint.before(point))
-        users = {use.operation: None for old in lifting.replaced for use in old.results[0].uses}
-        lifting.replace_uses()
-        for user in users:
-            rewriter.notify_op_modified(user)
+        lifting, edits = _Lifting(op, self.min_size, self.scope), Edits(rewriter)
+        for leading, point in lifting.placements():
+            if leading.parent is None:
+                edits.insert(leading, point)
+            else:
+                edits.move(leading, point)
+        for old, value in lifting.replaced.items():
+            rewriter.handle_operation_replacement(old, [value])
+        edits.replace_uses({old.results[0]: value for old, value in lifting.replaced.items()})
         for old in lifting.replaced:
-            rewriter.erase(old)
+            edits.erase(old)
 
 
 @dataclass(frozen=True)
@@ -200,12 +197,9 @@ class LiftConstantsPass(ModulePass):
 
     @paused_gc()
     @on_nn_functions
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for lifting in [_Lifting(func, self.min_size, self.scope) for func in functions(op)]:
-            for moved, point in lifting.placements():
-                if moved.parent is not None:
-                    moved.detach()
-                cast(Block, point.parent).insert_op_before(moved, point)
-            lifting.replace_uses()
-            for old in lifting.replaced:
-                erase(old)
+    def apply(
+        self, ctx: Context, op: ModuleOp, listener: PatternRewriterListener | None = None
+    ) -> None:
+        pattern, rewriter = LiftConstants(self.min_size, self.scope), rewriter_for(op, listener)
+        for function in functions(op):
+            pattern.match_and_rewrite(function, rewriter)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
@@ -20,16 +21,21 @@ if TYPE_CHECKING:
 
 Location = Origin | LocationAttr | None
 
-PATTERN_PROVIDERS: list[Callable[[], Sequence[RewritePattern]]] = []
-"""The transforms add their canonicalization patterns here, as the dialect may not import them."""
-
 
 class Canonicalizable(HasCanonicalizationPatternsTrait):
-    """Gives xDSL's `canonicalize` the patterns of `PATTERN_PROVIDERS`."""
+    """Gives xDSL's `canonicalize` the local rules of `nn-simplify`."""
 
     @classmethod
     def get_canonicalization_patterns(cls) -> tuple[RewritePattern, ...]:
-        return tuple(pattern for provide in PATTERN_PROVIDERS for pattern in provide())
+        return _canonicalization_patterns()
+
+
+@cache
+def _canonicalization_patterns() -> tuple[RewritePattern, ...]:
+    # The one import that points up: xDSL asks an op for its patterns, and knows no other way.
+    from ...transforms.simplify.canonical import PATTERNS
+
+    return PATTERNS
 
 
 class NNOperation(IRDLOperation, ABC):

@@ -7,6 +7,7 @@ from xdsl.ir import Block, Region
 from xdsl_nn.dialects import nn
 from xdsl_nn.dialects.editing import OpCopier, erase, inline_block, ops_of, ops_under, replace_uses
 from xdsl_nn.transforms.embedding import match_passed_types
+from xdsl_nn.transforms.rewriting import Edits, rewriter_for
 
 INDEX = IndexType()
 
@@ -91,7 +92,7 @@ def to_scf(module):
             _replace(op, (_scf_for if counts and count % 2 == 0 else _scf_while)(op))
     for op in ops_under(module):
         if isinstance(op, scf.IfOp | scf.ForOp | scf.WhileOp):
-            match_passed_types(op)
+            match_passed_types(op, Edits(rewriter_for(module)))
 
 
 def _loop_of_for(op):

@@ -1,73 +1,28 @@
 """`inline-calls`: replaces calls of TorchScript functions and methods, and of ONNX functions.
 
-`inliner` does the work, also for other passes, and `_expansion` copies one callee. `_selection`
-reads the names in the options, `_growth` predicts the size of the result, and `_onnx_functions`
-fills in the attributes of an ONNX call.
+`inliner` has the pattern and its walk, also for other passes, and `_expansion` copies one callee.
+`_selection` reads the names in the options, `_growth` predicts the size of the result, and
+`_onnx_functions` fills in the attributes of an ONNX call.
 """
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 from xdsl.passes import ModulePass
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriterListener
 
 from ...analysis.call_graph import CallGraph
-from ...analysis.dominance import require_dominance, undominated_uses
+from ...analysis.dominance import require_dominance
 from ...dialects.editing import paused_gc
-from ...dialects.nn import CallOp, FuncOp
+from ...dialects.nn import FuncOp
 from ..embedding import on_nn_functions
-from ._expansion import Expansion, check_signature
 from ._growth import MAX_COPIED_OPS, require_room, sizes
-from ._onnx_functions import needs_its_call
 from ._selection import report_names, select
-from .inliner import checked_order, inline, remove_uncalled, require_inlinable
+from .inliner import InlineCall, always, checked_order, inline, remove_uncalled
 
 __all__ = ["InlineCall", "InlineCallsPass"]
-
-
-def _always(call: CallOp) -> bool:
-    return True
-
-
-@dataclass
-class InlineCall(RewritePattern):
-    """Replaces a call that `should_inline` accepts with the body of its callee, which it keeps.
-
-    A callee that breaks dominance waits until another pattern has repaired it.
-    """
-
-    should_inline: Callable[[CallOp], bool] = _always
-    _checked: dict[str, FuncOp] = field(default_factory=dict[str, FuncOp], init=False, repr=False)
-
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if type(op) is not CallOp or not self.should_inline(op):
-            return
-        callee = self._callee(op)
-        if callee is not None and not needs_its_call(op, callee) and not undominated_uses(callee):
-            check_signature(op, callee)
-            expansion = Expansion(op, callee, op.operands)
-            rewriter.replace(op, expansion.ops, expansion.results)
-            for call in expansion.calls:  # Those in regions too.
-                rewriter.notify_op_modified(call)
-
-    def _callee(self, call: CallOp) -> FuncOp | None:
-        module = call.parent_op()
-        while module is not None and not isinstance(module, ModuleOp):
-            module = module.parent_op()
-        if module is None:
-            return None
-        known = self._checked.get(call.callee_name)
-        if known is None or known.parent_op() is not module:
-            graph = CallGraph(module)
-            if graph.callee(call) is None:
-                return None
-            require_inlinable(graph, list(graph.functions.values()))
-            self._checked = graph.functions
-        return self._checked[call.callee_name]
 
 
 @dataclass(frozen=True)
@@ -87,7 +42,9 @@ class InlineCallsPass(ModulePass):
 
     @paused_gc()
     @on_nn_functions
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def apply(
+        self, ctx: Context, op: ModuleOp, listener: PatternRewriterListener | None = None
+    ) -> None:
         graph = CallGraph(op)
         functions = list(graph.functions.values())
         flattened = select(op, functions, self.module_ops)
@@ -99,9 +56,10 @@ class InlineCallsPass(ModulePass):
                 inlined |= inline(
                     graph,
                     function,
-                    _always if function in flattened else lambda c: graph.callee(c) not in stays,
+                    always if function in flattened else lambda c: graph.callee(c) not in stays,
+                    listener,
                 )
-        remove_uncalled(op, graph)
+        remove_uncalled(op, graph, listener)
         if self.report:
             sys.stderr.writelines(f"inlined {name}\n" for name in report_names(inlined))
 

@@ -1,60 +1,150 @@
-"""Inlines the calls in one function, only reading its callees, and removes uncalled functions."""
+"""Inlines calls, only reading their callees, and removes uncalled functions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, RewritePattern
+from xdsl.rewriter import InsertPoint
 
 from ...analysis.call_graph import CallGraph
-from ...dialects.editing import erase, paused_gc, replace_uses
+from ...analysis.dominance import undominated_uses
+from ...dialects.editing import paused_gc
 from ...dialects.nn import CallOp, FuncOp
+from ..rewriting import Edits, rewriter_for
 from ._expansion import Expansion, check_signature
 from ._growth import require_room, sizes
 from ._onnx_functions import needs_its_call
 
 
-def inline(graph: CallGraph, function: FuncOp, chosen: Callable[[CallOp], bool]) -> set[FuncOp]:
+def always(call: CallOp) -> bool:
+    return True
+
+
+@dataclass
+class InlineCall(RewritePattern):
+    """Replaces a call that `should_inline` accepts with the body of its callee, which it keeps.
+
+    A callee that breaks dominance waits until another pattern has repaired it.
+    """
+
+    should_inline: Callable[[CallOp], bool] = always
+    _checked: dict[str, FuncOp] = field(default_factory=dict[str, FuncOp], init=False, repr=False)
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if type(op) is not CallOp or not self.should_inline(op):
+            return
+        callee = self._fit_callee(op)
+        if callee is not None and not needs_its_call(op, callee):
+            expansion = Expansion(op, callee, list(op.operands))
+            rewriter.replace(op, expansion.ops, expansion.results)
+            for call in expansion.calls:  # Those in regions too.
+                rewriter.notify_op_modified(call)
+
+    def _fit_callee(self, call: CallOp) -> FuncOp | None:
+        module = call.parent_op()
+        while module is not None and not isinstance(module, ModuleOp):
+            module = module.parent_op()
+        if module is None:
+            return None
+        callee = self._checked.get(call.callee_name)
+        if callee is None or callee.parent_op() is not module:
+            graph = CallGraph(module)
+            if (callee := graph.callee(call)) is None:
+                return None
+            require_inlinable(graph, list(graph.functions.values()))
+            self._checked = graph.functions
+        if undominated_uses(callee):
+            return None
+        check_signature(call, callee)
+        return callee
+
+
+class _InlineCheckedCall(InlineCall):
+    """For a walk that has checked all the calls and callees before it changes any."""
+
+    def __init__(self, graph: CallGraph, should_inline: Callable[[CallOp], bool]) -> None:
+        super().__init__(should_inline)
+        self._graph = graph
+
+    def _fit_callee(self, call: CallOp) -> FuncOp | None:
+        return self._graph.callee(call)
+
+
+class _BatchingRewriter(PatternRewriter):
+    """Updates the users of replaced ops at the end: one may use thousands of calls' results."""
+
+    def __init__(self, function: FuncOp) -> None:
+        super().__init__(InsertPoint.at_end(function.block))
+        self._edits = Edits(self)
+        self._replaced: dict[SSAValue, SSAValue] = {}
+
+    def replace(
+        self,
+        op: Operation,
+        new_ops: Operation | Sequence[Operation],
+        new_results: Sequence[SSAValue | None] | None = None,
+        safe_erase: bool = True,
+    ) -> None:
+        values = cast("Sequence[SSAValue]", new_results)
+        for new in cast("Sequence[Operation]", new_ops):
+            self._edits.insert(new, op)
+        self.handle_operation_replacement(op, values)
+        self._replaced.update(zip(op.results, values))
+        self._edits.erase(op)
+
+    def update(self, user: Operation) -> None:
+        operands = list(user.operands)
+        if not self._replaced.keys().isdisjoint(operands):
+            self._edits.set_operands(user, list(map(self._current, operands)))
+
+    def update_all(self) -> None:
+        used = [old for old in self._replaced if old.first_use is not None]
+        self._edits.replace_uses({old: self._current(old) for old in used})
+
+    def _current(self, value: SSAValue) -> SSAValue:
+        stale: list[SSAValue] = []
+        while value in self._replaced:
+            stale.append(value)
+            value = self._replaced[value]
+        self._replaced.update(dict.fromkeys(stale[:-1], value))
+        return value
+
+
+def inline(
+    graph: CallGraph,
+    function: FuncOp,
+    chosen: Callable[[CallOp], bool],
+    listener: PatternRewriterListener | None = None,
+) -> set[FuncOp]:
     """Inline the chosen calls, and those that they bring in; return the functions inlined.
 
     Each op is copied once, straight from the function that defines it, so that a long chain of
     calls costs no more than its result. `chosen` sees calls in the order of a dump.
     """
+    pattern, rewriter = _InlineCheckedCall(graph, chosen), _BatchingRewriter(function)
+    if listener is not None:
+        rewriter.extend_from_listener(listener)
+    brought_in: list[Operation] = []
+    rewriter.operation_modification_handler.append(brought_in.append)
     inlined: set[FuncOp] = set()
-    # Other users are updated at the end: one op may use the results of thousands of calls.
-    replaced: dict[SSAValue, SSAValue] = {}
-
-    def current(value: SSAValue) -> SSAValue:
-        stale: list[SSAValue] = []
-        while value in replaced:
-            stale.append(value)
-            value = replaced[value]
-        replaced.update(dict.fromkeys(stale[:-1], value))
-        return value
-
     remaining = graph.calls(function)
     pending = remaining[::-1]
     remaining.clear()
     while pending:
-        call = pending.pop()
-        operands = list(call.operands)
-        if not replaced.keys().isdisjoint(operands):
-            call.operands = operands = [current(operand) for operand in operands]
-        callee = graph.callee(call)
-        if callee is None:
+        rewriter.update(call := pending.pop())
+        if (callee := graph.callee(call)) is None:
             continue
-        if needs_its_call(call, callee) or not chosen(call):
+        brought_in.clear()
+        pattern.match_and_rewrite(call, rewriter)
+        if call.parent is None:
+            pending += cast("list[CallOp]", brought_in[::-1])
+            inlined.add(callee)
+        else:
             remaining.append(call)
-            continue
-        expansion = Expansion(call, callee, operands)
-        block = cast(Block, call.parent)
-        for op in expansion.ops:
-            block.insert_op_before(op, call)
-        replaced.update(zip(call.results, expansion.results))
-        erase(call)
-        pending += reversed(expansion.calls)
-        inlined.add(callee)
-    replace_uses({old: current(old) for old in list(replaced) if old.first_use is not None})
+    rewriter.update_all()
     return inlined
 
 
@@ -89,13 +179,18 @@ def inline_selected(
         inline(graph, function, should_inline)
 
 
-def remove_uncalled(module: ModuleOp, graph: CallGraph | None = None) -> None:
+def remove_uncalled(
+    module: ModuleOp,
+    graph: CallGraph | None = None,
+    listener: PatternRewriterListener | None = None,
+) -> None:
     """Remove the private functions that no public one reaches."""
     graph = graph or CallGraph(module)
     functions = graph.functions.values()
     if not any(function.is_private for function in functions):
         return
     reached = set(graph.reachable(function for function in functions if not function.is_private))
+    edits = Edits(rewriter_for(module, listener))
     for function in functions:
         if function not in reached:
-            erase(function)
+            edits.erase(function)

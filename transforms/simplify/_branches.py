@@ -8,8 +8,15 @@ from ...analysis.aliases.graph import is_uninitialized
 from ...analysis.facts.contents import is_same
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
-from ...dialects.editing import inline_block, set_results
-from ...dialects.nn import IfOp, OperatorOp, WeightAttr, constant_of, is_operator, origin_of
+from ...dialects.nn import (
+    IfOp,
+    InitializerOp,
+    OperatorOp,
+    WeightAttr,
+    constant_of,
+    is_operator,
+    origin_of,
+)
 from ._cse import SMALL_WEIGHT
 from ._editor import Editor, is_onnx_value
 from .patterns import rule
@@ -29,7 +36,7 @@ def take_known_branch(op: IfOp, graph: Editor) -> bool:
     truth = graph.facts.truth_of(op.operands[0])
     if truth is None:
         return False
-    return graph.replace(op, inline_block(op.regions[0 if truth else 1].block, op))
+    return graph.replace(op, graph.inline_block(op.regions[0 if truth else 1].block, op))
 
 
 @rule("known-condition", "nn.if")
@@ -41,7 +48,7 @@ def drop_impossible_branch(op: IfOp, graph: Editor) -> bool:
     blocks = [region.block for region in op.regions if not graph.facts.raises(region.block)]
     if len(blocks) != 1 or graph.sharing is not None or not is_onnx_value(op.operands[0]):
         return False
-    return graph.opset is not None and graph.replace(op, inline_block(blocks[0], op))
+    return graph.opset is not None and graph.replace(op, graph.inline_block(blocks[0], op))
 
 
 @rule("negated-condition", "nn.if", early=True)
@@ -49,8 +56,8 @@ def swap_branches(op: IfOp, graph: Editor) -> bool:
     negation = op.operands[0].owner
     if not is_operator(negation, "onnx::Not", "aten::__not__"):
         return False
-    op.operands = [negation.operands[0]]
     op.add_region(op.detach_region(0))
+    graph.set_operands(op, [negation.operands[0]])
     return True
 
 
@@ -107,9 +114,9 @@ def narrow_optional_results(op: IfOp, graph: Editor) -> bool:
     if not narrowed:
         return False
     for last, values in zip(lasts, yields):
-        last.operands = values
+        graph.set_operands(last, values)
     old, location = list(op.results), op.location
-    new = set_results(op, [narrowed.get(result, result) for result in old])
+    new = graph.set_results(op, [narrowed.get(result, result) for result in old])
     op.location = location
     for result in narrowed:
         graph.redirect(result, new[result.index])
@@ -127,9 +134,10 @@ def yield_own_constants(op: Operation, graph: Editor) -> bool:
     for index, value in enumerate(values):
         weight = constant_of(value)
         is_small = type(weight) is WeightAttr and weight.nbytes <= SMALL_WEIGHT
-        if is_small and block_of(value) is not block:
+        is_lifted = graph.among_patterns and type(value.owner) is InitializerOp
+        if is_small and not is_lifted and block_of(value) is not block:
             values[index] = graph.constant(weight, op)
     if values == list(op.operands):
         return False
-    op.operands = values
+    graph.set_operands(op, values)
     return True

@@ -12,7 +12,7 @@ from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
 from ...dialects.core.operation import NNOperation
-from ...dialects.editing import move_before, ops_of, ops_under
+from ...dialects.editing import ops_of, ops_under
 from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, InitializerOp, OperatorOp, WeightAttr
 from ...dialects.schemas.corrections import READ_GLOBAL_STATE
 from ._editor import Editor
@@ -210,7 +210,7 @@ class Expressions:
                 return False
             outermost = outer
         if outermost is not op:
-            move_before(op, outermost)
+            self._graph.move(op, outermost)
         return True
 
 

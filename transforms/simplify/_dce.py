@@ -8,28 +8,29 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from ...dialects.core.control_ops import terminator
 from ...dialects.core.effects import Effect, effect_of
 from ...dialects.core.operation import NNOperation
-from ...dialects.editing import erase, ops_under, set_arguments, set_results
+from ...dialects.editing import ops_under
 from ...dialects.nn import FuncOp, IfOp, LoopOp, OperatorOp, YieldOp
+from ..rewriting import Edits
 from ._editor import is_onnx_value
 
 _FIRST_OPSET_WITHOUT_CARRIED = 11
 
 
-def keep_results(op: Operation, kept: Sequence[int]) -> None:
+def keep_results(op: Operation, kept: Sequence[int], edits: Edits) -> None:
     """Drop the other results of an `if` or a `loop`, with what feeds them."""
     results = list(op.results)
     shift = type(op) is LoopOp
     for region in op.regions:
         last = terminator(region)
         yielded = list(last.operands)
-        last.operands = [*yielded[:shift], *(yielded[shift + index] for index in kept)]
+        edits.set_operands(last, [*yielded[:shift], *(yielded[shift + index] for index in kept)])
     if type(op) is LoopOp:
         operands, arguments = list(op.operands), op.block.args
         positions = [0, 1, *(2 + index for index in kept if 2 + index < len(operands))]
         if len(positions) < len(operands):
-            op.operands = [operands[position] for position in positions]
-            set_arguments(op.body, [arguments[position] for position in positions])
-    set_results(op, [results[index] for index in kept])
+            edits.set_operands(op, [operands[position] for position in positions])
+            edits.set_arguments(op, [arguments[position] for position in positions])
+    edits.set_results(op, [results[index] for index in kept])
 
 
 def must_keep_first_result(op: Operation, kept: Sequence[int], opset: int | None) -> bool:
@@ -124,7 +125,13 @@ class _Liveness:
 
 
 def remove_dead_code(
-    func: FuncOp, ops: Sequence[Operation], opset: int | None, *, all_ops: bool, results: bool
+    func: FuncOp,
+    ops: Sequence[Operation],
+    opset: int | None,
+    edits: Edits,
+    *,
+    all_ops: bool,
+    results: bool,
 ) -> bool:
     """Remove what the function's results and effects do not depend on.
 
@@ -149,11 +156,12 @@ def remove_dead_code(
     for op in (*reversed(joins), *joins):
         if id(op) in live and must_keep_first_result(op, kept_by(op), opset):
             liveness.mark_value(op.results[0])
-    dead = [op for op in ops if id(op) not in live]
-    for op in dead:
-        if op.parent is not None:
-            erase(op)
     shrunk = [op for op in joins if id(op) in live and len(kept_by(op)) < len(op.results)]
     for op in shrunk:
-        keep_results(op, kept_by(op))
+        keep_results(op, kept_by(op), edits)
+    dead = [op for op in ops if id(op) not in live]
+    inside = {id(region.first_block) for op in dead for region in op.regions}
+    for op in reversed(dead):
+        if id(op.parent) not in inside:
+            edits.erase(op)
     return bool(dead or shrunk)

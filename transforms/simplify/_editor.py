@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter
 
 from ...dialects.core import types
 from ...dialects.core.effects import Effect, effect_of
-from ...dialects.editing import erase, replace_uses
 from ...dialects.nn import ConstantOp, name_of, origin_of
+from ..rewriting import Edits
 
 if TYPE_CHECKING:
     from ...analysis.aliases.permissions import Permissions
@@ -25,14 +26,17 @@ def is_onnx_value(value: SSAValue) -> bool:
     return type(value.type) in (types.TensorType, types.UnknownType)
 
 
-class Editor:
+class Editor(Edits):
     """Edits a function that is being walked forwards, and knows what holds of its values."""
 
     facts: Facts
     sharing: Permissions | None = None
     """None where no value can be written."""
+    among_patterns = False
+    """Whether other patterns run too, whose work a rule must not undo for ever."""
 
-    def __init__(self, opset: int | None = None) -> None:
+    def __init__(self, rewriter: PatternRewriter, opset: int | None = None) -> None:
+        super().__init__(rewriter)
         self.opset = opset
         """The version of ONNX's default domain, if the function uses it."""
         self.waiting: dict[int, dict[Operation, None]] = {}
@@ -40,10 +44,6 @@ class Editor:
         self._replacements: dict[SSAValue, SSAValue] = {}
         self._awaited: set[int] = set()
         self._has_effect: dict[Operation, bool] = {}
-
-    def insert(self, op: Operation, before: Operation) -> Operation:
-        cast(Block, before.parent).insert_op_before(op, before)
-        return op
 
     def constant(self, value: Any, before: Operation, type: Attribute | None = None) -> SSAValue:
         origin = origin_of(before)._replace(names=(), node="", notes=())
@@ -54,13 +54,13 @@ class Editor:
         origin = origin_of(result)._replace(names=(name_of(result),), node="", notes=())
         return self.insert(ConstantOp(value, type, origin), result.op).results[0]
 
-    def erase(self, op: Operation) -> None:
-        erase(op)
-
     def replace(self, op: Operation, values: Sequence[SSAValue] | Operation) -> bool:
         """Replace the op that is being visited, by values or by a new op."""
         if isinstance(values, Operation):
             values = self.insert(values, op).results
+        if self.rewriter.operation_replacement_handler:
+            unused = [None] * (len(op.results) - len(values))
+            self.rewriter.handle_operation_replacement(op, [*values, *unused])
         for old, new in zip(op.results, values):
             self.redirect(old, new)
         self.erase(op)
@@ -75,6 +75,7 @@ class Editor:
             user = holder = use.operation
             if len(operands := user.operands) <= _WIDE:
                 operands[use.index] = new
+                self.rewriter.notify_op_modified(user)
                 continue
             waits = True
             while holder.parent is not old.op.parent:
@@ -86,7 +87,7 @@ class Editor:
 
     def catch_up(self, op: Operation) -> None:
         for user in self.waiting.pop(id(op), ()):
-            user.operands = list(map(self._current, user.operands))
+            self.set_operands(user, list(map(self._current, user.operands)))
 
     def _current(self, value: SSAValue) -> SSAValue:
         while value in self._replacements:
@@ -98,7 +99,7 @@ class Editor:
         if self.sharing is not None:
             for old, new in replacements.items():
                 self.sharing.replaced(old, new)
-        replace_uses(replacements)
+        self.replace_uses(replacements)
 
     def is_used(self, value: SSAValue) -> bool:
         if self._replacements and value in self._replacements:

@@ -9,7 +9,7 @@ from ...analysis.facts.lattice import join
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
-from ...dialects.editing import move_before, ops_of, remap_operands, retype
+from ...dialects.editing import ops_of
 from ...dialects.nn import IfOp, LoopOp, OperatorOp, WeightAttr
 from ...dialects.schemas.kinds import COMPARISONS, IDENTITY_TESTS, aten
 from ._branches import block_of
@@ -73,7 +73,7 @@ def hoist_invariant_ops(loop: LoopOp, graph: Editor) -> bool:
             and can_be_shared(op, sharing)
             and yielded.isdisjoint(op.results)
         ):
-            move_before(op, loop)
+            graph.move(op, loop)
             changed = True
     return changed
 
@@ -111,8 +111,8 @@ def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
     twins: dict[SSAValue, SSAValue] = {}
     merged: list[Operation] = []
     for op in _before_any_effect(second, graph):
-        if twins:
-            remap_operands(op, twins)
+        if twins and not twins.keys().isdisjoint(op.operands):
+            graph.set_operands(op, [twins.get(value, value) for value in op.operands])
         twin = candidates.get(key := expression_key(op))
         if twin is None or not _is_free(twin, first) or _is_inexact(op):
             continue
@@ -121,7 +121,7 @@ def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
         if type(key) is WeightAttr and key.nbytes <= SMALL_WEIGHT and op.results[0] in positions:
             continue
         del candidates[key]
-        move_before(twin, branch)
+        graph.move(twin, branch)
         twins.update(zip(op.results, twin.results))
         merged.append(op)
     graph.replace_inside(twins)
@@ -129,7 +129,7 @@ def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
     widened = {new: join(new.type, old.type) for old, new in twins.items() if new.type != old.type}
     for op in merged:
         graph.erase(op)
-    for old, new in retype(widened).items():
+    for old, new in graph.retype(widened).items():
         if graph.sharing is not None:
             graph.sharing.replaced(old, new)
     return bool(merged)

@@ -6,7 +6,6 @@ from xdsl.ir import SSAValue
 
 from ...analysis.facts.contents import integer_weight, is_same
 from ...dialects.core.weights import Weight
-from ...dialects.editing import inline_block
 from ...dialects.nn import AnyTensorType, LoopOp, WeightAttr, constant_of
 from ._editor import Editor, is_onnx_value
 from .patterns import rule
@@ -52,7 +51,7 @@ def inline_loop_that_runs_once(op: LoopOp, graph: Editor) -> bool:
         first = 0, True
     values = [*(graph.constant(value, op) for value in first), *initial]
     graph.replace_inside(dict(zip((index, going, *carried), values)))
-    return graph.replace(op, inline_block(op.block, op)[1:])
+    return graph.replace(op, graph.inline_block(op.block, op)[1:])
 
 
 def _unchanging(op: LoopOp, graph: Editor) -> set[int]:

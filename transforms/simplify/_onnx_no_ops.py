@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from functools import wraps
 
 from ...analysis.facts.onnx.node import constants_of
 from ...analysis.facts.onnx.operators import constant_cuts, is_plain
@@ -15,6 +16,7 @@ _Test = Callable[[OperatorOp, Editor], bool]
 
 def _no_op(*names: str) -> Callable[[_Test], Rewrite]:
     def register(does_nothing: _Test) -> Rewrite:
+        @wraps(does_nothing)
         def forward_operand(op: OperatorOp, graph: Editor) -> bool:
             if not (op.operands and op.results and is_plain(op) and does_nothing(op, graph)):
                 return False
@@ -32,12 +34,12 @@ def keeps_type(op: OperatorOp, graph: Editor, operand: int = 0) -> bool:
 
 
 @_no_op("Identity", "Concat", "Sum", "Min", "Max")
-def _(op: OperatorOp, graph: Editor) -> bool:
+def remove_copy_of_one_operand(op: OperatorOp, graph: Editor) -> bool:
     return len(op.operands) == 1
 
 
 @_no_op("Cast")
-def _(op: OperatorOp, graph: Editor) -> bool:
+def remove_cast_to_same_dtype(op: OperatorOp, graph: Editor) -> bool:
     target = BY_ONNX_CODE.get(op.attrs.get("to", 0))
     # A saturating cast clamps infinities, even between equal 8-bit types.
     is_exact = target is not None and not target.name.startswith("f8")
@@ -45,23 +47,23 @@ def _(op: OperatorOp, graph: Editor) -> bool:
 
 
 @_no_op("Dropout")
-def _(op: OperatorOp, graph: Editor) -> bool:
+def remove_dropout_in_inference(op: OperatorOp, graph: Editor) -> bool:
     return not op.is_random and not any(map(graph.is_used, op.results[1:]))
 
 
 @_no_op("Reshape", "Flatten", "Expand", "Squeeze", "Tile")
-def _(op: OperatorOp, graph: Editor) -> bool:
+def remove_reshape_to_same_shape(op: OperatorOp, graph: Editor) -> bool:
     return keeps_type(op, graph)
 
 
 @_no_op("Transpose")
-def _(op: OperatorOp, graph: Editor) -> bool:
+def remove_transpose_in_order(op: OperatorOp, graph: Editor) -> bool:
     order = op.attrs.get("perm")
     return order is not None and order == list(range(len(order)))
 
 
 @_no_op("Slice")
-def _(op: OperatorOp, graph: Editor) -> bool:
+def remove_whole_slice(op: OperatorOp, graph: Editor) -> bool:
     cuts = constant_cuts(op, graph.facts)
     if cuts is None or any(step != 1 for *_, step in cuts):
         return False
@@ -69,14 +71,14 @@ def _(op: OperatorOp, graph: Editor) -> bool:
 
 
 @_no_op("Pad")
-def _(op: OperatorOp, graph: Editor) -> bool:
+def remove_empty_pad(op: OperatorOp, graph: Editor) -> bool:
     pads = constants_of(graph.facts.of(op.operands[1])) if len(op.operands) > 1 else None
     pads = op.attrs.get("pads", pads)
     return bool(pads) and not any(pads)
 
 
 @_no_op("Split")
-def _(op: OperatorOp, graph: Editor) -> bool:
+def remove_split_into_one(op: OperatorOp, graph: Editor) -> bool:
     return len(op.results) == 1 and keeps_type(op, graph)
 
 

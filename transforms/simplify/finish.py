@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from ...analysis.facts.lattice import is_recorded
 from ...dialects.core import types
 from ...dialects.core.types import Dim
-from ...dialects.editing import copy_op, ops_under, retype
+from ...dialects.editing import copy_op, ops_under
 from ...dialects.nn import (
     AnyTensorType,
     ConstantOp,
@@ -23,6 +23,7 @@ from ...dialects.nn import (
     constant_of,
     is_operator,
 )
+from ..rewriting import Edits
 from ._cse import SMALL_WEIGHT
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def _filled(declared: Attribute, known: Attribute | None) -> Attribute:
     return types.with_info(type(declared), declared.data._replace(dtype=dtype, shape=shape))
 
 
-def stores_zero(value: SSAValue) -> bool:
+def _stores_zero(value: SSAValue) -> bool:
     weight = constant_of(value)
     if type(weight) is not WeightAttr or weight.data.dtype[0] not in "iu" or not weight.size:
         return False
@@ -62,7 +63,9 @@ def stores_zero(value: SSAValue) -> bool:
     return any(not any(data[start : start + width]) for start in range(0, len(data), width))
 
 
-def declare_known_types(ops: Sequence[Operation], facts: Facts, is_onnx: bool) -> None:
+def declare_known_types(
+    ops: Sequence[Operation], facts: Facts, is_onnx: bool, edits: Edits
+) -> None:
     """Put what inference has found into the types of the values.
 
     The types in a loop with scan outputs stay as they are if it may never run, since its empty
@@ -84,29 +87,26 @@ def declare_known_types(ops: Sequence[Operation], facts: Facts, is_onnx: bool) -
             # PyTorch cannot read a type that has a dtype and no rank.
             if new is not value.type and (is_onnx or getattr(new, "shape", None) is not None):
                 found[value] = new
-    retype(found)
+    edits.retype({value: new for value, new in found.items() if new != value.type})
 
 
-def hide_zero_divisor(op: Operation) -> Operation | None:
-    """onnxruntime loads no model that divides by a stored zero, even if it never would.
-
-    Gives the `Identity` that now stands in between, if one was needed.
-    """
-    if not (is_division(op) and stores_zero(divisor := op.operands[-1])):
-        return None
-    copy = OperatorOp("onnx::Identity", [divisor], [divisor.type], opset=op.opset)
-    cast(Block, op.parent).insert_op_before(copy, op)
-    op.operands = [*op.operands[:-1], copy.results[0]]
-    return copy
-
-
-def is_division(op: Operation) -> TypeGuard[OperatorOp]:
+def _is_division(op: Operation) -> TypeGuard[OperatorOp]:
     return is_operator(op, "onnx::Div", "onnx::Mod") and bool(op.operands)
 
 
-def hide_zero_divisors(ops: Sequence[Operation]) -> None:
+def hide_zero_divisors(ops: Sequence[Operation], edits: Edits) -> None:
+    """onnxruntime loads no model that divides by a stored zero, even if it never would."""
     for op in ops:
-        hide_zero_divisor(op)
+        if _is_division(op) and _stores_zero(divisor := op.operands[-1]):
+            copy = OperatorOp("onnx::Identity", [divisor], [divisor.type], opset=op.opset)
+            edits.set_operands(op, [*op.operands[:-1], *edits.insert(copy, op).results])
+
+
+def hides_zero_divisor(op: Operation) -> bool:
+    if not (is_operator(op, "onnx::Identity") and op.operands and op.results):
+        return False
+    divides = any(_is_division(use.operation) and use.index for use in op.results[0].uses)
+    return divides and _stores_zero(op.operands[0])
 
 
 def copy_repeated_outputs(ops: Sequence[Operation]) -> None:

@@ -10,38 +10,36 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, TypeGuard
 
 from xdsl.ir import Block, Operation
+from xdsl.pattern_rewriter import PatternRewriter
 
 from ...analysis.region_flow import sees_outer_values
 from ...dialects.core.types import is_mutable
 from ...dialects.editing import ops_under
-from ...dialects.nn import FuncOp, OperatorOp
+from ...dialects.nn import FuncOp, OperatorOp, is_operator
+from ..embedding import has_foreign_user
+from ..rewriting import Edits, rewriter_for
 from ._cse import Expressions
 from ._dce import remove_dead_code
 from ._editor import Editor
-from .finish import declare_known_types, hide_zero_divisors
-from .patterns import ANY_KIND, FOLD_LIMIT, PATTERN_NAMES, STRUCTURAL, Rewrite, Rule, all_rules
+from .finish import declare_known_types, hide_zero_divisors, hides_zero_divisor
+from .patterns import FOLD_LIMIT, PATTERN_NAMES, Dispatch, rules_of
 
 if TYPE_CHECKING:
     from ...analysis.facts.flow import Facts
 
 
-class _Dispatch(dict[str, list[Rewrite]]):
-    """The rewrites to try on each kind of op."""
-
-    def __init__(self, rules: Sequence[Rule]) -> None:
-        super().__init__()
-        self._rules = rules
-
-    def __missing__(self, kind: str) -> list[Rewrite]:
-        self[kind] = [r.rewrite for r in self._rules if kind in r.kinds or ANY_KIND in r.kinds]
-        return self[kind]
+def _is_repair(op: Operation) -> bool:
+    """Whether `op` would be put back after the last sweep, if a rule removed it."""
+    return hides_zero_divisor(op) or (
+        is_operator(op, "prim::unchecked_cast") and has_foreign_user(op)
+    )
 
 
 class _Sweep:
     """One forward walk over a function, which tries the rules on each op."""
 
     def __init__(
-        self, graph: Editor, facts: Facts | None, early: _Dispatch, late: _Dispatch, cse: bool
+        self, graph: Editor, facts: Facts | None, early: Dispatch, late: Dispatch, cse: bool
     ) -> None:
         self.graph, self.facts, self.early, self.late = graph, facts, early, late
         self.expressions = Expressions(graph) if cse else None
@@ -66,6 +64,10 @@ class _Sweep:
             graph.catch_up(op)
         if op.regions:
             return self._visit_with_regions(op, block)
+        if graph.among_patterns and _is_repair(op):
+            if facts is not None:
+                facts.visit(op)
+            return False
         if expressions is not None and expressions.merge(op):
             self.changed = True
             return False
@@ -133,25 +135,32 @@ def _has_mutable_values(func: FuncOp, ops: Sequence[Operation]) -> bool:
 
 def simplify_function(
     func: FuncOp,
-    extra: Sequence[Rule] = (),
     names: Collection[str] = PATTERN_NAMES,
     fold_limit: int = FOLD_LIMIT,
     opset: int | None = None,
+    rewriter: PatternRewriter | None = None,
+    *,
+    among_patterns: bool = False,
 ) -> None:
-    """Run the patterns with these `names`, and `extra` rules, on a function."""
-    infers = bool(extra) or not STRUCTURAL.issuperset(names)
-    rules = [*extra, *(r for r in all_rules() if r.name in names)] if infers else []
-    early, late = (_Dispatch([r for r in rules if r.early is when]) for when in (True, False))
+    """Run the patterns and rules with these `names` on a function.
+
+    With `among_patterns`, a second run changes nothing at all, so that xDSL's walker comes to rest.
+    """
+    edits = Edits(rewriter or rewriter_for(func))
+    rules = rules_of(names)
+    infers = bool(rules)
+    early, late = (Dispatch([r for r in rules if r.early is when]) for when in (True, False))
     ops = ops_under(func)
     opset = next((op.opset for op in ops if _is_standard_onnx(op)), opset)
     can_write = _has_mutable_values(func, ops)
     all_ops, results = "dce" in names, "unused-results" in names
     while True:
         if (all_ops or results) and remove_dead_code(
-            func, ops, opset, all_ops=all_ops, results=results
+            func, ops, opset, edits, all_ops=all_ops, results=results
         ):
             ops = ops_under(func) if can_write else ops
-        graph, facts = Editor(opset), None
+        graph, facts = Editor(edits.rewriter, opset), None
+        graph.among_patterns = among_patterns
         if can_write:
             from ...analysis.aliases.permissions import Permissions
 
@@ -169,5 +178,6 @@ def simplify_function(
     if facts is not None:
         ops = ops_under(func)
         if "types" in names:
-            declare_known_types(ops, facts, is_onnx=opset is not None)
-        hide_zero_divisors(ops)
+            typed = [op for op in ops if not _is_repair(op)] if among_patterns else ops
+            declare_known_types(typed, facts, opset is not None, edits)
+        hide_zero_divisors(ops, edits)

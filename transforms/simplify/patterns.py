@@ -39,13 +39,18 @@ FOLD_LIMIT = 1024
 ANY_KIND = "*"
 
 Rewrite = Callable[[Any, "Editor"], bool]
-"""Says whether it changed anything. It may add ops before the given one, and may remove it."""
+"""Says whether it changed anything. It may add ops before the given one, and may remove it.
+
+It makes every change through the editor.
+"""
 
 
 class Rule(NamedTuple):
     """One rewrite, with the pattern that it belongs to and the ops that it is tried on."""
 
     name: str
+    """That of its function, with hyphens. It is public."""
+    pattern: str
     kinds: Sequence[str]
     """Operator kinds, op names such as `nn.if`, or `ANY_KIND`."""
     rewrite: Rewrite
@@ -65,10 +70,13 @@ _RULE_MODULES = (
 _registered: dict[str, list[Rule]] = {}
 
 
-def rule(name: str, *kinds: str, early: bool = False) -> Callable[[Rewrite], Rewrite]:
+def rule(pattern: str, *kinds: str, early: bool = False) -> Callable[[Rewrite], Rewrite]:
+    """Add a rule to the pass, and to the `Simplify` patterns."""
+
     def register(rewrite: Rewrite) -> Rewrite:
         module = rewrite.__module__.rpartition(".")[2]
-        _registered.setdefault(module, []).append(Rule(name, kinds, rewrite, early))
+        name = rewrite.__name__.replace("_", "-")
+        _registered.setdefault(module, []).append(Rule(name, pattern, kinds, rewrite, early))
         return rewrite
 
     return register
@@ -80,6 +88,25 @@ def all_rules() -> tuple[Rule, ...]:
     for module in _RULE_MODULES:
         import_module(f".{module}", __package__)
     return tuple(found for module in _RULE_MODULES for found in _registered[module])
+
+
+def rules_of(names: Collection[str]) -> list[Rule]:
+    """The rules with these names, and those of the patterns with these names."""
+    if STRUCTURAL.issuperset(names):
+        return []
+    return [found for found in all_rules() if found.pattern in names or found.name in names]
+
+
+class Dispatch(dict[str, list[Rewrite]]):
+    """The rewrites to try on each kind of op."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        super().__init__()
+        self._rules = rules
+
+    def __missing__(self, kind: str) -> list[Rewrite]:
+        self[kind] = [r.rewrite for r in self._rules if kind in r.kinds or ANY_KIND in r.kinds]
+        return self[kind]
 
 
 def check_options(names: Collection[str], fold_limit: int) -> None:
