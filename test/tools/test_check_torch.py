@@ -129,6 +129,13 @@ def test_branches_that_raise_or_never_end_are_left_out(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    "guard", ["assert n != 2 and n != 3 and n != 4", "assert not (n == 2 or n == 3)"]
+)
+def test_a_short_circuit_that_ends_in_an_exception_is_left_out(guard):
+    assert check(graph("n: int", guard, "return n + 1"), "nn-simplify").complete
+
+
+@pytest.mark.parametrize(
     "pipeline", ["nn-optimize", "nn-freeze", "nn-freeze,fix-inplace", f"nn-freeze,{RETURN}", EXPORT]
 )
 def test_module_state(counter, pipeline):

@@ -209,3 +209,13 @@ def test_a_fault_that_needs_large_and_unequal_sizes():
         y = Transpose <perm = [0, 1, 3, 2]> (p) }""")
     with pytest.raises(CheckDiagnostic):
         check(text, [Planted(skipping("onnx::Transpose"))])
+
+
+def test_an_input_takes_the_value_that_it_is_compared_with():
+    bounds = ", ".join(f"float k{n} = {{{n}.5}}" for n in range(200))
+    others = " ".join(f"l{n} = Less (x, k{n})" for n in range(200))
+    text = model(f"""(int64 rate, float[4] x) => (float[4] y) <int64 usual = {{16000}}, {bounds}> {{
+        {others}  c = Equal (rate, usual)
+        y = If (c) <then_branch = t () => (float[4] a) {{ a = Neg (x) }},
+                    else_branch = e () => (float[4] b) {{ b = Relu (x) }}> }}""")
+    assert all(check(text, "nn-simplify", seed=seed).complete for seed in range(3))

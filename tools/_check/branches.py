@@ -21,6 +21,8 @@ from ...dialects.nn import (
     LoopOp,
     OperatorOp,
     WeightAttr,
+    YieldOp,
+    constant_of,
     is_operator,
     name_of,
     origin_of,
@@ -47,6 +49,33 @@ def _place(op: Operation, part: str) -> str:
     return f"{where}: {part}" + (f" of {name!r}" if name and not origin.source else "")
 
 
+def _raises(block: Block) -> bool:
+    return any(is_operator(op, "prim::RaiseException") for op in ops_of(block))
+
+
+def _leads_to_raise(value: SSAValue, truth: bool) -> bool:
+    """Whether the call is sure to raise once this condition has this value."""
+    near = (use for use in value.uses if use.operation.parent is value.owner.parent)
+    return any(_use_leads_to_raise(use.operation, use.index, truth) for use in near)
+
+
+def _use_leads_to_raise(op: Operation, index: int, truth: bool) -> bool:
+    if type(op) is IfOp:
+        taken = op.regions[not truth].block
+        return _raises(taken) or _settles_a_failing_test(taken)
+    if type(op) is YieldOp and type(outer := op.parent_op()) is IfOp:
+        return _leads_to_raise(outer.results[index], truth)
+    return is_operator(op, "aten::__not__") and _leads_to_raise(op.results[0], not truth)
+
+
+def _settles_a_failing_test(block: Block) -> bool:
+    """As the branch in which `a` is false does for `assert a and b`."""
+    if type(owner := block.parent_op()) is not IfOp:
+        return False
+    known = (constant_of(value) for value in ops_of(block)[-1].operands)
+    return any(type(x) is bool and _leads_to_raise(r, x) for r, x in zip(owner.results, known))
+
+
 def branches_of(module: ModuleOp) -> list[Branch]:
     """The branches and loop bodies that a call can get through without raising."""
     found: list[Branch] = []
@@ -54,13 +83,12 @@ def branches_of(module: ModuleOp) -> list[Branch]:
     def visit(ops: Sequence[Operation]) -> None:
         for op in ops:
             for region, side in zip(op.regions, ("then", "else")):
-                inner = ops_of(region.block)
-                if any(is_operator(item, "prim::RaiseException") for item in inner):
+                if _raises(region.block) or _settles_a_failing_test(region.block):
                     continue
                 if type(op) in (IfOp, LoopOp):
                     part = f"the {side} branch" if type(op) is IfOp else "the loop body"
                     found.append(Branch(region.block, _place(op, part)))
-                visit(inner)
+                visit(ops_of(region.block))
 
     for function in CallGraph(module).reachable([entry_of(module)]):
         visit(ops_of(function.block))

@@ -1,14 +1,14 @@
 """Seeded inputs for a model, made from its input types or by varying examples."""
 
 import random
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
 import ml_dtypes
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 
 from ...dialects.core import types
 from ...dialects.core.dtypes import DTYPES
@@ -30,10 +30,10 @@ _LARGEST_THRESHOLD = 100_000
 _LARGEST_SIZE = 64
 
 
-def _thresholds(module: ModuleOp) -> list[Any]:
-    """The constants that the model compares with: inputs near them take both branches."""
+def _thresholds(ops: Iterable[Operation]) -> list[Any]:
+    """The constants that these ops compare with: inputs near them take both branches."""
     found: list[Any] = []
-    for op in ops_under(module):
+    for op in ops:
         for operand in op.operands if is_operator(op, *_COMPARISONS) else ():
             is_list = is_operator(operand.owner, "prim::ListConstruct")
             for part in operand.owner.operands if is_list else [operand]:  # pyright: ignore
@@ -69,7 +69,11 @@ class Sampler:
         self._stated = {name for name, _, is_stated in self._inputs if is_stated}
         self._defaults = {**function.info.get("initial", {}), **function.info.get("defaults", {})}
         self._chance, self._numbers = random.Random(seed), np.random.default_rng(abs(seed))
-        thresholds = _thresholds(module)
+        self._own_thresholds = {
+            name: [x for x in _thresholds(use.operation for use in a.uses) if type(x) is not str]
+            for name, a in zip(names, arguments)
+        }
+        thresholds = _thresholds(ops_under(module))
         self._strings = [x for x in thresholds if type(x) is str]
         self._thresholds = [x for x in thresholds if type(x) is not str]
         near = {int(x) + step for x in self._thresholds for step in (-1, 0, 1)}
@@ -134,10 +138,12 @@ class Sampler:
 
         return map_leaves(change, self._chance.choice(examples))
 
-    def _integer(self) -> int:
+    def _integer(self, name: str) -> int:
+        """What the input itself is compared with, such as a sample rate, comes up most often."""
         pick = self._chance.choice
-        if self._thresholds and pick([True, False]):
-            return int(pick(self._thresholds)) + pick([0, 0, 1, -1])
+        for thresholds in filter(None, (self._own_thresholds.get(name), self._thresholds)):
+            if pick([True, False]):
+                return int(pick(thresholds)) + pick([0, 0, 1, -1])
         return pick([0, 1, 1, 2, 2, 3, 3, 4, 5, -1])
 
     def _integer_range(self, dtype: Any) -> tuple[int, int]:
@@ -155,7 +161,7 @@ class Sampler:
             if not (is_stated := name in self._stated):
                 dims = [self._renamed.get(dim, dim) for dim in dims]
                 is_stated = dims != list(declared.shape or dims)
-            return self._array(dtype, self.sizes.shape(name, dims, is_stated))
+            return self._array(dtype, self.sizes.shape(name, dims, is_stated), name)
         if isinstance(declared, types.OptionalType):
             return self._value(declared.element, name) if pick([True, True, False]) else None
         if isinstance(declared, types.ListType | types.SequenceType):
@@ -168,7 +174,7 @@ class Sampler:
         if declared in (types.FLOAT, types.NUMBER):
             return float(self._array(np.dtype(np.float64), ()))
         if declared == types.INT:
-            return self._integer()
+            return self._integer(name)
         if declared == types.BOOL:
             return pick([True, False])
         if declared == types.STR:
@@ -177,7 +183,7 @@ class Sampler:
             raise TypeError
         return None
 
-    def _array(self, dtype: Any, shape: tuple[int, ...]) -> Any:
+    def _array(self, dtype: Any, shape: tuple[int, ...], name: str = "") -> Any:
         pick, numbers = self._chance.choice, self._numbers
         values: Any
         if dtype.kind == "b":
@@ -185,7 +191,7 @@ class Sampler:
         elif dtype.kind == "O":
             values = numbers.choice([*self._strings, "a", "b"], shape).tolist()
         elif dtype.kind in "iu":
-            values = np.full(shape, self._integer())
+            values = np.full(shape, self._integer(name))
             if values.size != 1:
                 values = numbers.integers(*self._integer_range(dtype), shape)
         elif self._made % 4 == 2:  # In the domain of logarithms, roots and their like.
