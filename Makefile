@@ -30,7 +30,8 @@ lint: $(VENV)/.installed-lint $(VENV)/.installed-torch
 bench: $(VENV)/.installed-test $(VENV)/.installed-torch $(VENV)/.installed-bench
 	$(BIN)/python benchmarks/run.py
 
-schemas: $(VENV)/.installed-torch
+schemas: $(VENV)/.installed-test $(VENV)/.installed-torch
+	$(BIN)/python -m xdsl_nn.tools._generate_onnx_schemas dialects/schemas/onnx_schemas.txt
 	$(BIN)/python -m xdsl_nn.tools._generate_schemas dialects/schemas/torch_schemas.txt
 
 # The pictures need Graphviz.

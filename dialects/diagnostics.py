@@ -111,12 +111,19 @@ class DiagnosticWarning(UserWarning):
     """The category of the library's warnings."""
 
 
-def did_you_mean(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
-    """The end of a message that names the nearest valid spelling, or "" if none is near."""
+def nearest(word: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known word that was probably meant, whatever its case."""
     from difflib import get_close_matches
 
-    close = get_close_matches(word, list(known), n=1, cutoff=likeness)
-    return f"; did you mean {close[0]!r}?" if close else ""
+    by_lower_case = {each.lower(): each for each in known}
+    close = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=likeness)
+    return by_lower_case[close[0]] if close else None
+
+
+def did_you_mean(word: str, known: Iterable[str], likeness: float = 0.6) -> str:
+    """The end of a message that names the nearest valid spelling, or "" if none is near."""
+    close = nearest(word, known, likeness)
+    return "" if close is None else f"; did you mean {close!r}?"
 
 
 def warn(message: str, at: Place = None) -> None:

@@ -38,8 +38,9 @@ PUBLIC = {
         FuncOp GetAttrOp IfOp InitializerOp LoopOp OperatorOp Origin RefType ReturnOp SetAttrOp
         TensorType WeightAttr YieldOp array_of constant_of dict_of is_operator list_of name_of
         optional_of origin_of ref sequence_of tensor tuple_of
+        CompositeType DictType ListType MapType OptionalType SequenceType TupleType
     """,
-    "dialects.schemas": "Schema register_schema",
+    "dialects.schemas": "Schema find_schema register_schema",
     "frontends": "load",
     "frontends.onnx": "OnnxFrontend OnnxTextFrontend TextProtoFrontend",
     "frontends.pt": "SavedModelFrontend",

@@ -51,17 +51,23 @@ from ._strings import text_attr, text_of
 from ._symbols import callee_of
 from .effects import DeclaredEffects, Effect, EffectfulOperation
 from .function_info import MODEL_FACTS, FunctionInfo, is_onnx_function, verify_info
-from .literals import LiteralAttr, literal, parse_named_literals, print_named_literals
+from .literals import (
+    LiteralAttr,
+    entries_literal,
+    literal,
+    parse_named_literals,
+    print_named_literals,
+)
 from .operation import Canonicalizable, Location, NNOperation
 from .weights import WeightAttr, unpack
 
-NO_ENTRIES: Mapping[str, Any] = {}
+NO_ENTRIES: Mapping[str, Any] = literal({}).entries
 _MOST_SPECULATED_TRIPS = 1 << 16
 
 
 def entries_of(op: Operation, property_name: str) -> Mapping[str, Any]:
     attr = op.properties.get(property_name)
-    return NO_ENTRIES if attr is None else cast(LiteralAttr, attr).data
+    return NO_ENTRIES if attr is None else cast(LiteralAttr, attr).entries
 
 
 def _has_named_entries(op: Operation) -> bool:
@@ -72,7 +78,7 @@ def _has_named_entries(op: Operation) -> bool:
     return type(data) is dict and all(type(key) is str for key in cast("dict[Any, Any]", data))
 
 
-def _verify_entries(op: Operation) -> None:
+def verify_entries(op: Operation) -> None:
     if not _has_named_entries(op):
         raise VerifyException("the entries must be a dict of values by name")
 
@@ -206,7 +212,7 @@ class FuncOp(NNOperation):
 
     @info.setter
     def info(self, info: Mapping[str, Any]) -> None:
-        self.entries = literal(dict(info)) if info else None
+        self.entries = entries_literal(info) if info else None
 
     @property
     def block(self) -> Block:
@@ -219,7 +225,7 @@ class FuncOp(NNOperation):
     def verify_(self) -> None:
         if not isinstance(self.block.last_op, ReturnOp):
             raise VerifyException("a function must end with nn.return")
-        _verify_entries(self)
+        verify_entries(self)
         verify_info(self)
 
     @classmethod
@@ -250,7 +256,7 @@ def _symbol(name: str) -> SymbolRefAttr:
 class _FitsCallee(SymbolUserOpInterface):
     def verify(self, op: Operation) -> None:
         call = cast(CallOp, op)
-        _verify_entries(call)
+        verify_entries(call)
         if (callee := callee_of(call, call.callee)) is not None:
             _verify_call(call, callee)
 
@@ -282,7 +288,7 @@ class CallOp(EffectfulOperation):
     ):
         properties: dict[str, Attribute] = {"callee": _symbol(callee)}
         if attrs:
-            properties["entries"] = literal(dict(attrs))
+            properties["entries"] = entries_literal(attrs)
         self.fill(operands, result_types, properties, location)
 
     @property
@@ -292,6 +298,10 @@ class CallOp(EffectfulOperation):
     @property
     def attrs(self) -> Mapping[str, Any]:
         return entries_of(self, "entries")
+
+    @attrs.setter
+    def attrs(self, attrs: Mapping[str, Any]) -> None:
+        self.entries = entries_literal(attrs) if attrs else None
 
     @property
     def effect(self) -> Effect:

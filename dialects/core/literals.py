@@ -15,8 +15,10 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from ._strings import parse_optional_text, parse_text, print_text
+from .read_only import ReadOnlyDict, ReadOnlyList, plain_entries, read_only
 
 _DOUBLE = struct.Struct("<d")
+_PLAIN_KINDS: dict[type[object], type[object]] = {ReadOnlyList: list, ReadOnlyDict: dict}
 _KEYWORDS = {"none": None, "true": True, "false": False, "inf": math.inf, "nan": math.nan}
 
 
@@ -35,6 +37,7 @@ def literal_key(value: Any) -> Hashable:
         return value
     if kind is float:
         return float, _DOUBLE.pack(value)
+    kind = _PLAIN_KINDS.get(kind, kind)
     if kind is list or kind is tuple:
         return kind, *map(literal_key, value)
     if kind is dict:
@@ -61,6 +64,7 @@ def print_literal(printer: Printer, value: Any) -> None:
         print_literal(printer, entry[1])
 
     kind = cast("type[object]", type(value))
+    kind = _PLAIN_KINDS.get(kind, kind)
     if value is None or kind in (bool, int):
         printer.print_string(str(value).lower())
     elif kind is float:
@@ -169,6 +173,11 @@ class LiteralAttr(Data[Any]):
         return literal_key(self.data)
 
     @cached_property
+    def entries(self) -> Mapping[str, Any]:
+        """The data of a dict, in a form that refuses to be changed."""
+        return read_only(self.data)
+
+    @cached_property
     def _hash(self) -> int:
         return hash(self.key)
 
@@ -190,4 +199,11 @@ class LiteralAttr(Data[Any]):
 
 def literal(value: Any) -> LiteralAttr:
     """`value` as an attribute. One that is an attribute already is shared, which is cheaper."""
-    return value if type(value) is LiteralAttr else LiteralAttr(value)
+    if type(value) is LiteralAttr:
+        return value
+    return LiteralAttr(list(value) if type(value) is ReadOnlyList else value)
+
+
+def entries_literal(entries: Mapping[str, Any] | LiteralAttr) -> LiteralAttr:
+    """The entries of an op, as its property."""
+    return entries if isinstance(entries, LiteralAttr) else LiteralAttr(plain_entries(entries))

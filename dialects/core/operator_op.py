@@ -22,17 +22,22 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ..schemas import corrections
-from ..schemas.catalog import lookup, overloads, parse_schema, resolve
+from ..schemas.catalog import lookup, parse_schema, resolve, split_overload
 from ..schemas.kinds import RANDOM_IN_ONNX
-from ..schemas.matching import accepts
+from ..schemas.onnx_catalog import DEFINED, onnx_schema
+from ..schemas.onnx_schema import OnnxSchema
 from ..schemas.schema import Schema
 from . import _syntax as syntax
 from ._strings import parse_text, print_text
-from .control_ops import YieldOp, as_region, entries_of
+from .control_ops import YieldOp, as_region, entries_of, verify_entries
 from .data_ops import constant_of, is_elided
 from .effects import DeclaredEffects, Effect, EffectfulOperation
-from .literals import LiteralAttr, literal, parse_named_literals, print_named_literals
+from .literals import LiteralAttr, entries_literal, parse_named_literals, print_named_literals
+from .onnx_verifier import onnx_fault
 from .operation import Canonicalizable, Location
+from .raising import SpeculatableIfSafe
+from .torch_verifier import torch_fault
+from .types import NoneType
 from .weights import WeightAttr
 
 _STANDARD_DOMAINS = ("onnx::", "ai.onnx.ml::", "ai.onnx.preview::")
@@ -67,11 +72,8 @@ class OperatorAttr(Data[Operator]):
         if parser.parse_optional_keyword("schema"):
             schema = parse_schema(parse_text(parser))
             return Operator(schema.kind, schema.overload, None, schema.text)
-        namespace, separator, rest = name.rpartition("::")
-        base, dot, overload = rest.partition(".")
-        if not (separator and dot):
-            return Operator(name)
-        return Operator(namespace + separator + base, overload)
+        kind, overload = split_overload(name)
+        return Operator(kind, overload) if "::" in name and kind != name else Operator(name)
 
     def print_bare(self, printer: Printer) -> None:
         kind, overload, opset, signature = self.data
@@ -113,7 +115,7 @@ class OperatorOp(EffectfulOperation):
         %t = nn.op "onnx::Transpose"<18>[perm = [1, 0]](%x) : (!nn.tensor) -> !nn.tensor
 
     An overload that is left out is found from the operand types. Subgraphs follow the types, each
-    as `with(arguments) { ... }`.
+    as `with(arguments) { ... }`. An operator that has a schema is [verified](verifier.md) by it.
     """
 
     name = "nn.op"
@@ -122,7 +124,7 @@ class OperatorOp(EffectfulOperation):
     inputs = var_operand_def()
     outputs = var_result_def()
     subgraphs = var_region_def("single_block")
-    traits = traits_def(DeclaredEffects(), Canonicalizable())
+    traits = traits_def(DeclaredEffects(), Canonicalizable(), SpeculatableIfSafe())
 
     def __init__(
         self,
@@ -143,7 +145,7 @@ class OperatorOp(EffectfulOperation):
             chosen = resolve_operator(kind, tuple([v.type for v in operands]), len(result_types))
         properties: dict[str, Attribute] = {"operator": chosen}
         if attrs:
-            properties["entries"] = attrs if type(attrs) is LiteralAttr else literal(dict(attrs))  # pyright: ignore
+            properties["entries"] = entries_literal(attrs)
         regions = [as_region(body) for body in subgraphs] if subgraphs else ()
         self.fill(operands, result_types, properties, location, regions)
 
@@ -158,8 +160,12 @@ class OperatorOp(EffectfulOperation):
 
     @property
     def attrs(self) -> Mapping[str, Any]:
-        """The operator's attributes, as Python values."""
+        """The operator's attributes, as Python values. To change one, assign a new mapping."""
         return entries_of(self, "entries")
+
+    @attrs.setter
+    def attrs(self, attrs: Mapping[str, Any]) -> None:
+        self.entries = entries_literal(attrs) if attrs else None
 
     @property
     def schema(self) -> Schema | None:
@@ -167,7 +173,8 @@ class OperatorOp(EffectfulOperation):
         named: Any = self.properties["operator"]  # This is asked too often to call `cast`.
         kind, overload, opset, signature = named.data
         if signature is not None:
-            return parse_schema(signature)
+            defined = lookup(kind, overload) if kind in DEFINED else None
+            return defined or parse_schema(signature)
         if overload is not None:
             return lookup(kind, overload)
         if opset is not None:
@@ -176,11 +183,35 @@ class OperatorOp(EffectfulOperation):
         schema = resolve(kind, tuple(self.operand_types), len(self.results))
         return schema if schema and len(schema.arguments) <= len(self.operands) else None
 
+    @property
+    def onnx_schema(self) -> OnnxSchema | None:
+        """The schema of an ONNX operator at its opset; None for any other, or an unknown one."""
+        named: Any = self.properties["operator"]
+        kind, _, opset, _ = named.data
+        return None if opset is None else onnx_schema(kind, opset)
+
     def argument(self, name: str) -> SSAValue | None:
-        """The operand that the PyTorch schema calls `name`, if there is one."""
-        schema = self.schema
-        index = None if schema is None else schema.position.get(name)
-        return None if index is None else self.operands[index]
+        """The operand that the schema calls `name`; None if there is none, or ONNX omits it."""
+        if (schema := self.schema) is not None:
+            index = schema.position.get(name)
+            return None if index is None else self.operands[index]
+        of_onnx = self.onnx_schema
+        index = None if of_onnx is None else of_onnx.operand_position.get(name)
+        if index is None or index >= len(self.operands):
+            return None
+        return None if type(self.operands[index].type) is NoneType else self.operands[index]
+
+    def attribute(self, name: str) -> Any:
+        """The attribute's value, or else its default at this opset; None if it has neither.
+
+        A name that the schema lacks raises `KeyError`.
+        """
+        if name in self.attrs or (schema := self.onnx_schema) is None:
+            return self.attrs.get(name)
+        if name not in schema.attributes:
+            known = ", ".join(schema.attributes) or "none"
+            raise KeyError(f"{self.kind}<{self.opset}> has no attribute {name}; it has {known}")
+        return schema.attribute_default(name)
 
     @property
     def written(self) -> tuple[int, ...]:
@@ -200,6 +231,8 @@ class OperatorOp(EffectfulOperation):
     def is_random(self) -> bool:
         """Whether the op may draw random numbers."""
         if self.opset is not None:
+            if self.kind in DEFINED:
+                return DEFINED[self.kind].is_random
             return self.kind in RANDOM_IN_ONNX or (self.kind == "onnx::Dropout" and self._trains())
         schema = self.schema
         if schema is None or not schema.is_random:
@@ -217,6 +250,9 @@ class OperatorOp(EffectfulOperation):
     def effect(self) -> Effect:
         kind, _, opset, _ = cast(OperatorAttr, self.properties["operator"]).data
         if opset is not None:
+            if (defined := DEFINED.get(kind)) is not None:
+                acts = defined.is_random or defined.has_side_effect or defined.writes
+                return Effect.WRITE if acts else Effect.PURE
             if not kind.startswith(_STANDARD_DOMAINS):
                 return Effect.UNKNOWN
             random = kind in RANDOM_IN_ONNX or (kind == "onnx::Dropout" and self._trains())
@@ -238,17 +274,10 @@ class OperatorOp(EffectfulOperation):
         for region in self.regions:
             if not isinstance(region.block.last_op, YieldOp):
                 raise VerifyException("a subgraph must end with nn.yield")
-        kind, overload, _, _ = self.operator.data
-        schema = self.schema
-        if schema is None:
-            if overload and overloads(kind):
-                raise VerifyException(f"{kind} has no overload {overload!r}")
-            return
-        if not accepts(schema, self.operand_types, len(self.results), lenient=True, defaults=False):
-            raise VerifyException(f"the operands or results do not fit the schema {schema.text}")
-        for index in schema.writes:
-            if self.operands[index].type.name == "nn.tensor":
-                raise VerifyException(f"{kind} writes operand {index}, which is a tensor value")
+        verify_entries(self)
+        opset = self.opset
+        if fault := torch_fault(self) if opset is None else onnx_fault(self, opset):
+            raise VerifyException(fault)
 
     @classmethod
     def parse_fields(cls, parser: Parser) -> Self:

@@ -1,6 +1,6 @@
 """Finding a schema by name or by operand types. Each is parsed when it is first asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -9,6 +9,8 @@ from xdsl.ir import Attribute
 from ..diagnostics import InputDiagnostic
 from . import corrections
 from .matching import accepts
+from .onnx_catalog import DEFINED, form_at, forms, newest_opset
+from .onnx_schema import OnnxSchema
 from .schema import Schema
 
 _registered: dict[str, list[Schema]] = {}
@@ -74,8 +76,45 @@ def register_schema(text: str) -> Schema:
 
     The operator is then taken to write and alias just what the schema says.
     """
-    schema = parse_schema(text)
+    return _register(parse_schema(text))
+
+
+def _register(schema: Schema) -> Schema:
     _registered.setdefault(schema.kind, []).insert(0, schema)
     for cached in (overloads, lookup, resolve):
         cached.cache_clear()
     return schema
+
+
+def define_schema(text: str, tags: Collection[str]) -> Schema:
+    """Register a custom operator for both sources."""
+    kind = parse_schema(text).kind
+    if forms(kind):
+        raise InputDiagnostic(f"{kind} is an operator of ONNX: choose a name of your own")
+    if kind in _lines_by_kind():
+        raise InputDiagnostic(f"{kind} is an operator of PyTorch: choose a name of your own")
+    DEFINED[kind] = OnnxSchema(text, tags)
+    _registered.pop(kind, None)
+    return _register(Schema(text, tags))
+
+
+def is_defined(kind: str) -> bool:
+    return kind in DEFINED
+
+
+def find_schema(name: str, opset: int | None = None) -> Schema | None:
+    """The schema of `"aten::add.Tensor"`, or of `"onnx::Conv"` at an opset; by default its newest.
+
+    A PyTorch name without an overload means the one that has no name, or else the first.
+    """
+    if (newest := newest_opset(name)) is not None or opset is not None:
+        return DEFINED.get(name) or form_at(name, (newest or 0) if opset is None else opset)
+    kind, overload = split_overload(name)
+    return lookup(kind, overload) or (None if overload else next(iter(overloads(kind)), None))
+
+
+def split_overload(name: str) -> tuple[str, str]:
+    """The kind and the overload, which may be empty."""
+    namespace, separator, rest = name.rpartition("::")
+    base, _, overload = rest.partition(".")
+    return namespace + separator + base, overload

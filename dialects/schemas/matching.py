@@ -30,17 +30,17 @@ _LENIENT: dict[str, tuple[type[Attribute], ...]] = {
 _COMPOSITES = {"[]": types.ListType, "Dict": types.DictType, "()": types.TupleType}
 
 
-def _fits(pattern: Pattern, given: Attribute, lenient: bool) -> bool:
+def fits(pattern: Pattern, given: Attribute, lenient: bool) -> bool:
     head, kind = pattern[0], type(given)
     if kind in _EXACT.get(head, ()) or head == "Any" or head in TYPE_VARIABLES:
         return True
     if lenient and (kind in _LENIENT.get(head, ()) or kind is types.UnknownType):
         return True
     if isinstance(given, types.OpaqueType) and given.labels == ("Union",) and head != "Union":
-        return all(_fits(pattern, choice, lenient) for choice in given.elements)
+        return all(fits(pattern, choice, lenient) for choice in given.elements)
     if head == "?":
         inner = given.element if isinstance(given, types.OptionalType) else given
-        return kind is types.NoneType or _fits(pattern[1], inner, lenient)
+        return kind is types.NoneType or fits(pattern[1], inner, lenient)
     if not isinstance(given, types.CompositeType):
         return False
     if head in _COMPOSITES:
@@ -52,7 +52,7 @@ def _fits(pattern: Pattern, given: Attribute, lenient: bool) -> bool:
     return (
         same_head
         and len(given.elements) == len(pattern) - 1
-        and all(_fits(inner, item, lenient) for inner, item in zip(pattern[1:], given.elements))
+        and all(fits(inner, item, lenient) for inner, item in zip(pattern[1:], given.elements))
     )
 
 
@@ -67,4 +67,4 @@ def accepts(
         return False
     if results != len(schema.returns) and not schema.variadic_returns:
         return False
-    return all(_fits(a.pattern, given, lenient) for a, given in zip(schema.arguments, operands))
+    return all(fits(a.pattern, given, lenient) for a, given in zip(schema.arguments, operands))

@@ -17,7 +17,7 @@ TYPE_VARIABLES = ("t", "t1", "t2", "tVal")
 _INT_SPELLINGS = ("SymInt", "ScalarType", "Layout", "MemoryFormat", "QScheme", "DeviceIndex")
 _HEADS = {**dict.fromkeys(_INT_SPELLINGS, "int"), "SymBool": "bool", "SymFloat": "float"}
 _GENERIC = ("Dict", "Future", "RRef", "Await", "Union")
-_NAME = re.compile(r"\s*(\w+::\w+)(?:\.(\w+))?\s*\(")
+_NAME = re.compile(r"\s*([\w.]+::\w+)(?:\.(\w+))?\s*\(")
 _WORD = re.compile(r"\s*([\w.]+)")
 _SUFFIX = re.compile(r"\?|\[(\d*)\]|\([^()]*\)")
 _DEFAULT = re.compile(r"""\s*=\s*("(?:\\.|[^"\\])*"|'[^']*'|\[[^\]]*\]|[^,)]+)""")

@@ -53,7 +53,7 @@ def literal_text(value: Any) -> str:
         text = ", ".join(f"{item:.6g}" if type(item) is float else str(item) for item in items)
         rank = len(value.data.shape)
         return f"{'[' * rank}{text}{']' * rank}"
-    if type(value) is list:
+    if isinstance(value, list):
         return f"[{', '.join(map(literal_text, value[:_WIDTH]))}]"  # pyright: ignore
     if type(value) is float:
         return repr(float(f"{value:.6g}"))

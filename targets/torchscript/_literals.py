@@ -54,7 +54,7 @@ def _container_text(value: Any, declared: Attribute | None) -> str:
         texts = list(map(value_text, items, inner + (None,) * len(items)))
         return f"({texts[0]},)" if len(texts) == 1 else f"({', '.join(texts)})"
     first, last = (inner[0], inner[-1]) if inner else (None, None)
-    is_list: bool = value.__class__ is list
+    is_list = issubclass(value.__class__, list)
     if is_list:
         if isinstance(last, types.AnyTensorType) or (
             last is None and any(isinstance(item, WeightAttr) for item in value)

@@ -117,6 +117,20 @@ def _type_of(value: Any) -> str:
     raise Malformed(f"{value!r} cannot be the value of an ONNX attribute")
 
 
+def attribute_type(value: Any) -> str:
+    """The type that a value is written as, such as "ints"."""
+    if isinstance(value, Tagged) and value.tag == "empty":
+        return str(value.value)
+    if not isinstance(value, list | tuple):
+        return _type_of(value)
+    item_types = set(map(_type_of, cast(Sequence[Any], value))) or {"int"}
+    if item_types == {"int", "float"}:
+        return "floats"
+    if len(item_types) > 1:
+        raise Malformed("an attribute cannot be a list of different kinds of value")
+    return f"{item_types.pop()}s"
+
+
 def _float_bytes(value: float) -> bytes:
     try:
         return struct.pack("<f", value)
@@ -144,11 +158,8 @@ def write_attribute(
         return
     is_list = isinstance(value, list | tuple)
     items = cast(Sequence[Any], value if is_list else [value])
-    item_types = set(map(_type_of, items)) or {"int"}
-    item_type = "float" if item_types == {"int", "float"} else item_types.pop()
-    if item_types and item_types != {"int", "float"}:
-        raise Malformed(f"attribute {name!r} is a list of different kinds of value")
-    type_name = item_type + "s" * is_list
+    type_name = attribute_type(value)
+    item_type = type_name.removesuffix("s")
     proto.type, field = _codes()[type_name], _FIELDS[type_name]
     if convert := _PLAIN_VALUES.get(item_type):
         if is_list:

@@ -7,6 +7,7 @@ import pytest
 from onnx import helper
 
 from support.onnx_runs import CASES, read
+from support.structure import has_valid_operators
 from xdsl_nn.dialects.diagnostics import Diagnostic, InputDiagnostic, OutputDiagnostic
 from xdsl_nn.frontends.onnx.reader import read_model
 from xdsl_nn.targets.mlir import mlir_text
@@ -97,7 +98,7 @@ def test_damage_gives_an_error_or_a_valid_module(format, rounds=10):
             try:
                 data = damage(forms.get(format) or case.read_bytes(), chance)
                 module = read_model(data, "damaged", format)
-                module.verify()
+                has_valid_operators(module)
                 mlir_text(module)
                 read(to_model_proto(module))
                 accepted += 1

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from support.structure import has_valid_operators
 from xdsl_nn.dialects.core.limits import MAX_DEPTH
 from xdsl_nn.dialects.diagnostics import InputDiagnostic, OutputDiagnostic
 from xdsl_nn.dialects.editing import ops_under
@@ -140,7 +141,7 @@ def test_damaged_text_is_refused_or_valid(name, rounds):
         except InputDiagnostic as error:
             assert re.match(r"<text>:[1-9]\d*:[1-9]\d*: error: ", str(error)), text
             continue
-        module.verify()
+        has_valid_operators(module)
         try:
             printed = write_text(module)
         except OutputDiagnostic as error:

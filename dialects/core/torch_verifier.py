@@ -1,0 +1,96 @@
+"""Whether a PyTorch operator keeps to its schema.
+
+The table is that of one version of PyTorch. A name that it lacks may belong to another version, and
+is at fault only if it is a slip of the pen.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from xdsl.ir import Attribute
+
+from ..diagnostics import nearest
+from ..schemas import corrections
+from ..schemas.catalog import is_defined, kinds, overloads
+from ..schemas.matching import accepts, fits
+from ..schemas.schema import Schema
+from . import types
+
+if TYPE_CHECKING:
+    from .operator_op import OperatorOp
+
+
+def torch_fault(op: OperatorOp) -> str | None:
+    """The first rule that `op` breaks."""
+    kind, overload, _, _ = op.operator.data
+    if (schema := op.schema) is not None:
+        if not accepts(schema, op.operand_types, len(op.results), lenient=True, defaults=False):
+            return (
+                f"the operands or results do not fit the schema {schema.text}: {_why(op, schema)}"
+            )
+        for index in schema.writes:
+            if type(op.operands[index].type) is types.TensorType:
+                return f"{kind} writes operand {index}, which is a tensor value"
+        return None
+    if not (candidates := overloads(kind)):
+        meant = _meant(kind) if kind.startswith("aten::") else None
+        return meant and f"{kind} is not an operator of PyTorch; did you mean {meant}?"
+    if overload:
+        names = [each.overload for each in candidates if each.overload]
+        close = nearest(overload, names)
+        hint = f"did you mean {close}?" if close else f"it has {', '.join(names) or 'none'}"
+        return f"{kind} has no overload {overload!r}; {hint}"
+    if op.attrs or not (kind.startswith("aten::") or is_defined(kind)):
+        return None  # Early versions gave operands as attributes.
+    given = [value.type if _is_plain(value.type) else types.UNKNOWN for value in op.operands]
+    if any(accepts(s, given, len(op.results), lenient=True, defaults=False) for s in candidates):
+        return None
+    best = min(candidates, key=lambda each: _distance(op, each))
+    return f"no overload of {kind} fits; the nearest is {best.text}: {_why(op, best)}"
+
+
+def _is_plain(type: Attribute) -> bool:
+    """PyTorch has more rules for matching the other types than we know."""
+    if isinstance(type, types.ListType):
+        return _is_plain(type.element)
+    return type.name.startswith("nn.") and not isinstance(type, types.CompositeType)
+
+
+def _misfits(op: OperatorOp, schema: Schema) -> list[int]:
+    pairs = enumerate(zip(schema.arguments, op.operand_types))
+    return [index for index, (argument, given) in pairs if not fits(argument.pattern, given, True)]
+
+
+def _distance(op: OperatorOp, schema: Schema) -> int:
+    counts = len(schema.arguments) - len(op.operands), len(schema.returns) - len(op.results)
+    return 3 * len(_misfits(op, schema)) + sum(map(abs, counts))
+
+
+def _why(op: OperatorOp, schema: Schema) -> str:
+    if missing := schema.arguments[len(op.operands) :]:
+        return f"no operand is given for {', '.join(argument.name for argument in missing)}"
+    if len(op.operands) > len(schema.arguments) and not schema.variadic:
+        return f"it takes {len(schema.arguments)} operand(s), not {len(op.operands)}"
+    for index in _misfits(op, schema):
+        return f"{schema.arguments[index].name} cannot be {op.operands[index].type}"
+    return f"it gives {len(schema.returns)} result(s), not {len(op.results)}"
+
+
+def _is_slip(written: str, known: str) -> bool:
+    """One letter is added, dropped or changed, or two are swapped. Digits and `_` make variants."""
+    a, b = written, known
+    while a and a[:1] == b[:1]:
+        a, b = a[1:], b[1:]
+    while a and a[-1:] == b[-1:]:
+        a, b = a[:-1], b[:-1]
+    is_swap = len(a) == 2 and a == b[::-1]
+    return (is_swap or max(len(a), len(b)) == 1) and (a + b).isalpha()
+
+
+@cache
+def _meant(kind: str) -> str | None:
+    if kind in corrections.OPAQUE:
+        return None
+    return nearest(kind, [known for known in kinds() if _is_slip(kind, known)])

@@ -1,0 +1,118 @@
+"""The verifier of operators, against onnx's checker and onnxruntime."""
+
+import subprocess
+import sys
+import warnings
+
+import onnx
+import pytest
+
+from support import onnx_damage
+from support.onnx_runs import parse_mlir, read, session
+from support.sources import ROOT
+from xdsl_nn.dialects.diagnostics import Diagnostic
+from xdsl_nn.dialects.schemas.onnx_catalog import forms, onnx_kinds
+from xdsl_nn.frontends import load
+from xdsl_nn.targets.mlir import mlir_text
+from xdsl_nn.targets.onnx import to_model_proto
+from xdsl_nn.tools import run_passes
+from xdsl_nn.tools._generate_onnx_schemas import table
+
+PASSES = "infer-types nn-simplify nn-optimize lift-constants inline-calls canonicalize,cse,dce"
+GRAPH = "g (float[2,2] x, float[2] w) => (float[?,?] y)"
+FUNCTION = '<domain: "{}", opset_import: ["" : {}]> {} (a) => (b) {{ b = {} (a) }}'
+
+# Imports, nodes and functions.
+RUNNABLE = {
+    "own operator": ('"" : 13', "y = SimplifiedLayerNormalization <epsilon = 0.1> (x, w)", ""),
+    "early form": ('"" : 12', "y = LayerNormalization (x, w, w)", ""),
+    "withdrawn later": ('"" : 9', "y = Affine <alpha = 2.0, beta = 1.0> (x)", ""),
+    "unchecked attribute": ('"" : 17', "y = LayerNormalization <extra = 1> (x, w)", ""),
+    "internal attribute": ('"" : 18', "y = Relu <__mark = 1> (x)", ""),
+    "custom domain": ('"" : 18, "com.microsoft" : 1', "y = com.microsoft.Gelu (x)", ""),
+    "function of an old opset": ('"" : 20, "l" : 1', "y = l.F (x)", ("l", 13, "F", "Gelu")),
+    "function that is never called": ('"" : 18, "l" : 1', "y = Neg (x)", ("l", 18, "F", "Gelu")),
+}
+
+
+def test_the_table_is_that_of_the_installed_packages():
+    pytest.importorskip("onnxruntime")
+    stored, fresh = (ROOT / "dialects/schemas/onnx_schemas.txt").read_text(), table()
+    if stored.partition("\n")[0] != fresh.partition("\n")[0]:
+        pytest.skip("the table is of other versions")
+    assert stored == fresh
+
+
+def test_the_table_reads_as_onnx_has_it():
+    compared = 0
+    for ours in (form for kind in onnx_kinds() for form in forms(kind)):
+        domain, name = ours.kind.removeprefix("onnx").split("::")
+        if not onnx.defs.has(name, ours.since, domain):
+            continue
+        theirs = onnx.defs.get_schema(name, ours.since, domain)
+        compared += 1
+        assert (ours.fewest_operands, ours.fewest_results) == (theirs.min_input, theirs.min_output)
+        for mine, formal in zip(
+            ours.operands + ours.results, theirs.inputs + theirs.outputs, strict=True
+        ):
+            assert (mine.name, len(mine.allowed)) == (formal.name, len(formal.types))
+        assert ours.attributes.keys() == theirs.attributes.keys()
+        for key, attribute in theirs.attributes.items():
+            assert ours.attributes[key][:2] == (attribute.type.name.lower(), attribute.required)
+            default = ours.attribute_default(key)
+            assert (default is None) == (not attribute.default_value.type)
+            if default is not None:
+                assert onnx.helper.make_attribute(key, default) == attribute.default_value
+    assert compared > 600
+
+
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_what_onnxruntime_runs_verifies(name):
+    pytest.importorskip("onnxruntime")
+    imports, nodes, function = RUNNABLE[name]
+    text = f"<ir_version: 10, opset_import: [{imports}]> {GRAPH} {{ {nodes} }}\n"
+    text += function and FUNCTION.format(*function)
+    session(onnx.parser.parse_model(text))
+    parse_mlir(mlir_text(read(text))).verify()
+
+
+def test_damage_that_the_checker_finds_is_found():
+    rejected, caught = onnx_damage.measure(1500)
+    del rejected[onnx_damage.STALE], caught[onnx_damage.STALE]
+    assert rejected.total() > 1000 and caught.total() >= 0.95 * rejected.total()
+
+
+def survivors(seeds):
+    for seed in seeds:
+        _, model = onnx_damage.damaged(seed)
+        if onnx_damage.verified(model):
+            yield model
+
+
+@pytest.mark.parametrize("rounds", [600, pytest.param(15_000, marks=pytest.mark.fuzz)])
+def test_no_pass_breaks_on_damage_that_verifies(rounds):
+    models = list(survivors(range(rounds)))
+    assert len(models) > rounds / 10
+    for model in models:
+        for pipeline in PASSES.split():
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                try:
+                    run_passes(module := load(model), pipeline)
+                    to_model_proto(module)
+                except Diagnostic as error:
+                    assert error.origin.file
+
+
+def test_verifying_needs_no_onnx():
+    program = """
+import sys
+from xdsl_nn.frontends import load
+
+load('''nn.func @f(%x: !nn.tensor<f32[2]>) {
+  %y = nn.op "onnx::Softmax"<18>[axis = 0](%x) : (!nn.tensor<f32[2]>) -> !nn.unknown
+  nn.return %y : !nn.unknown
+}''')
+assert not {"onnx", "numpy", "google"} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
