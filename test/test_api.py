@@ -56,6 +56,7 @@ PUBLIC = {
     "transforms": "",
     "transforms.canonicalize_names": "CanonicalizeNamesPass",
     "transforms.canonicalize_outputs": "CanonicalizeOutputsPass OrderResultsByFirstUse",
+    "transforms.expand_operators": "ExpandOperatorsPass",
     "transforms.fix_inplace": "FixInplacePass",
     "transforms.freeze": "FreezePass",
     "transforms.hoist_clones": "HoistClone HoistClonesPass",
@@ -64,6 +65,7 @@ PUBLIC = {
     "transforms.lift_constants": "LiftConstants LiftConstantsPass",
     "transforms.optimize": "OptimizePass",
     "transforms.simplify": "PATTERN_NAMES Simplify SimplifyPass",
+    "transforms.toolkit": "OperatorBuilder define_operator inline_region match_chain",
     "transforms.torch_to_onnx": "ConvertTorchToOnnxPass lowering",
     "transforms.verify_dominance": "VerifyDominancePass",
 }

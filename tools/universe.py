@@ -19,6 +19,7 @@ UNIVERSE = Universe(
         "canonicalize-names": _lazy("transforms.canonicalize_names", "CanonicalizeNamesPass"),
         "canonicalize-outputs": _lazy("transforms.canonicalize_outputs", "CanonicalizeOutputsPass"),
         "convert-torch-to-onnx": _lazy("transforms.torch_to_onnx", "ConvertTorchToOnnxPass"),
+        "expand-operators": _lazy("transforms.expand_operators", "ExpandOperatorsPass"),
         "fix-inplace": _lazy("transforms.fix_inplace", "FixInplacePass"),
         "hoist-clones": _lazy("transforms.hoist_clones", "HoistClonesPass"),
         "infer-types": _lazy("transforms.infer_types", "InferTypesPass"),

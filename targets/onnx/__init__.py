@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target
 
 from ...dialects.diagnostics import OutputDiagnostic
+from ...dialects.reference_bodies import expanded
 from .writer import model_text, to_model_proto, write_model
 
 __all__ = ["OnnxTarget", "OnnxTextTarget", "TextProtoTarget", "to_model_proto"]
@@ -23,17 +24,20 @@ class OnnxTarget(Target):
     """Writes a binary ONNX model to `path`.
 
     Large weights go to a file beside it if `external-data` is true. By default they do if the
-    source model's did, and they always do if the model would pass 2 GB.
+    source model's did, and they always do if the model would pass 2 GB. With `expand`, an operator
+    that has a reference body is written as that body.
     """
 
     name = "onnx"
 
     path: str | None = None
     external_data: bool | None = None
+    expand: bool = False
 
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
         if self.path is None:
             raise OutputDiagnostic("""a binary model needs a file: -t 'onnx{path="out.onnx"}'""")
+        module = expanded(module) if self.expand else module
         write_model(module, self.path, external_data=self.external_data)
 
 
@@ -43,8 +47,10 @@ class OnnxTextTarget(Target):
 
     name = "onnxtxt"
 
+    expand: bool = False
+
     def emit(self, ctx: Context, module: ModuleOp, output: IO[str]) -> None:
-        output.write(model_text(module, self.name))
+        output.write(model_text(expanded(module) if self.expand else module, self.name))
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ...dialects.editing import ops_of, ops_under
 from ...dialects.formats.onnx import notes, tensors
 from ...dialects.formats.onnx.attributes import OVERLOAD, write_attribute
 from ...dialects.formats.onnx.notes import Notes, about, notes_about, write_notes
-from ...dialects.formats.onnx.opsets import OUTPUT_NAMES, split_kind
+from ...dialects.formats.onnx.opsets import DEFAULT_OPSET, OUTPUT_NAMES, split_kind
 from ...dialects.formats.onnx.protos import MOST_NESTED_GRAPHS, Malformed, Proto, pb, set_text
 from ...dialects.formats.onnx.types import NotAnOnnxType, type_bytes
 from ...dialects.names import NUMBERED, Namespace
@@ -45,7 +45,6 @@ from ._parts import (
     set_values,
     value_notes,
 )
-from .versions import DEFAULT_OPSET
 
 _FLOATS = ("f16", "f32", "f64")
 _DEFAULT_SUBGRAPH = {"body": Tagged("region", 0)}

@@ -7,8 +7,6 @@ from xdsl.ir import Operation
 from ...dialects.diagnostics import OutputDiagnostic
 from ...dialects.formats.onnx.protos import Proto, set_text
 
-DEFAULT_OPSET = 18
-
 Uses = Mapping[tuple[str, str, int], Operation]
 """An op for each domain, operator type and opset version that occurs."""
 

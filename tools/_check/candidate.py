@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects.editing import functions, ops_under
 from ...dialects.nn import FuncOp, OperatorOp, ReturnOp, is_operator
+from ...dialects.reference_bodies import expanded
 from .._examples import holds_onnx, inputs_of
 from .child import Child
 from .comparison import EXACT, Comparison
@@ -72,6 +73,7 @@ class Candidate:
     def __init__(
         self, reference: Reference, module: ModuleOp, passes: Sequence[ModulePass]
     ) -> None:
+        module = expanded(module)
         self._reference, self._module = reference, module
         exported = holds_onnx(module) and not reference.is_onnx
         random = _random_ops(module) if holds_onnx(module) else []

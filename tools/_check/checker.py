@@ -11,6 +11,7 @@ from ...analysis.dominance import require_dominance
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import functions, ops_under
 from ...dialects.nn import FuncOp, LoopOp
+from ...dialects.reference_bodies import expanded
 from .._examples import Example, holds_onnx
 from .calls import Caller
 from .candidate import Candidate, Step
@@ -65,7 +66,8 @@ class Checker:
         self._passes = passes
         entered = copy_module(module, method_of(passes))
         self._source = copy_module(module) if method_of(passes) else entered
-        self._reference = Reference(entered, original, settings)
+        runnable = expanded(entered)
+        self._reference = Reference(runnable, original if runnable is entered else None, settings)
 
     def check(self, after: ModuleOp, examples: Sequence[Example]) -> CheckReport:
         return _Search(self._reference, self._source, self._passes, after, examples).report()

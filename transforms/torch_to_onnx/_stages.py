@@ -20,6 +20,7 @@ from ...dialects.editing import (
     set_arguments,
 )
 from ...dialects.nn import AnyTensorType, FuncOp, InitializerOp, OperatorOp, Origin, origin_of
+from ...dialects.reference_bodies import expand_operators
 from ..fix_inplace.steps import fix_inplace
 from ..freeze import freeze_method
 from ..hoist_clones import HoistClonesPass
@@ -51,6 +52,7 @@ def _without_mutation(
     work = ModuleOp([copy_op(op) for op in functions(module)], module.attributes.copy())
     if undominated_uses(work):
         HoistClonesPass().apply(ctx, work)
+    expand_operators(work, keeps=custom_lowering)
     input_types = by_position(_entry(work, method), input_types)
     freeze_method(work, method, copies_state=False)
     InlineCallsPass().apply(ctx, work)

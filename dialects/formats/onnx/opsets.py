@@ -10,6 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 from ...core.function_info import MODEL_FACTS
 from ...core.literals import LiteralAttr
 
+DEFAULT_OPSET = 18
+"""For a model that states none."""
+
 OUTPUT_TYPES, OUTPUT_NAMES = "nn.output_types", "nn.output_names"
 """What the subgraph of an `nn.op` declares, as attributes of its `nn.yield`.
 

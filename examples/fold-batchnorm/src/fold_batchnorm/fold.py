@@ -38,7 +38,7 @@ class FoldBatchNorm(RewritePattern):
             return  # Moving the Conv into a loop would run it on every turn.
         parameters = _given((*op.operands[1:], *conv.operands[1:]))
         arrays = [array for array in map(nn.array_of, parameters) if array is not None]
-        epsilon = op.attrs.get("epsilon", 1e-5)
+        epsilon = op.attribute("epsilon")
         if len(arrays) < len(parameters) or not isinstance(epsilon, float):
             return  # Not known until the model runs, or until a function is inlined.
 
