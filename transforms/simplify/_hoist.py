@@ -6,51 +6,21 @@ from typing import cast
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.facts.lattice import join
-from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
+from ...dialects.core.raising import cannot_raise
 from ...dialects.editing import ops_of
 from ...dialects.nn import IfOp, LoopOp, OperatorOp, WeightAttr
-from ...dialects.schemas.kinds import COMPARISONS, IDENTITY_TESTS, aten
 from ._branches import block_of
 from ._cse import SMALL_WEIGHT, can_be_shared, expression_key, is_position_independent
 from ._editor import Editor, is_onnx_value
 from .patterns import rule
 
-_NEVER_RAISE = frozenset(
-    (
-        *("onnx::Abs", "onnx::Ceil", "onnx::Cos", "onnx::Erf", "onnx::Exp", "onnx::Floor"),
-        *("onnx::Identity", "onnx::LeakyRelu", "onnx::Log", "onnx::Neg", "onnx::Not"),
-        *("onnx::Reciprocal", "onnx::Relu", "onnx::Round", "onnx::Shape", "onnx::Sigmoid"),
-        *("onnx::Sign", "onnx::Sin", "onnx::Size", "onnx::Sqrt", "onnx::Tanh"),
-        *("prim::ListConstruct", "prim::TupleConstruct", "aten::__not__"),
-        *IDENTITY_TESTS,
-    )
-)
-_BROADCAST = frozenset(
-    f"onnx::{name}"
-    for name in ("Add", "Sub", "Mul", "And", "Or", "Xor", "Equal", "Less", "Greater", "Min", "Max")
-)
-_ON_SCALARS = COMPARISONS | aten("add sub mul neg")
-
 
 def _cannot_raise(op: Operation, graph: Editor) -> bool:
     if type(op) is not OperatorOp:
         return not op.operands
-    facts, kind = graph.facts, op.kind
-    if kind in _ON_SCALARS:
-        return all(value.type in (types.INT, types.FLOAT, types.BOOL) for value in op.operands)
-    if kind == "onnx::Cast":
-        return facts.dtype_of(op.operands[0]) not in (None, "string")
-    if kind == "onnx::Transpose":
-        shape = facts.shape_of(op.operands[0])
-        return shape is not None and len(op.attrs.get("perm", shape)) == len(shape)
-    if kind in _BROADCAST and len(op.operands) == 2:
-        a, b = map(facts.shape_of, op.operands)
-        if a is None or b is None:
-            return () in (a, b)
-        return all(x == 1 or y == 1 or (x == y and x is not None) for x, y in zip(a[::-1], b[::-1]))
-    return kind in _NEVER_RAISE
+    return cannot_raise(op, graph.facts.dtype_of, graph.facts.shape_of)
 
 
 def _is_free(op: Operation, block: Block) -> bool:

@@ -62,16 +62,13 @@ def _expand(schema: Schema, body: Callable[..., Any], op: nn.OperatorOp) -> list
             erase(new)
         raise
     replace_uses(dict(zip(op.results, values)))
-    # What the graph declared of the results still holds.
-    known = {
-        new: meet(old.type, new.type)
-        for old, new in zip(op.results, values)
-        if new.owner in made and type(new.owner) is nn.OperatorOp and old.type != nn.NONE
-    }
+    known: dict[SSAValue, Attribute] = {}
     for old, new in zip(op.results, values):
-        if new in known and len(new.owner.results) == 1:  # pyright: ignore
-            new.name_hint = old.name_hint
-            new.owner.location = nn.origin_of(new.owner).named(nn.name_of(old)).location  # pyright: ignore
+        if isinstance(owner := new.owner, nn.OperatorOp) and owner in made and old.type != nn.NONE:
+            known[new] = meet(old.type, new.type)  # What the graph declared still holds.
+            if len(owner.results) == 1:
+                new.name_hint = old.name_hint
+                owner.location = nn.origin_of(owner).named(nn.name_of(old)).location
     erase(op)
     retype(known)
     return made
