@@ -12,6 +12,7 @@ from .core.data_ops import (
     array_of,
     constant_of,
 )
+from .core.kind import KindAttr
 from .core.literals import LiteralAttr
 from .core.operator_op import OperatorAttr, OperatorOp, is_operator
 from .core.origins import Origin, name_of, origin_of
@@ -44,6 +45,7 @@ from .core.types import (
     tuple_of,
 )
 from .core.weights import WeightAttr
+from .notebook import show_modules_as_pictures
 
 __all__ = [
     "BOOL",
@@ -108,5 +110,7 @@ NN = Dialect(
         SetAttrOp,
         OperatorOp,
     ],
-    [*TYPES, LiteralAttr, WeightAttr, OperatorAttr],
+    [*TYPES, LiteralAttr, WeightAttr, OperatorAttr, KindAttr],
 )
+
+show_modules_as_pictures()

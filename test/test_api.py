@@ -59,6 +59,7 @@ PUBLIC = {
     "transforms.expand_operators": "ExpandOperatorsPass",
     "transforms.fix_inplace": "FixInplacePass",
     "transforms.freeze": "FreezePass",
+    "transforms.func_form": "ConvertFuncToNNPass ConvertNNToFuncPass",
     "transforms.hoist_clones": "HoistClone HoistClonesPass",
     "transforms.infer_types": "InferTypesPass",
     "transforms.inline_calls": "InlineCall InlineCallsPass",

@@ -14,10 +14,12 @@ def _lazy(module: str, name: str) -> Callable[[], Any]:
 
 
 UNIVERSE = Universe(
-    all_dialects={"nn": _lazy("dialects.nn", "NN")},
+    all_dialects={"nn": _lazy("dialects.nn", "NN"), "nn_flat": _lazy("dialects.flat", "FLAT")},
     all_passes={
         "canonicalize-names": _lazy("transforms.canonicalize_names", "CanonicalizeNamesPass"),
         "canonicalize-outputs": _lazy("transforms.canonicalize_outputs", "CanonicalizeOutputsPass"),
+        "convert-func-to-nn": _lazy("transforms.func_form", "ConvertFuncToNNPass"),
+        "convert-nn-to-func": _lazy("transforms.func_form", "ConvertNNToFuncPass"),
         "convert-torch-to-onnx": _lazy("transforms.torch_to_onnx", "ConvertTorchToOnnxPass"),
         "expand-operators": _lazy("transforms.expand_operators", "ExpandOperatorsPass"),
         "fix-inplace": _lazy("transforms.fix_inplace", "FixInplacePass"),

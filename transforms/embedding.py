@@ -30,7 +30,7 @@ def on_nn_functions(apply: _Apply) -> _Apply:
     def checked(
         self: object, ctx: Context, op: ModuleOp, listener: PatternRewriterListener | None = None
     ) -> None:
-        _require_nn_functions(op)
+        require_nn_functions(op)
         with foreign_types_kept(op, Edits(rewriter_for(op, listener))):
             apply(self, ctx, op, *([] if listener is None else [listener]))
 
@@ -59,7 +59,7 @@ def has_foreign_user(op: Operation) -> bool:
     return any(is_foreign(use.operation) for result in op.results for use in result.uses)
 
 
-def _require_nn_functions(module: ModuleOp) -> None:
+def require_nn_functions(module: ModuleOp) -> None:
     for outer in ops_of(module.body.block):
         if type(outer) is nn.FuncOp:
             continue

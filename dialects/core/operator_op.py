@@ -32,6 +32,7 @@ from ._strings import parse_text, print_text
 from .control_ops import YieldOp, as_region, entries_of, verify_entries
 from .data_ops import constant_of, is_elided
 from .effects import DeclaredEffects, Effect, EffectfulOperation
+from .kind import KindAttr
 from .literals import LiteralAttr, entries_literal, parse_named_literals, print_named_literals
 from .onnx_verifier import onnx_fault
 from .operation import Canonicalizable, Location
@@ -148,6 +149,17 @@ class OperatorOp(EffectfulOperation):
             properties["entries"] = entries_literal(attrs)
         regions = [as_region(body) for body in subgraphs] if subgraphs else ()
         self.fill(operands, result_types, properties, location, regions)
+
+    @classmethod
+    def create(cls, **fields: Any) -> Self:
+        """PDL builds its ops here. A `#nn.kind` gets the opset or the overload that fits."""
+        op = super().create(**fields)
+        if type(named := op.properties.get("operator")) is KindAttr:
+            if (opset := named.opset_beside(op.operands)) is None:
+                op.operator = resolve_operator(named.data, tuple(op.operand_types), len(op.results))
+            else:
+                op.operator = operator(named.data, None, opset)
+        return op
 
     @property
     def kind(self) -> str:

@@ -14,6 +14,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.frontend import Frontend
 
+from ..parse_errors import as_parse_errors
 from .reader import read_model
 
 __all__ = ["OnnxFrontend", "OnnxTextFrontend", "TextProtoFrontend"]
@@ -35,6 +36,7 @@ class OnnxFrontend(Frontend):
 
     name = "onnx"
 
+    @as_parse_errors()
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
         source = Path(input_name) if _is_whole_file(input, input_name) else input.read()
         return read_model(source, input_name, self.name)

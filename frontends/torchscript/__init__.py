@@ -13,6 +13,7 @@ from xdsl.utils.frontend import Frontend
 
 from ..decoding import decode
 from ..detection import detect
+from ..parse_errors import as_parse_errors
 
 __all__ = ["TorchScriptFrontend"]
 
@@ -23,6 +24,7 @@ class TorchScriptFrontend(Frontend):
 
     name = "torchscript"
 
+    @as_parse_errors()
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
         from .reader import read_text
 
