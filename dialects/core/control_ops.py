@@ -406,10 +406,14 @@ def _verify_condition(value: SSAValue) -> None:
 
 
 def _is_one_element(value: SSAValue) -> bool:
-    """Whether a count or a condition has a form that cannot make its op raise."""
-    if isinstance(value.type, types.AnyTensorType):
-        return value.type.shape in ((), (1,))
-    return isinstance(value.type, types.BoolType | types.IntType | types.NoneType)
+    """Whether a condition cannot make its op raise. A computed tensor's shape may be stale."""
+    if not isinstance(value.type, types.AnyTensorType):
+        return isinstance(value.type, types.BoolType | types.IntType | types.NoneType)
+    if _integer_in(ConstantLike.get_constant_value(value)) is not None:
+        return True
+    function = value.owner.parent_op() if isinstance(value, BlockArgument) else None
+    is_input = type(function) is FuncOp and not function.is_private
+    return is_input and type(value.type) is types.TensorType and value.type.shape in ((), (1,))
 
 
 def _integer_in(constant: Attribute | None) -> int | None:
@@ -624,8 +628,10 @@ class LoopOp(_ControlFlow):
         trips = _integer_in(ConstantLike.get_constant_value(self.trip_count))
         if trips is None or trips > _MOST_SPECULATED_TRIPS or self.scanned_results:
             return False
-        are_plain = _is_one_element(self.condition) and _is_one_element(self.next_condition)
-        return are_plain and RecursivelySpeculatable.is_speculatable(self)
+        conditions = {self.condition, self.next_condition} - {self.current_condition}
+        return all(map(_is_one_element, conditions)) and RecursivelySpeculatable.is_speculatable(
+            self
+        )
 
     def successor_regions(self, point: RegionBranchPoint) -> Sequence[RegionSuccessor]:
         return [RegionSuccessor(self.body), RegionSuccessor(self)]

@@ -78,7 +78,7 @@ def _parse_typed_literal(parser: Parser) -> tuple[Any, Attribute]:
         return value, declared
     dtype, shape = declared.dtype, declared.shape
     if dtype is None or shape is None or not all(type(size) is int for size in shape):
-        return value, declared
+        return cast(Any, value), declared
     try:
         return WeightAttr(weight_of(dtype, cast("tuple[int, ...]", shape), value)), declared
     except ValueError as error:

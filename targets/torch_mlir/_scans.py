@@ -1,6 +1,6 @@
 """IREE scans forwards along the first axis, whatever a `Scan` says, so its data is rearranged."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.ir import Attribute
 
@@ -59,6 +59,12 @@ class ScanOrder(NamedTuple):
         return text.apply("Gather", value[1], value, positions, axis=0)
 
 
+def _listed(op: nn.OperatorOp, name: str, count: int) -> list[int]:
+    """An attribute that is absent or empty stands for zeros."""
+    given = op.attrs.get(name)
+    return cast(list[int], given) if isinstance(given, list) and given else [0] * count
+
+
 def scan_orders(op: nn.OperatorOp, side: str, types: list[Attribute]) -> list[ScanOrder]:
     """The order of each `"input"` or `"output"`, given their types. The states come first."""
     if (op.opset or 0) < _FIRST_WITHOUT_BATCH:
@@ -69,10 +75,7 @@ def scan_orders(op: nn.OperatorOp, side: str, types: list[Attribute]) -> list[Sc
     states = len(op.operands) - scanned
     orders = [ScanOrder(type) for type in types[:states]]
     count = len(types) - states
-    axes, directions = (op.attrs.get(f"scan_{side}_{key}") for key in ("axes", "directions"))
-    axes, directions = (
-        given if isinstance(given, list) else [0] * count for given in (axes, directions)
-    )
+    axes, directions = (_listed(op, f"scan_{side}_{key}", count) for key in ("axes", "directions"))
     if not len(axes) == len(directions) == count:
         raise Unwritable(f"this Scan needs an axis and a direction for each scan {side}")
     for type, axis, direction in zip(types[states:], axes, directions):

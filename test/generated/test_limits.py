@@ -10,7 +10,8 @@ from xdsl_nn.tools import _nn_opt, check
 from xdsl_nn.tools.universe import UNIVERSE
 
 EXPORT = "convert-torch-to-onnx"
-PASSES = [*(name for name in UNIVERSE.all_passes if name != EXPORT), "cse", "dce", "canonicalize"]
+PASSES = [name for name in UNIVERSE.all_passes if not name.startswith("convert-")]
+PASSES += ["convert-nn-to-func,convert-func-to-nn", "cse", "dce", "canonicalize"]
 TYPES = ("--input-types", "x:f32[2,2]")
 
 

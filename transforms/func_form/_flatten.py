@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import (
     TupleType,
     UnitAttr,
 )
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue, TypeAttribute
 
 from ...analysis.dominance import require_dominance
 from ...analysis.region_flow import is_foreign
@@ -112,7 +112,7 @@ class _Flattener:
         }
         sealed = SealedOp.create(
             operands=[*(value for group in groups for value in group), *after],
-            result_types=[TupleType(ArrayAttr(op.result_types))],
+            result_types=[TupleType(ArrayAttr(cast("list[TypeAttribute]", op.result_types)))],
             properties=properties,
             attributes=op.attributes,
             location=op.location,

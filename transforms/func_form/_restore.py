@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from xdsl.dialects import equivalence, func
-from xdsl.dialects.builtin import ModuleOp, TupleType
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, Region, SSAValue
 
 from ...analysis.region_flow import is_foreign
@@ -34,6 +34,8 @@ def restore(module: ModuleOp) -> None:
                 op.callee.string_value(), op.operands, op.result_types, {}, op.location
             )
             cast(Block, op.parent).insert_op_before(call, op)
+            for old, new in zip(op.results, call.results):
+                new.name_hint = old.name_hint
             replace_uses(dict(zip(op.results, call.results)))
             erase(op)
 
@@ -115,7 +117,7 @@ class _Restorer:
             set_arguments(region, arguments[:own])
         return _OPS[op.op_name.data].create(
             operands=operands,
-            result_types=cast(TupleType, op.result.type).types.data,
+            result_types=op.result.type.types.data,
             properties=dict(op.held.data),
             attributes=op.attributes,
             location=op.location,
