@@ -38,8 +38,8 @@ def _by_first_use(op: IfOp | LoopOp, count: int, order: LiveOrder) -> list[int]:
     block = cast(Block, op.parent)
     first_uses = {
         result.index: min((order.position(use.operation, block), use.index) for use in result.uses)
-        for result in op.results[:count]
-        if result.first_use is not None
+        for result in op.results
+        if result.index < count and result.first_use is not None
     }
     unused = [index for index in range(count) if index not in first_uses]
     return sorted(first_uses, key=first_uses.__getitem__) + unused

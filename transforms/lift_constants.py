@@ -177,8 +177,9 @@ class LiftConstants(RewritePattern):
                 edits.insert(leading, point)
             else:
                 edits.move(leading, point)
-        for old, value in lifting.replaced.items():
-            rewriter.handle_operation_replacement(old, [value])
+        if rewriter.operation_replacement_handler:
+            for old, value in lifting.replaced.items():
+                rewriter.handle_operation_replacement(old, [value])
         edits.replace_uses({old.results[0]: value for old, value in lifting.replaced.items()})
         for old in lifting.replaced:
             edits.erase(old)

@@ -34,8 +34,11 @@ class Edits:
 
     def modified(self, *ops: Operation) -> None:
         """Report a change that was made in place."""
-        for op in ops:
-            self.rewriter.notify_op_modified(op)
+        if ops:
+            self.rewriter.has_done_action = True
+        if self.rewriter.operation_modification_handler:
+            for op in ops:
+                self.rewriter.handle_operation_modification(op)
 
     def insert(self, op: _Op, before: Operation) -> _Op:
         cast(Block, before.parent).insert_op_before(op, before)
@@ -45,7 +48,9 @@ class Edits:
 
     def move(self, op: Operation, before: Operation) -> None:
         """As in MLIR, a move is reported as an insertion."""
-        self.insert(cast(Block, op.parent).detach_op(op), before)
+        editing.move_before(op, before)
+        self.rewriter.has_done_action = True
+        self.rewriter.handle_operation_insertion(op)
 
     def inline_block(self, block: Block, before: Operation) -> list[SSAValue]:
         """Move all but the terminator out of a block, and give the values that it yields."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, RewritePattern
 from xdsl.rewriter import InsertPoint
 
@@ -89,8 +89,10 @@ class _BatchingRewriter(PatternRewriter):
         safe_erase: bool = True,
     ) -> None:
         values = cast("Sequence[SSAValue]", new_results)
+        block = cast(Block, op.parent)
         for new in cast("Sequence[Operation]", new_ops):
-            self._edits.insert(new, op)
+            block.insert_op_before(new, op)
+            self.handle_operation_insertion(new)
         self.handle_operation_replacement(op, values)
         self._replaced.update(zip(op.results, values))
         self._edits.erase(op)
