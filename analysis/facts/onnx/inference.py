@@ -37,6 +37,7 @@ def ask_onnx(node: OnnxNode) -> list[Attribute]:
     name = node.kind.removeprefix("onnx::")
     if not onnx.defs.has(name, node.opset):
         raise Rejected(f"opset {node.opset} has no operator {name}")
+    schema = onnx.defs.get_schema(name, node.opset)
     aliases: dict[Dim, Dim] = {}
 
     def alias(dim: Dim) -> Dim:
@@ -49,8 +50,11 @@ def ask_onnx(node: OnnxNode) -> list[Attribute]:
     try:
         proto = onnx.NodeProto(op_type=name, input=inputs, output=outputs)
         proto.attribute.extend(attribute_to_proto(*entry) for entry in node.attrs.items())
+        # Some releases of onnx infer with another default than their schema's, as 1.22 does STFT.
+        defaults = (entry.default_value for entry in schema.attributes.values())
+        proto.attribute.extend(x for x in defaults if x.name and x.name not in node.attrs)
         found = onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(name, node.opset),
+            schema,
             proto,
             {key: type_to_proto(map_sizes(known, alias)) for key, known, _ in given},
             {
