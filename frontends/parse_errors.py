@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Generator
 from contextlib import contextmanager
+from typing import Any
 
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
@@ -20,6 +21,12 @@ class _TextDiagnostic(InputDiagnostic, ParseError):
         before = text.split("\n")[: line - 1] if line else []
         start = min(sum(len(item) + 1 for item in before) + max(column - 1, 0), len(text))
         self.span, self.msg = Span(start, start, Input(text, file)), error.message
+
+    def __hash__(self) -> int:  # `ParseError` has none.
+        return hash(self.message)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputDiagnostic, (self.message, self.origin, self.notes)
 
     def __str__(self) -> str:
         """`--split-input-file` tells the span how many lines precede this piece."""

@@ -117,7 +117,8 @@ def verify_info(function: FuncOp) -> None:
             raise VerifyException(f"the entry 'inputs' has {name!r} {count} times")
     for key, among in (("defaults", "inputs"), ("state", "inputs"), ("initial", "state")):
         known = set(info.get(among, ()))
-        for name in cast(Sequence[str], info.get(key, ())) if among in info else ():
+        names: Sequence[str] = info.get(key, ()) if among in info else ()
+        for name in names:
             if name not in known:
                 hint = did_you_mean(name, known)
                 raise VerifyException(
