@@ -112,7 +112,7 @@ def verify_info(function: FuncOp) -> None:
         elif hint := did_you_mean(key, _FORMS.keys() - info.keys(), _LIKENESS_OF_A_SLIP):
             raise VerifyException(f"a function has no entry {key!r}{hint}")
     _verify_counts(function, info)
-    for name, count in Counter(info.get("inputs", ())).items():
+    for name, count in Counter[str](info.get("inputs", ())).items():
         if count > 1:
             raise VerifyException(f"the entry 'inputs' has {name!r} {count} times")
     for key, among in (("defaults", "inputs"), ("state", "inputs"), ("initial", "state")):
