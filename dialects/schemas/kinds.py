@@ -45,6 +45,13 @@ RESHAPES = aten("reshape reshape_as flatten ravel")
 LAYOUT_DECIDES = RESHAPES | aten("contiguous")
 """Whether they copy depends on the strides of their operand."""
 
+FACTORIES = aten("zeros ones empty rand randn eye")
+_NEW_LIKE = aten("new_zeros new_ones new_empty new_full")
+MAKE_CONTIGUOUS = (
+    FACTORIES | _NEW_LIKE | aten("full arange linspace tensor randint randperm contiguous")
+)
+"""Their results are contiguous, whatever their operands are."""
+
 PLAIN_ANSWERS = dict.fromkeys(aten("prim::is_cpu is_grad_enabled"), True) | dict.fromkeys(
     aten("""
         is_autocast_enabled is_autocast_cpu_enabled has_torch_function prim::is_nested prim::is_cuda

@@ -18,7 +18,8 @@ from xdsl_nn.dialects.schemas.catalog import kinds, overloads  # noqa: E402
 # Their sizes depend on the data.
 UNSIZED = """
     nonzero argwhere nonzero_numpy where masked_select bincount _unique2 view.dtype view_copy.dtype
-    _pack_padded_sequence _pad_packed_sequence
+    _pack_padded_sequence _pad_packed_sequence unique_dim unique_consecutive tril_indices
+    triu_indices
 """.split()  # noqa: SIM905
 
 

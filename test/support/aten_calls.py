@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import pairwise
 
 import torch
 
@@ -15,7 +16,9 @@ _AXIS = re.compile(r"dim\d?|axis\d|dimension|(start|end)_dim|source|destination|
 _WORDS = {
     "approximate": ["none", "tanh"],
     "indexing": ["ij", "xy"],
+    "interpolation": ["linear", "lower", "higher", "midpoint", "nearest"],
     "mode": ["constant", "reflect", "replicate", "circular"],
+    "norm": ["forward", "backward", "ortho"],
     "ord": ["fro"],
     "padding": ["same", "valid"],
     "padding_side": ["left", "right"],
@@ -48,7 +51,8 @@ class CallMaker:
         return self.rng.random() < share
 
     def tensor(self, shape, dtype=None):
-        return torch.rand(shape).mul(0.8).add(0.1).to(dtype or self.dtype)
+        result = torch.rand(shape).mul(0.8).add(0.1).to(dtype or self.dtype)
+        return result + 1j * torch.rand(shape) if result.is_complex() else result
 
     def related_shape(self):
         rng, shape = self.rng, list(self.shape)
@@ -204,6 +208,10 @@ def _windows(c):
         given |= {"first": torch.ops.aten.im2col(x, *steps), "output_size": list(x.shape[-2:])}
     if c.name.startswith("grid"):
         given["grid"] = c.tensor([len(x), *c.sizes(count), count])
+    if "unpool" in c.name:
+        places = torch.randperm(math.prod(x.shape[-count:])).view(x.shape[-count:])
+        given |= {"indices": places.expand_as(x), "stride": [1] * count}
+        given["output_size"] = [length + c.size() for length in x.shape[-count:]]
     if c.name == "__interpolate":
         size = given["output_size"] if c.pattern_of("size")[1][0] == "[]" else c.size(1)
         given |= {"size": size, "scale_factor": None, "mode": "nearest", "antialias": False}
@@ -216,6 +224,9 @@ def _normalization(c):
     shape = [c.size(1), channels, *c.sizes(c.rng.randint(0, 2), 1)]
     each = shape[-1:] if "layer" in c.name or "rms" in c.name else [channels]
     given = {name: c.tensor(each) for name in ("weight", "bias", "running_mean", "running_var")}
+    given |= {"N": shape[0], "C": channels, "HxW": math.prod(shape[2:]), "group": 1}
+    if c.schema.overload == "no_stats":
+        given["training"] = True  # PyTorch crashes otherwise.
     return given | {"first": c.tensor(shape), "normalized_shape": each, "num_groups": 1}
 
 
@@ -312,8 +323,8 @@ def _embedding(c):
     count = c.size(1)
     shape = [count] if "bag" in c.name else c.sizes(c.rng.randint(0, 2))
     given = {"weight": c.tensor(c.sizes(2, 1)), "indices": torch.zeros(shape, dtype=torch.int64)}
-    given |= {"offsets": torch.zeros(c.size(2), dtype=torch.int64), "per_sample_weights": None}
-    return given | {"padding_idx": None if "bag" in c.name else -1}
+    given |= {"offsets": torch.tensor([0] * c.size(1) + [count]), "per_sample_weights": None}
+    return given | {"padding_idx": None if c.name == "embedding_bag" else -1}
 
 
 def _of_shape(*tail):
@@ -363,7 +374,94 @@ def _weight_norm(c):
     return {"first": c.tensor(shape), "g": c.tensor(scale), "dim": dim}
 
 
+def _square(c):
+    batch, n = c.shape[:2], c.size()
+    sides = c.rng.choice(([n], [*batch, n], [*batch, n, c.size()], [n, n], [*c.sizes(1), n, n]))
+    matrices = c.tensor([*batch, n, n]) + torch.eye(n).flip(0).to(c.dtype) * 2
+    return {"first": matrices, "B": c.tensor(sides)}
+
+
+def _vectors(c):
+    lengths = c.sizes(c.rng.randint(2, 4))
+    given = {"vec1": c.tensor(lengths[:1]), "vec2": c.tensor(lengths[1:2])}
+    shapes = [[n] for n in lengths[1:]] if "cartesian" in c.name else pairwise(lengths)
+    tensors = list(map(c.tensor, shapes))
+    return given | {"first": c.tensor(lengths[:2]), "tensors": tensors, "matrices": tensors}
+
+
+def _affine_grid(c):
+    batch, count = c.size(1), c.rng.randint(2, 3)
+    return {"first": c.tensor([batch, count, count + 1]), "size": [batch, *c.sizes(count + 1, 1)]}
+
+
+def _fake_quantize(c):
+    shape = c.sizes(c.rng.randint(1, 3))
+    axis = c.rng.randrange(len(shape))
+    low, high = c.rng.choice(((0, 255), (-128, 127), (0, 15), (-7, 7), (-999, 999)))
+    given = {"first": c.tensor(shape) * 3 - 1, "axis": axis, "quant_min": low, "quant_max": high}
+    if c.pattern_of("scale") == ("float",):
+        return given | {"scale": 0.07, "zero_point": 3}
+    each = [shape[axis] if "channel" in c.name else 1]
+    zeros = torch.full(each, 3, dtype=torch.int32)
+    return given | {"scale": c.tensor(each, torch.float32) / 8, "zero_point": zeros}
+
+
+def _index_reduce(c):
+    x, count = c.tensor([c.size(1), *c.shape[:2]]), c.size()
+    given = {"first": x, "index": torch.randint(len(x), [count]), "dim": 0}
+    given["reduce"] = c.rng.choice(("prod", "mean", "amax", "amin"))
+    return given | {"source": c.tensor([count, *c.shape[:2]])}
+
+
+def _pairs(c):
+    x = c.tensor(c.sizes(c.rng.randint(1, 2)))
+    return {"first": x, "input2": x.flip(0), "target": torch.rand(x.shape[:-1]).round() * 2 - 1}
+
+
+def _transform(c):
+    shape = c.sizes(c.rng.randint(2, 3), 1)
+    count = c.rng.randint(1, len(shape))
+    dims = [dim - c.rng.choice((0, len(shape))) for dim in c.rng.sample(range(len(shape)), count)]
+    dims = None if c.name.endswith("n") and c.chance(0.4) else dims
+    lengths = [c.rng.choice((-1, c.size(1))) for _ in range(count)] if c.chance(0.5) else None
+    return {"first": c.tensor(shape), "dim": dims, "s": lengths}
+
+
+def _core_transform(c):
+    shape = c.sizes(c.rng.randint(1, 3), 2)
+    dims = c.rng.sample(range(len(shape)), c.rng.randint(1, len(shape)))
+    x = c.tensor(shape, torch.float32 if c.name == "_fft_r2c" else torch.complex64)
+    given = {"first": x, "dim": dims, "normalization": c.rng.randint(0, 2)}
+    return given | {"last_dim_size": 2 * shape[dims[-1]] - c.rng.randint(1, 2)}
+
+
+def _spectrogram(c):
+    batch, width = c.sizes(c.rng.randint(0, 1), 1), c.rng.randint(4, 9)
+    used = c.rng.choice((None, width, width - 1, width - 2))
+    given = {"n_fft": width, "hop_length": c.rng.choice((None, 1, 2)), "win_length": used}
+    given |= {"window": c.tensor([used or width]).real if c.chance(0.7) else None}
+    if c.name == "stft":
+        x = c.tensor([*batch, width + c.size()])
+        return given | {"first": x, "pad_mode": "reflect", "align_to_window": None}
+    bins = c.rng.choice((width, width // 2 + 1))
+    x = c.tensor([*batch, bins, c.size(2)], torch.complex64)
+    return given | {"first": x, "length": c.rng.choice((None, c.size(1)))}
+
+
 _FAMILIES = [
+    (r"(linalg_)?(inv.*|solve.*|s?logdet|matrix_power)", _square),
+    (r"addr|cartesian_prod|linalg_multi_dot|chain_matmul", _vectors),
+    (r"affine_grid_generator", _affine_grid),
+    (r"fake_quantize.*", _fake_quantize),
+    (r"index_reduce", _index_reduce),
+    (r"cosine_embedding_loss", _pairs),
+    (r"_pdist_forward", lambda c: {"first": c.tensor(c.sizes(2, 1))}),
+    (r"_fft_.*", _core_transform),
+    (r"i?stft", _spectrogram),
+    (r"view_as_complex.*", lambda c: {"first": c.tensor([*c.shape, 2])}),
+    (r"view_as_real.*|imag", lambda c: {"first": c.tensor(c.shape, torch.complex64)}),
+    (r"fft_.*[2n]", _transform),
+    (r"geometric", lambda c: {"p": 0.3}),
     (r"_weight_norm", _weight_norm),
     # PyTorch reads a missing dtype if it is asked for a copy and nothing else.
     (r"to", lambda c: {"copy": False} if c.schema.overload.startswith("prim") else {}),
@@ -378,7 +476,7 @@ _FAMILIES = [
     (r"einsum", _einsum),
     (r"nll_loss.*|cross_entropy_loss", _class_loss),
     (r"_pack_padded_sequence|_pad_packed_sequence", _packing),
-    (r"embedding.*", _embedding),
+    (r"_?embedding(_bag.*)?", _embedding),
     (r"(linalg_)?(cross|det)", _of_shape(3, 3)),
     (r"pixel_.*|channel_shuffle", lambda c: _of_shape(4, 2 * c.size(1), 6)(c) | {"groups": 2}),
     (r"(unsafe_)?split.*", _split),

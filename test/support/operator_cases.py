@@ -343,7 +343,8 @@ GROUPS = {
         F.pixel_shuffle(x, 2)
         F.pixel_unshuffle(x[..., :6, :], 2); F.channel_shuffle(x, 2); F.unfold(x, [2, 3], 1, 1, 2)
         F.fold(F.unfold(x, 2), [7, 6], 2); F.avg_pool2d(x, 2, 2, 1, True)
-        F.max_pool2d(x, 1, 3, 0, 1, True)
+        F.max_pool2d(x, 1, 3, 0, 1, True); F.avg_pool2d(x, [3, 2], 2, 1, True, True, 2)
+        F.max_unpool2d(F.max_pool2d(x, 2), F.max_pool2d_with_indices(x, 2)[1], [2, 2])
         """,
         _IMAGES,
     ),
@@ -361,6 +362,10 @@ GROUPS = {
         torch.ops.aten.__interpolate(x, None, 0.7, "bilinear"); torch.ops.aten.__interpolate(x, 3)
         torch.ops.aten.__interpolate(x, None, [1.3, 2.0], "nearest", None, False)
         torch._C._nn.upsample_nearest2d(x, [9, 4])
+        F.interpolate(x, [3, 9], mode="bilinear", antialias=True); F.interpolate(x, None, 1.1)
+        F.interpolate(x, None, [0.4, 1.1], "bicubic", antialias=True)
+        F.affine_grid(x[:, 0, :2, :3], x.size(), False)
+        F.affine_grid(x[:, 0, :3, :4], [2, 1, 3, 1, 2], True)
         F.grid_sample(x, x[..., :2], align_corners=False)
         F.grid_sample(x, x[..., :2], "bilinear", "border", True)
         """,
@@ -375,9 +380,141 @@ GROUPS = {
         F.group_norm(x, 2, v, v); F.instance_norm(x); F.instance_norm(x, weight=v, bias=v)
         F.layer_norm(x, [4], v, v); F.layer_norm(x, x.shape[1:]); torch.rms_norm(x, [4], v, 0.001)
         torch._weight_norm(x, x.sum(-1, True)[:, :1], 0); F.normalize(x)
-        torch.native_layer_norm(x, [4], v, v, 0.01)[0]
+        torch.native_layer_norm(x, [4], v, v, 0.01)
+        torch.native_batch_norm(x, v, v, None, None, True, 0.1, 0.01)
+        torch.native_group_norm(x, v, v, len(x), 4, x[0, 0].numel(), 2, 0.01)
+        torch.ops.aten._batch_norm_with_update_functional(x, v, v, v, v.abs(), 0.1, 0.01)
         """,
         [{"x": (3, 4, 4), "v": (4,)}, {"x": (5, 4), "v": (4,)}],
+    ),
+    "composites": Group(
+        ("f32", "i64"),
+        """
+        torch.atleast_1d([x, v[0]]); torch.atleast_3d([x, v]); torch.atleast_3d(v[0])
+        torch.dstack([x, x]); torch.column_stack([x, x[:, 0]]); torch.hsplit(x, 2)
+        torch.vsplit(x, [1]); torch.block_diag(x, v, x); torch.cartesian_prod(v, v[:2])
+        torch.diagflat(x, -1); torch.kron(x, v); torch.addr(x, x[:, 0], v, beta=2, alpha=3)
+        torch.linalg.vecdot(x, v); torch.linalg.multi_dot([x, x.t(), x, v]); torch.vdot(v, v)
+        torch.pdist(x); x.sum_to_size([1, 4]); x.msort(); torch.nonzero_static(x > 0, size=9)
+        x.renorm(2, 0, 1.5); torch.ops.aten.embedding_renorm(x, i[i < len(x)], 1.0, 2.0)
+        torch.trapezoid(x, v); torch.cumulative_trapezoid(x, dx=2); torch._softmax(x, 1, False)
+        torch.ops.aten._safe_softmax(x.relu().log(), 0)
+        x.float_power(2); torch.ldexp(x, v.long()); torch.logaddexp2(x, v); x.angle(); x.isreal()
+        torch.tril_indices(len(x), 4, 1); torch.isin(x, 3); x.tensor_split(i, 1)
+        x.tensor_split(i[1], 1); torch.cross(x, x.flip(1)); torch.linalg.matrix_norm(x, 1)
+        torch.linalg.norm(x, float("-inf")); x.index_reduce(1, i, x[:, :2], "amax"); x.H
+        torch.special.xlog1py(x, v.abs()); torch.special.entr(x); torch.special.ndtr(x)
+        torch.special.i0e(x * 20); x.i0(); x.topk(0)
+        torch.searchsorted(v, x, sorter=v.argsort())
+        torch.ops.aten.unique_dim(x.sign(), 0, True, True, True)
+        torch._embedding_bag(x, i % 2, i[:1] * 0)[0]
+        torch.ops.aten.unique_consecutive(x > 0, True, True)
+        """,
+        [{"x": shape, "v": (4,), "i": tensor([1, 3])} for shape in [(3, 4), (0, 4)]],
+    ),
+    "order_statistics": Group(
+        ("f32",),
+        """
+        x.nanmedian(); x.nanmedian(1)[0]; x.quantile(0.3, 1); x.nanquantile(q, 0, True)
+        x.nanquantile(q, interpolation="nearest"); x.quantile(q, 1, interpolation="midpoint")
+        torch._C._nn.adaptive_max_pool2d(x[None], [2, 3]); torch.adaptive_max_pool1d(x, 1)
+        """,
+        [
+            {"x": tensor([[1, math.nan, 4, math.nan], [2, 2, 0, 2], [7, 5, 5, 3]]), "q": q}
+            for q in (tensor([0, 0.45, 1]), tensor(0.7))
+        ],
+    ),
+    "ranges_and_windows": Group(
+        ("f32",),
+        """
+        torch.arange(r, n + 2.5, 1.5, dtype=torch.int64); torch.logspace(-1, r, n, 2.0)
+        torch.arange(r, n + 2.5, 1.5, dtype=torch.int32); torch.blackman_window(n)
+        torch.logspace(r, 3.5, n, dtype=torch.int64); torch.bartlett_window(n, False)
+        torch.kaiser_window(n, True, 20.0); torch.empty_strided([n, 2], [1, n]).size()
+        torch.fft.fftfreq(n, r); torch.fft.rfftfreq(n + 1)
+        """,
+        [{"n": n, "r": 1.7} for n in (1, 6)],
+    ),
+    "distributions": Group(
+        ("f32", "f64"),
+        """
+        torch.randint_like(x, 2, 3); torch.randperm(len(x)).sort()[0]; torch.normal(x, x * 0)
+        torch.ops.aten.uniform(x, 2.0, 2.5).floor(); torch.ops.aten.log_normal(x, 1.0, 1e-9)
+        torch.ops.aten.exponential(x, 1e9); torch.ops.aten.geometric(x, 1 - 1e-12)
+        torch.ops.aten.cauchy(x, 2.0, 1e-12); torch.poisson(x * 0)
+        torch.native_dropout(x, 1.0, True)
+        """,
+        [{"x": (5, 2)}],
+    ),
+    "inverses": Group(
+        ("f32", "f64"),
+        """
+        torch.linalg.inv(a); torch.linalg.inv_ex(a); torch.linalg.inv_ex(a * 0)[1]; a.logdet()
+        torch.linalg.solve(a, a[..., :2]); torch.linalg.solve_ex(a, a, left=False); a.slogdet()
+        torch.linalg.solve(a, a.sum(-1)); (a * 0).slogdet(); a.matrix_power(-3); a.matrix_power(0)
+        """,
+        [{"a": a} for a in [(2, 3, 3), (0, 2, 2), tensor([[0.0, 2.0], [3.0, 0.0]])]],
+    ),
+    "losses": Group(
+        ("f32", "f64"),
+        """
+        F.cross_entropy(x, y.softmax(1), y[0].abs(), label_smoothing=0.2)
+        F.cross_entropy(x, k, y[0].abs(), label_smoothing=0.2); F.soft_margin_loss(x, y.sign())
+        F.margin_ranking_loss(x, x.flip(0), y.sign(), 0.5); F.hinge_embedding_loss(x, y.sign())
+        F.cosine_embedding_loss(x, y, y[:, 0].sign(), reduction="none")
+        F.triplet_margin_loss(x, y, -x, swap=True); F.poisson_nll_loss(x, y.abs(), full=True)
+        """,
+        [{"x": (3, 4), "y": (3, 4), "k": tensor([3, -100, 0])}],
+    ),
+    "fake_quantization": Group(
+        ("f32", "f64"),
+        """
+        torch.fake_quantize_per_tensor_affine(x, 0.013, 128, 0, 255)
+        torch.fake_quantize_per_tensor_affine(x, s[:1], z[:1], -7, 7)
+        torch.fake_quantize_per_tensor_affine(x, 0.0013, 5, -999, 999)
+        torch.fake_quantize_per_channel_affine(x, s, z, 0, -127, 127)
+        torch.fake_quantize_per_channel_affine(x, s, z + 0.25, 0, 0, 15)
+        """,
+        [{"x": (2, 3, 4), "s": tensor([0.11, 0.017]), "z": tensor([0, 3], "i32")}],
+    ),
+    "complex": Group(
+        ("f32", "f64"),
+        _each(
+            "torch.view_as_real((@).resolve_conj())",
+            """Z*Z.flip(0) Z/(Z+1) x/Z Z/2 (1j*x).exp() (x-Z) Z.conj() (Z@Z.t()) Z[:,1:].sum(0)
+            torch.polar(x,y) torch.cat([Z,x]) F.pad(Z,[1,0],value=2.0) torch.where(x>0,Z,y)
+            x.to(torch.complex128) torch.view_as_complex(torch.stack([x,y],-1)) Z.split(3,1)[1]
+            torch.einsum("ij,kj->ik",[Z,Z]) Z.new_full([2],3) 2/Z Z**2 Z**0.5""",
+        ).replace("Z", "torch.complex(x, y)")
+        + ";"
+        + _each(
+            "torch.complex(x, y).@",
+            "abs() angle() real imag size() is_complex() float() to(torch.bool) element_size()",
+        ),
+        [{"x": (3, 4), "y": (3, 4)}],
+    ),
+    "fourier": Group(
+        ("f32", "f64"),
+        _each("torch.view_as_real(torch.fft.@(x).resolve_conj())", "fft ifft2 rfftn ihfft")
+        + """
+        torch.fft.irfft(torch.fft.fft(x, n, 0), n + 2, norm="ortho"); torch.fft.hfft2(x, [3, n])
+        torch.fft.rfft(x, 6).angle(); torch.fft.fftshift(x); torch.fft.ifftshift(x, [1])
+        torch._fft_c2r(torch._fft_r2c(x, [0, 1], 1, True), [1], 2, x.size(1))
+        torch.stft(x, n, 2, window=x[0, :n], return_complex=True).abs()
+        torch.stft(x[0], 8, None, 5, center=False, normalized=True, return_complex=False)
+        torch.istft(torch.stft(x, 8, 2, return_complex=True) * 1j, 8, 2, 7, x[0, :7].abs() + 1)
+        torch.istft(torch.stft(x, n, 2, return_complex=True), n, 2, length=20)
+        """,
+        [{"x": (2, 16), "n": 6}, {"x": (3, 13), "n": 5}],
+    ),
+    "strides": Group(
+        ("f32", "i64"),
+        """
+        x.stride(); (x * 2).stride(-2); x.storage_offset(); x.is_contiguous()
+        x.as_strided([2, 3, 2], [x.stride(0), 1, 0], 1); x.mT.contiguous().as_strided([3], [2], 1)
+        x[1:].contiguous().as_strided([2], [3]); x.as_strided_scatter(x[0, 0, :2], [2], [5], 2)
+        """,
+        [{"x": (2, 3, 4)}],
     ),
     "attention": Group(
         FLOATS,

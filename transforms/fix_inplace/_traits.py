@@ -6,14 +6,9 @@ from typing import cast
 from xdsl.ir import OpResult, SSAValue
 
 from ...dialects import nn
-from ...dialects.schemas.kinds import RESHAPES, aten
+from ...dialects.schemas.kinds import MAKE_CONTIGUOUS, RESHAPES, aten
 
 REINTERPRETING = aten("view_as_real view_as_complex real imag")
-FACTORIES = aten("zeros ones empty rand randn eye")
-NEW_LIKE = aten("new_zeros new_ones new_empty new_full")
-MAKE_CONTIGUOUS = (
-    FACTORIES | NEW_LIKE | aten("full arange linspace tensor randint randperm contiguous")
-)
 _KEEP_CONTIGUITY = RESHAPES | aten("view view_as unsqueeze squeeze unflatten detach alias clone")
 _LOOKBACK = 16
 

@@ -4,6 +4,7 @@
 the function, with the stand-ins for values that `_symbolic` and `_tensor` define. It looks each
 operator up in `_lowering_table`, which `_lowerings` fills, and emits ONNX through `_builder`.
 `_control` and `_forms` handle branches and loops, and `_entry` and `_interface` inputs and outputs.
+`_complex_calls` applies real lowerings to complex tensors, and `_known_layouts` finds the strides.
 """
 
 from dataclasses import dataclass

@@ -4,7 +4,7 @@ The walk is a partial evaluation. What is known at conversion time is computed t
 on a rank, a dtype or None disappears, and operators in branches that never run need no lowering.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -13,7 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...analysis.facts.lattice import meet_shapes
 from ...analysis.facts.torch import arguments as facts
 from ...analysis.facts.torch.arguments import is_list
-from ...analysis.facts.torch.promotion import REAL
+from ...analysis.facts.torch.promotion import PART_OF, REAL
 from ...analysis.facts.torch.rules import infer_call
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
@@ -33,18 +33,21 @@ from ...dialects.schemas import Schema
 from ...dialects.schemas.kinds import CONSTRUCTS, UNPACKS
 from ._arithmetic import Scalar, is_constant
 from ._builder import Builder
+from ._complex_calls import call_on_parts, has_complex
 from ._control import branch, loop
 from ._forms import parts_of
 from ._idioms import item_assignment
-from ._lowering_table import NoLowering, call, candidates, custom_lowering
+from ._known_layouts import UNKNOWN_LAYOUT, lacks_layout
+from ._lowering_table import NoLowering, candidates, custom_lowering
 from ._lowerings.containers import STRUCTURAL
 from ._lowerings.lists import with_item
-from ._symbolic import UNDEFINED, Failed, failures_in
+from ._symbolic import UNDEFINED, Complex, Failed, failures_in
 from ._tensor import Raises, Refusal, Tensor
 
 DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
 """Their only effect is on the Python process."""
 _UNPACK = (*UNPACKS, "prim::TupleIndex", "prim::unchecked_cast")
+_NEED_REAL = ("prim::tolist", "prim::ConstantChunk", "aten::tensor", "aten::as_tensor")
 _MOST_UNROLLED = 1024
 """The most turns that one nest of unrolled loops may have."""
 _MOST_BOOKKEEPING_TURNS = 16
@@ -164,10 +167,9 @@ class Converter:
 
     def constant(self, value: Any) -> Any:
         if isinstance(value, WeightAttr):
-            _require_real(value.data.dtype)
-            return _distinct(self.g.constant(value))
+            return _stored(value, lambda part, suffix: self.g.constant(part))
         if isinstance(value, complex):
-            raise Refusal("complex numbers are not supported")
+            return Complex(value.real, value.imag)
         if type(value) is dict:
             return {key: self.constant(item) for key, item in value.items()}  # pyright: ignore
         if type(value) in (list, tuple):
@@ -181,9 +183,13 @@ class Converter:
             return self.constant(op.value)
         if not isinstance(op.value, WeightAttr):
             raise Refusal("only dense tensors are supported")
-        _require_real(op.value.data.dtype)
-        self.g.prologue.append(new := InitializerOp(op.weight_name, op.value, None, op.location))
-        return _distinct(self.g.wrap(new.result))
+
+        def initializer(part: WeightAttr, suffix: str) -> Tensor:
+            new = InitializerOp(op.weight_name + suffix, part, None, op.location)
+            self.g.prologue.append(new)
+            return self.g.wrap(new.result)
+
+        return _stored(op.value, initializer)
 
     def _leaf(self, op: Operation, operands: list[Any]) -> Sequence[Any]:
         if isinstance(op, ConstantOp | InitializerOp):
@@ -215,13 +221,17 @@ class Converter:
         schema, custom = op.schema, custom_lowering(op)
         if custom is not None and schema is not None and schema.writes:
             raise Refusal("it writes an operand")
+        if (custom is not None or op.kind in _NEED_REAL) and has_complex(operands):
+            raise Refusal("complex tensors are not supported")
+        if custom is None and lacks_layout(op):
+            raise Refusal(UNKNOWN_LAYOUT)
         if custom is not None:
             result = custom(self.g, *operands)
         else:
             try:
                 if op.kind in STRUCTURAL or schema is None:
                     return STRUCTURAL[op.kind](self.g, op, *operands)
-                result = call(self.g, schema, operands)
+                result = call_on_parts(self.g, schema, operands)
             except (ArithmeticError, LookupError, ValueError) as error:
                 raise Refusal(f"its arguments are not valid ({error})") from error
         if len(op.results) == 1:
@@ -236,13 +246,16 @@ class Converter:
 
     def _settled(self, schema: Schema, operands: list[Any], results: Sequence[Any]) -> list[Any]:
         """Give new tensors PyTorch's dtype, what is known of their shape, and an identity."""
-        tensors = [operand for operand in operands if isinstance(operand, Tensor)]
-        aliased = [tensor.objects for tensor in tensors] if schema.may_alias else []
+        tensors = [operand for operand in operands if isinstance(operand, Tensor | Complex)]
+        aliased = [getattr(x, "objects", None) for x in tensors] if schema.may_alias else []
 
         def settle(result: Any, expected: Any) -> Any:
             if is_list(result):
                 is_known = is_list(expected) and len(expected) == len(result)
                 return list(map(settle, result, expected if is_known else repeat(None)))
+            if isinstance(result, Complex):
+                each = facts.KnownTensor(None, expected and expected.shape)
+                return Complex(settle(result.real, each), settle(result.imag, each))
             if not isinstance(result, Tensor):
                 return result
             expected = expected or facts.KnownTensor()
@@ -256,9 +269,16 @@ class Converter:
         return list(map(settle, results, inferred))
 
 
-def _require_real(dtype: str) -> None:
+def _stored(weight: WeightAttr, store: Callable[[WeightAttr, str], Tensor]) -> Tensor | Complex:
+    """`store` takes a real weight, and what to add to its name."""
+    dtype = weight.data.dtype
+    if dtype in PART_OF:
+        array: Any = weight.numpy()
+        parts = {".real": array.real, ".imag": array.imag}
+        return Complex(*(store(WeightAttr.from_numpy(x.copy()), end) for end, x in parts.items()))
     if dtype not in REAL:
         raise Refusal(f"tensors of dtype {dtype} are not supported")
+    return _distinct(store(weight, ""))
 
 
 def _distinct(tensor: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.literals import literal_key
 from ._arithmetic import DTYPE_OF_KIND, Scalar, kind_of
 from ._builder import Builder
-from ._symbolic import UNDEFINED, Failed, Maybe, Sequences, Vector, failures_in
+from ._symbolic import UNDEFINED, Complex, Failed, Maybe, Sequences, Vector, failures_in
 from ._tensor import Refusal, Tensor
 
 _MOST_OBJECTS = 16
@@ -55,14 +55,16 @@ def parts_of(value: Any) -> list[Any] | None:
     """The values in a value of fixed structure."""
     if isinstance(value, Maybe):
         return [value.present, value.value]
+    if isinstance(value, Complex):
+        return [value.real, value.imag]
     if type(value) is dict:
         return list(value.values())  # pyright: ignore
     return list(value) if type(value) in (list, tuple) else None
 
 
 def with_parts(value: Any, parts: list[Any]) -> Any:
-    if isinstance(value, Maybe):
-        return Maybe(*parts)
+    if isinstance(value, Maybe | Complex):
+        return type(value)(*parts)
     return dict(zip(value, parts)) if type(value) is dict else type(value)(parts)  # pyright: ignore
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.ir import Attribute, SSAValue
 
 from ...analysis.facts.torch.arguments import is_list
-from ...analysis.facts.torch.promotion import REAL
+from ...analysis.facts.torch.promotion import PART_OF, REAL
 from ...dialects.core import types
 from ...dialects.nn import IfOp, Origin, WeightAttr, YieldOp
 from ._arithmetic import DTYPE_OF_KIND, Scalar, both
@@ -24,10 +24,11 @@ from ._forms import (
     slot_types,
     with_parts,
 )
-from ._symbolic import UNDEFINED, Failed, Maybe
+from ._symbolic import UNDEFINED, Complex, Failed, Maybe
 from ._tensor import Refusal, Tensor
 
 _BOOL = types.tensor("bool", ())
+_COMPLEX = "onnxruntime has no complex tensors; pass the pairs of torch.view_as_real instead"
 
 
 class Undescribed(Refusal):
@@ -39,6 +40,8 @@ def form_of_type(declared: Attribute) -> Any:
     if isinstance(declared, types.AnyTensorType):
         if declared.dtype is None:
             raise Undescribed("its dtype is not known")
+        if declared.dtype in PART_OF:
+            raise Refusal(_COMPLEX)
         if declared.dtype not in REAL:
             raise Refusal(f"tensors of dtype {declared.dtype} are not supported")
         return TensorSlot(declared.dtype, declared.shape)
@@ -83,6 +86,8 @@ def _labelled(name: str, value: Any) -> Iterator[tuple[str, Any]] | None:
 def _single_type(form: Any) -> Attribute:
     if isinstance(form, Failed) and form.refusal is not None:
         raise form.refusal
+    if isinstance(form.item if isinstance(form, ListSlot) else form, Complex):
+        raise Refusal(_COMPLEX)
     found = slot_types(form)
     if len(found) != 1 or (isinstance(form, ListSlot) and parts_of(form.item) is not None):
         raise Refusal("ONNX has no value of this type")

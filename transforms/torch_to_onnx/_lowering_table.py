@@ -3,12 +3,13 @@
 A built-in lowering is `function(g, first, ...)`. Its first parameter takes the first argument,
 and the others take the arguments of the same names in PyTorch's schema. The annotations say what
 it handles: `dim: int` is a constant, and `index: Int` may be computed at run time. An argument
-that it has no parameter for must have its default value.
+that it has no parameter for must have its default value. A keyword gains a `_`, as in `from_`.
 """
 
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from keyword import iskeyword
 from types import UnionType
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -20,7 +21,7 @@ from ...dialects.schemas.schema import Pattern
 from ._arithmetic import Scalar, equal, from_start
 from ._builder import Builder
 from ._control import branch
-from ._symbolic import Maybe, Sequences, Vector
+from ._symbolic import Complex, Maybe, Sequences, Vector
 from ._tensor import Refusal, Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -76,6 +77,8 @@ def _is_default(schema: Schema, position: int, value: Any) -> bool:
 
 def _fault(value: Any) -> str:
     parts = value if is_list(value) else [value]
+    if any(isinstance(part, Complex) for part in parts):
+        return "is complex, which is not supported"
     if any(isinstance(part, Scalar | Vector | Sequences | Maybe) for part in parts):
         return "must be known at conversion time"
     return (
@@ -97,7 +100,7 @@ class Lowering:
 
     def bind(self, schema: Schema, arguments: Sequence[Any]) -> dict[str, Any]:
         parameters = self.parameters
-        names = [argument.name for argument in schema.arguments]
+        names = [a.name + "_" * iskeyword(a.name) for a in schema.arguments]
         if names and parameters and not any(name == next(iter(parameters)) for name in names[1:]):
             names[0] = next(iter(parameters))
         bound = dict(self.options)

@@ -32,6 +32,7 @@ from ._entry import convert
 from ._fixed_branches import protect_fixed_branches
 from ._grad_modes import remove_grad_modes
 from ._kernels import OPSET
+from ._known_layouts import mark_known_layouts
 from ._lowering_table import custom_lowering
 from ._objects import objects_to_values
 from ._saved_layouts import restore_saved_layouts
@@ -66,6 +67,7 @@ def _without_mutation(
     strided = strided_inputs(function, input_types)
     simplify_function(function)
     restore_saved_layouts(function)
+    mark_known_layouts(function, strided)
     operators = (op for op in ops_under(function) if type(op) is OperatorOp)
     pure = {op.kind for op in operators if op.schema is None and custom_lowering(op)}
     # ONNX has no strides, and no way to pass a write on to the caller.

@@ -13,6 +13,7 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.facts.torch import arguments as facts
+from ...analysis.facts.torch.promotion import COMPLEX_OF
 from ._arithmetic import Int
 from ._tensor import Refusal, Tensor
 
@@ -48,6 +49,16 @@ class Maybe:
         self.value = value
 
 
+class Complex(facts.KnownTensor):
+    """A complex tensor or number, as its two parts. onnxruntime has no complex tensors."""
+
+    def __init__(self, real: Any, imag: Any):
+        dtype = COMPLEX_OF.get(getattr(real, "dtype", ""))
+        super().__init__(dtype, getattr(real, "shape", ()))
+        self.real = real
+        self.imag = imag
+
+
 class Failed:
     """A value that could not be converted. That is an error only if an output depends on it."""
 
@@ -81,6 +92,8 @@ Tensors = list[Tensor] | Sequences
 def failures_in(value: Any) -> list[Failed]:
     if isinstance(value, Maybe):
         return failures_in([value.present, value.value])
+    if isinstance(value, Complex):
+        return failures_in([value.real, value.imag])
     if type(value) in (list, tuple, dict):
         items = value.values() if type(value) is dict else value  # pyright: ignore
         return [failure for item in items for failure in failures_in(item)]  # pyright: ignore

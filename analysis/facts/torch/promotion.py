@@ -9,6 +9,8 @@ from .arguments import Items, KnownTensor, Number, is_list
 FLOATS = ("f16", "bf16", "f32", "f64")
 INTEGERS = ("u8", "i8", "i16", "i32", "i64")
 REAL = ("bool", *INTEGERS, *FLOATS)
+COMPLEX_OF = {"f32": "c64", "f64": "c128"}
+PART_OF = {whole: part for part, whole in COMPLEX_OF.items()}
 
 UNNAMED = "?"
 """Starts a dtype that is known only to be the same as others of that text."""

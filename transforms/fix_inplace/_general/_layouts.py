@@ -9,12 +9,12 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ....analysis.aliases.observers import computed_from, joined_values
 from ....dialects import nn
-from ....dialects.schemas.kinds import DROPOUTS, LAYOUT_DECIDES, RESHAPES, aten
+from ....dialects.schemas.kinds import DROPOUTS, FACTORIES, LAYOUT_DECIDES, RESHAPES, aten
 from ...emitter import INTS, REFS, Emitter, Operand
 from .._groups import Group
 from .._plan import Plan
 from .._refs import Storage
-from .._traits import FACTORIES, producer
+from .._traits import producer
 from .._twins import changes_layout
 from .._views import numbering
 

@@ -15,7 +15,7 @@ from ....dialects.schemas.kinds import CASTS
 from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, equal, kind_of, negated
 from .._builder import Builder
 from .._lowering_table import lowers
-from .._symbolic import UNDEFINED, AnyList, Maybe, Vector
+from .._symbolic import UNDEFINED, AnyList, Complex, Maybe, Vector
 from .._tensor import Raises, Refusal, Tensor
 from .joining import chunk
 from .lists import item_at, length
@@ -94,7 +94,7 @@ def _is_instance(value: Any, candidate: Attribute) -> bool:
     if candidate in types.PYTHON_TYPES:
         return kind_of(value) is types.PYTHON_TYPES[candidate]
     if candidate == types.REF:
-        return isinstance(value, Tensor)
+        return isinstance(value.real if isinstance(value, Complex) else value, Tensor)
     if candidate == types.NONE:
         return value is None
     is_container = isinstance(candidate, types.ListType | types.TupleType | types.DictType)

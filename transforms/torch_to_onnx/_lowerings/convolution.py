@@ -14,6 +14,8 @@ from .sizes import (
     batched,
     count_up,
     cut,
+    expand_like,
+    is_nan,
     per_axis,
     permute,
     pick,
@@ -136,6 +138,18 @@ def max_pool(
     return batched(x, count, pool)
 
 
+def _sums_rounded_up(x: Tensor, attrs: dict[str, list[int]]) -> Tensor:
+    """The sum of each window, where the last may hang over the end."""
+    g, axes = x.builder, zip(attrs["kernel_shape"], attrs["strides"], attrs["pads"])
+    for dim, (width, step, margin) in enumerate(axes, -len(attrs["strides"])):
+        length = size(x, dim)
+        last_start = length + margin - 1 + min(margin + step - width, 0)
+        places = windows(g, last_start // step + 1, step, width)
+        padded = pad(g, x, [*[0, 0] * (-1 - dim), margin, width])
+        x = reduce("ReduceSum", pick(padded, dim, places), dim)
+    return x
+
+
 @_spatial("avg_pool?d")
 def avg_pool(
     g: Builder,
@@ -150,9 +164,9 @@ def avg_pool(
 ) -> Tensor:
     if not x.is_float:
         g.refuse("ONNX averages only floats")
-    if divisor_override is not None and ceil_mode:
-        g.refuse("`divisor_override` is not supported together with `ceil_mode`")
     attrs = _window(count, kernel_size, stride, padding)
+    if divisor_override is not None and ceil_mode:
+        return _sums_rounded_up(precise(x), attrs) / divisor_override
     flags = {
         "ceil_mode": ceil_mode,
         "count_include_pad": count_include_pad or bool(divisor_override),
@@ -186,6 +200,8 @@ def _even_kernel(x: Tensor, output_size: list[Int]) -> list[int] | None:
 
 
 @_spatial("adaptive_avg_pool?d")
+@lowers("_adaptive_avg_pool2d", count=2)
+@lowers("_adaptive_avg_pool3d", count=3)
 def adaptive_avg_pool(g: Builder, x: Tensor, output_size: list[Int] | int, count: int) -> Tensor:
     wanted = per_axis(output_size, count)
     if all(is_constant(n, 1) for n in wanted):
@@ -209,13 +225,19 @@ def adaptive_avg_pool(g: Builder, x: Tensor, output_size: list[Int] | int, count
 
 @_spatial("adaptive_max_pool?d")
 def adaptive_max_pool(g: Builder, x: Tensor, output_size: list[Int] | int, count: int) -> Any:
+    area = product(sizes(x, -count))
+    origins = expand_like(reshape(count_up(g, area), sizes(x, -count)), x)
     for dim, n in enumerate(per_axis(output_size, count), -count):
-        if is_constant(n, 1):
-            x = extreme(g, x, "Max", dim, True)
-        else:
+        is_global = is_constant(n, 1)
+        if not is_global:
             places, ends = _adaptive_windows(g, size(x, dim), n)
-            x = extreme(g, pick(x, dim, g.op("Min", places, ends - 1)), "Max", dim)
-    return x, unsupported("the indices are not supported")
+            x, origins = (pick(y, dim, g.op("Min", places, ends - 1)) for y in (x, origins))
+        # PyTorch takes the last NaN, or else the first of the largest numbers.
+        last_nan = reduce("ReduceMax", where(is_nan(x), origins, -1), dim, is_global)
+        is_largest = x.equals(extreme(g, x, "Max", dim, True))
+        first = reduce("ReduceMin", where(is_largest, origins, area), dim, is_global)
+        x, origins = extreme(g, x, "Max", dim, is_global), where(last_nan < 0, first, last_nan)
+    return x, origins
 
 
 @lowers("im2col")

@@ -1,17 +1,20 @@
 """Operators that make a tensor from sizes and numbers."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from ....analysis.facts.torch.promotion import FLOATS, scalar_dtype
-from .._arithmetic import Int, Number, Operand, Scalar, kind_of
+from ....dialects.core.dtypes import DTYPES
+from .._arithmetic import Int, Number, Operand, Scalar, equal, kind_of
 from .._builder import Builder
 from .._lowering_table import lowers
 from .._symbolic import AnyList, Ints, Sequences, Vector
 from .._tensor import Tensor
 from .promotion import dtype_of
 from .scalars import converted
-from .sizes import broadcast_to, concat, count_up, full, full_like, stepped, unsqueeze, where
+from .sizes import concat, count_up, full, full_like, stepped, unsqueeze, where
+from .transcendental import damped_bessel
 
 
 @lowers("full")
@@ -68,13 +71,12 @@ def arange(
     bounds = start, end, step
     is_integral = float not in map(kind_of, bounds)
     result = dtype_of(dtype, "i64" if is_integral else "f32")
-    if is_integral:
+    if is_integral or result == "i64":  # For int64, PyTorch cuts the bounds to whole numbers.
         return stepped(g, *(converted(g, bound, int) for bound in bounds)).to(result)
     first, last, stride = (g.tensor(bound, "f64") for bound in bounds)
-    if result not in FLOATS:
-        g.refuse("a range of integers needs bounds that are integers")
     count = Scalar(g.op("Ceil", (last - first) / stride).to("i64"), int)
-    return (count_up(g, count).to("f64") * stride + first).to(result)
+    exact = "f64" if result in FLOATS else "i64"
+    return (count_up(g, count).to(exact) * stride.to(exact) + first.to(exact)).to(result)
 
 
 @lowers("linspace")
@@ -89,67 +91,71 @@ def linspace(g: Builder, start: Operand, end: Operand, steps: Int, dtype: int | 
     return where(from_start, first + step * places, last - step * (intervals - places)).to(result)
 
 
+@lowers("logspace")
+def logspace(
+    g: Builder, start: Operand, end: Operand, steps: Int, base: Number, dtype: int | None
+) -> Tensor:
+    result = dtype_of(dtype, "f32")
+    first, last = (g.tensor(bound, "f64") for bound in (start, end))
+    if result not in FLOATS:  # PyTorch cuts the bounds to whole numbers, unless it needs only one.
+        first, last = (
+            where(g.tensor(equal(steps, 1)), first, first.to(result).to("f64")),
+            last.to(result),
+        )
+    exponents = linspace(g, first, last, steps, DTYPES["f64"].torch_code)
+    return g.op("Pow", g.tensor(base, "f64"), exponents).to(result)
+
+
+@lowers("empty_strided")
+def empty_strided(g: Builder, size: Ints, stride: Ints, dtype: int | None) -> Tensor:
+    return filled(g, size, 0.0, dtype)
+
+
 @lowers("eye")
 def eye(g: Builder, n: Int, dtype: int | None, m: Int | None = None) -> Tensor:
     rows = unsqueeze(count_up(g, n), 1)
     return rows.equals(count_up(g, n if m is None else m)).to(dtype_of(dtype, "f32"))
 
 
+def _window(
+    g: Builder, length: Int, periodic: bool, dtype: int | None, curve: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """`curve` takes places from 0 to 1."""
+    places = count_up(g, length).to("f64") / (length - (not periodic))
+    return where(g.tensor(length).equals(1), 1, curve(places)).to(dtype_of(dtype, "f32"))
+
+
 @lowers("hann_window", alpha=0.5, beta=0.5)
 @lowers("hamming_window")
-def window(
+@lowers("blackman_window", alpha=0.42, beta=0.5, gamma=0.08)
+def cosine_window(
     g: Builder,
     length: Int,
     dtype: int | None,
     periodic: bool = True,
     alpha: Number = 0.54,
     beta: Number = 0.46,
+    gamma: float = 0,
 ) -> Tensor:
-    angles = count_up(g, length).to("f64") * (2 * math.pi) / (length - (not periodic))
-    result = where(g.tensor(length).equals(1), 1, alpha - g.op("Cos", angles) * beta)
-    return result.to(dtype_of(dtype, "f32"))
+    def curve(places: Tensor) -> Tensor:
+        result = alpha - g.op("Cos", places * (2 * math.pi)) * beta
+        return result + g.op("Cos", places * (4 * math.pi)) * gamma if gamma else result
+
+    return _window(g, length, periodic, dtype, curve)
 
 
-def _random(kind: str, like: Tensor, dtype: str) -> Tensor:
-    drawn = "f64" if dtype == "f64" else "f32"
-    return like.builder.op(f"Random{kind}Like", full_like(like, 0, drawn)).to(dtype)
+@lowers("bartlett_window")
+def bartlett_window(g: Builder, length: Int, dtype: int | None, periodic: bool = True) -> Tensor:
+    return _window(g, length, periodic, dtype, lambda places: 1 - g.op("Abs", 2 * places - 1))
 
 
-@lowers("rand", kind="Uniform")
-@lowers("randn", kind="Normal")
-def random(g: Builder, size: Ints, dtype: int | None, kind: str) -> Tensor:
-    return _random(kind, full(g, size, 0, "f32"), dtype_of(dtype, "f32"))
+@lowers("kaiser_window")
+def kaiser_window(
+    g: Builder, length: Int, dtype: int | None, periodic: bool = True, beta: Number = 12.0
+) -> Tensor:
+    def curve(places: Tensor) -> Tensor:
+        peak = g.op("Abs", g.tensor(beta, "f64"))
+        x = g.op("Sqrt", 4 * places * (1 - places)) * peak
+        return damped_bessel(x) / damped_bessel(peak) * g.op("Exp", x - peak)
 
-
-@lowers("rand_like", kind="Uniform")
-@lowers("randn_like", kind="Normal")
-def random_like(g: Builder, x: Tensor, dtype: int | None, kind: str) -> Tensor:
-    return _random(kind, x, dtype_of(dtype, x.dtype))
-
-
-@lowers("randint")
-def randint(g: Builder, high: Int, size: Ints, dtype: int | None, low: Int = 0) -> Tensor:
-    share = _random("Uniform", full(g, size, 0, "f32"), "f64")
-    return ((share * (high - low)).to("i64") + low).to(dtype_of(dtype, "i64"))
-
-
-@lowers("normal_functional")
-def normal(g: Builder, x: Tensor, mean: Number, std: Number) -> Tensor:
-    return _random("Normal", x, x.dtype) * std + mean
-
-
-@lowers("bernoulli")
-def bernoulli(g: Builder, x: Tensor, p: Operand | None = None) -> Tensor:
-    return _random("Uniform", x, "f64") < g.tensor(x if p is None else p, "f64")
-
-
-@lowers("multinomial")
-def multinomial(g: Builder, x: Tensor, num_samples: Int, replacement: bool) -> Tensor:
-    """Draw an exponential time for each outcome, with its weight as the rate: the least wins."""
-    x = x.to("f64")
-    if replacement:
-        x = broadcast_to(unsqueeze(x, -2), [num_samples, 1])
-    times = -g.op("Log", _random("Uniform", x, "f64")) / x
-    if replacement:
-        return g.op("ArgMin", times, axis=-1, keepdims=0)
-    return g.ops("TopK", 2, times, [num_samples], axis=-1, largest=0)[1]
+    return _window(g, length, periodic, dtype, curve)

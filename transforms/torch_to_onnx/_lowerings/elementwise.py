@@ -17,7 +17,7 @@ from .sizes import expand_like, full_like, is_nan, pick, where
 
 @lowers("""
     clone contiguous detach alias prim::data data cpu lift_fresh lift_fresh_copy alias_copy
-    detach_copy resolve_conj resolve_neg positive conj real
+    detach_copy resolve_conj resolve_neg positive conj real conj_physical _conj_physical _conj
 """)
 def unchanged(g: Builder, x: Tensor) -> Tensor:
     return x

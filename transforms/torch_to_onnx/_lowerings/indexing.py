@@ -3,14 +3,14 @@
 import math
 from typing import Any
 
-from .._arithmetic import Int, Operand, Scalar, from_start
+from .._arithmetic import Int, Number, Operand, Scalar, from_start
 from .._builder import Builder
 from .._control import loop
 from .._lowering_table import lowers
 from .._symbolic import unsupported
 from .._tensor import Tensor
 from .joining import broadcast_tensors
-from .promotion import common_dtype, precise
+from .promotion import common_dtype, dtype_of, precise
 from .reductions import any_of, reduce
 from .sizes import (
     axis,
@@ -31,7 +31,7 @@ from .sizes import (
     where,
     with_an_axis,
 )
-from .views import flatten, movedim
+from .views import flatten, movedim, triangle
 
 Indices = list[Tensor | None]
 _BAG_MEAN, _BAG_MAX = 1, 2
@@ -94,9 +94,29 @@ def embedding_bag(
     return result.to(weight.dtype), *[unsupported("only the first result is supported")] * 3
 
 
+@lowers("_embedding_bag _embedding_bag_forward_only")
+def core_embedding_bag(
+    g: Builder,
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    mode: int,
+    per_sample_weights: Tensor | None,
+    include_last_offset: bool,
+    padding_idx: int,
+) -> Any:
+    """Here a negative `padding_idx` means that there is none."""
+    options = mode, per_sample_weights, include_last_offset
+    return embedding_bag(
+        g, weight, indices, offsets, *options, None if padding_idx < 0 else padding_idx
+    )
+
+
 @lowers("gather")
 def gather(g: Builder, x: Tensor, dim: int, index: Tensor) -> Tensor:
     x = unsqueeze(x, 0) if x.rank == 0 else x
+    if x.rank and index.rank and x.rank != index.rank:  # Only an empty index may differ in rank.
+        return full_like(index, 0, x.dtype)
     return with_an_axis(index, lambda i: g.op("GatherElements", x, i.to("i64"), axis=axis(x, dim)))
 
 
@@ -141,6 +161,15 @@ def nonzero_by_axis(g: Builder, x: Tensor) -> list[Tensor]:
     return [pick(_coordinates(g, x), 0, dim) for dim in range(x.ndim)]
 
 
+@lowers("tril_indices", upper=False)
+@lowers("triu_indices", upper=True)
+def triangle_indices(
+    g: Builder, row: Int, col: Int, offset: Int, dtype: int | None, upper: bool
+) -> Tensor:
+    inside = triangle(g, full(g, [row, col], True, "bool"), offset, upper)
+    return _coordinates(g, inside).to(dtype_of(dtype, "i64"))
+
+
 @lowers("index _unsafe_index")
 def index(g: Builder, x: Tensor, indices: Indices) -> Tensor:
     given = [(dim, item) for dim, item in enumerate(indices) if item is not None]
@@ -180,9 +209,16 @@ def one_hot(g: Builder, x: Tensor, num_classes: Int) -> Tensor:
 
 @lowers("searchsorted")
 def searchsorted(
-    g: Builder, ordered: Tensor, self: Operand, out_int32: bool, right: bool, side: str | None
+    g: Builder,
+    ordered: Tensor,
+    self: Operand,
+    out_int32: bool,
+    right: bool,
+    side: str | None,
+    sorter: Tensor | None = None,
 ) -> Tensor:
     """A search by halves, which needs no more memory than its result."""
+    ordered = ordered if sorter is None else gather(g, ordered, -1, sorter)
     dtype = common_dtype(ordered, self)
     ordered, values = ordered.to(dtype), g.tensor(self, dtype)
     keys = flat(values) if ordered.ndim == 1 else values
@@ -207,10 +243,16 @@ def bucketize(g: Builder, x: Operand, boundaries: Tensor, out_int32: bool, right
 
 
 @lowers("isin")
-def isin(g: Builder, elements: Tensor, test_elements: Tensor, invert: bool) -> Tensor:
+def isin(g: Builder, elements: Operand, test_elements: Operand, invert: bool) -> Tensor:
     dtype = common_dtype(elements, test_elements)
-    found = any_of(g, unsqueeze(elements.to(dtype), -1).equals(flat(test_elements).to(dtype)), -1)
+    sought, among = g.tensor(elements, dtype), flat(g.tensor(test_elements, dtype))
+    found = any_of(g, unsqueeze(sought, -1).equals(among), -1)
     return ~found if invert else found
+
+
+@lowers("isin.Tensor_Scalar")
+def is_number(g: Builder, elements: Tensor, test_element: Number, invert: bool) -> Tensor:
+    return isin(g, elements, test_element, invert)
 
 
 @lowers("repeat_interleave.Tensor")

@@ -6,7 +6,7 @@ from typing import Any
 
 from ....analysis.facts.torch.promotion import list_type
 from ....dialects.core import types
-from .._arithmetic import Int, choose, equal, larger, smaller
+from .._arithmetic import INT_MAX, Int, Scalar, choose, equal, larger, smaller
 from .._builder import Builder
 from .._forms import TensorSlot
 from .._lowering_table import lowers
@@ -129,7 +129,7 @@ def unbind(g: Builder, x: Tensor, dim: int) -> AnyList:
     return _pieces(g, size(x, dim), lambda index: pick(x, dim, index))
 
 
-@lowers("split_with_sizes unsafe_split_with_sizes split")
+@lowers("split_with_sizes split_with_sizes_copy unsafe_split_with_sizes split")
 def split_with_sizes(g: Builder, x: Tensor, split_sizes: Ints, dim: int) -> AnyList:
     if isinstance(split_sizes, list):
         if len(split_sizes) < 2:
@@ -149,7 +149,7 @@ def split_with_sizes(g: Builder, x: Tensor, split_sizes: Ints, dim: int) -> AnyL
     return _pieces(g, size(ends.tensor, 0), piece)
 
 
-@lowers("split unsafe_split")
+@lowers("split split_copy unsafe_split")
 def split(g: Builder, x: Tensor, split_size: Int | Ints, dim: int, count: Any = None) -> AnyList:
     if isinstance(split_size, list | Vector):
         return split_with_sizes(g, x, split_size, dim)
@@ -180,5 +180,20 @@ def split_evenly(g: Builder, x: Tensor, sections: Int, dim: int) -> AnyList:
 
 
 @lowers("tensor_split")
-def split_at(g: Builder, x: Tensor, indices: list[Int], dim: int) -> list[Tensor]:
-    return [cut(x, dim, start, end) for start, end in zip([None, *indices], [*indices, None])]
+def split_at(g: Builder, x: Tensor, indices: Ints, dim: int) -> AnyList:
+    if isinstance(indices, list):
+        return [cut(x, dim, start, end) for start, end in zip([None, *indices], [*indices, None])]
+    edges = Vector(g.vector([0, indices, INT_MAX]), int)
+
+    def piece(index: Int) -> Tensor:
+        return cut(x, dim, item_at(g, edges, index), item_at(g, edges, index + 1))
+
+    return _pieces(g, size(indices.tensor, 0) + 1, piece)
+
+
+@lowers("tensor_split.tensor_indices_or_sections")
+def split_by_tensor(g: Builder, x: Tensor, tensor_indices_or_sections: Tensor, dim: int) -> AnyList:
+    given = tensor_indices_or_sections
+    if given.ndim == 0:
+        return split_evenly(g, x, Scalar(given, int), dim)
+    return split_at(g, x, Vector(given, int), dim)

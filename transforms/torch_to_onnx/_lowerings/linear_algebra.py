@@ -4,15 +4,16 @@ import string
 
 from ....analysis.facts.torch.promotion import FLOATS
 from ....dialects.core.types import Dim
-from .._arithmetic import Number, is_constant
+from .._arithmetic import Number, equal, is_constant
 from .._builder import Builder
+from .._control import branch
 from .._lowering_table import lowers
 from .._tensor import Tensor
 from .elementwise import mul
 from .joining import broadcast_tensors
 from .promotion import precise, promoted
 from .reductions import norm, reduce, total
-from .sizes import axis, concat, cut, squeeze, unsqueeze
+from .sizes import axis, concat, cut, size, squeeze, unsqueeze
 from .views import diagonal, reversed_axes
 
 
@@ -41,6 +42,11 @@ def mv(g: Builder, x: Tensor, vec: Tensor) -> Tensor:
 @lowers("dot")
 def dot(g: Builder, x: Tensor, tensor: Tensor) -> Tensor:
     return matmul(g, _vector(x), _vector(tensor))
+
+
+@lowers("vdot")
+def vdot(g: Builder, x: Tensor, other: Tensor) -> Tensor:
+    return dot(g, x, other)
 
 
 @lowers("outer ger")
@@ -156,11 +162,18 @@ def trace(g: Builder, x: Tensor) -> Tensor:
 
 
 @lowers("cross linalg_cross")
-def cross(g: Builder, x: Tensor, other: Tensor, dim: int) -> Tensor:
-    def turned(v: Tensor, by: int) -> Tensor:
-        return concat([cut(v, dim, by, None), cut(v, dim, 0, by)], axis(v, dim))
+def cross(g: Builder, x: Tensor, other: Tensor, dim: int | None) -> Tensor:
+    def along_axis(dim: int) -> Tensor:
+        def turned(v: Tensor, by: int) -> Tensor:
+            return concat([cut(v, dim, by, None), cut(v, dim, 0, by)], axis(v, dim))
 
-    return turned(x, 1) * turned(other, 2) - turned(x, 2) * turned(other, 1)
+        return turned(x, 1) * turned(other, 2) - turned(x, 2) * turned(other, 1)
+
+    def along_first_of_three(dim: int) -> Tensor:
+        is_it = dim + 1 >= x.ndim or equal(size(x, dim), 3)
+        return branch(g, is_it, lambda: along_axis(dim), lambda: along_first_of_three(dim + 1))
+
+    return along_first_of_three(0) if dim is None else along_axis(dim)
 
 
 @lowers("linalg_det det")
@@ -189,6 +202,6 @@ def distance(g: Builder, x: Tensor, other: Tensor, p: float) -> Tensor:
     return norm(g, a - b, p).to(a.dtype)
 
 
-@lowers("cdist")
+@lowers("cdist _cdist_forward")
 def cdist(g: Builder, x1: Tensor, x2: Tensor, p: float) -> Tensor:
     return norm(g, unsqueeze(x1, -2) - unsqueeze(x2, -3), p, -1)

@@ -7,11 +7,21 @@ import numpy as np
 from .._arithmetic import Int, Number
 from .._builder import Builder, numpy_dtype
 from .._lowering_table import lowers
-from .._symbolic import unsupported
 from .._tensor import Tensor
 from .promotion import precise
 from .reductions import mean, norm, reduce
-from .sizes import along, full, full_like, product, reshape, reshape_like, size, sizes
+from .sizes import (
+    along,
+    flat,
+    full,
+    full_like,
+    product,
+    reshape,
+    reshape_like,
+    size,
+    sizes,
+    squeeze,
+)
 
 
 def _standardized(g: Builder, x: Tensor, dims: list[int], eps: Number) -> tuple[Tensor, ...]:
@@ -45,6 +55,8 @@ def batch_norm(
     momentum: Number,
     eps: Number,
 ) -> Tensor:
+    if x.rank == 1:  # PyTorch takes a vector only if it is empty.
+        return x
     if training and (running_mean is not None or running_var is not None):
         g.refuse("it writes its running statistics")
     if running_mean is None or running_var is None:
@@ -59,7 +71,17 @@ def batch_norm(
     return _by_channel(x - along(running_mean, x, 1), scale, bias)
 
 
+def _statistics(
+    g: Builder, x: Tensor, dims: list[int], eps: Number, *parameters: Tensor | None
+) -> list[Tensor]:
+    """The mean, and one over the deviation. They have the dtype of the parameters, if any."""
+    _, center, variance = _standardized(g, x, dims, eps)
+    dtype = next((each.dtype for each in parameters if each is not None), x.dtype)
+    return [center.to(dtype), (1 / g.op("Sqrt", variance + eps)).to(dtype)]
+
+
 @lowers("native_batch_norm")
+@lowers("_native_batch_norm_legit.no_stats", running_mean=None, running_var=None)
 @lowers("_native_batch_norm_legit_no_training", training=False)
 def native_batch_norm(
     g: Builder,
@@ -73,7 +95,8 @@ def native_batch_norm(
     eps: Number,
 ) -> Any:
     result = batch_norm(g, x, weight, bias, running_mean, running_var, training, momentum, eps)
-    return result, *[unsupported("the statistics of the batch are not supported")] * 2
+    found = _statistics(g, _channels(x), [0, 2], eps, weight, bias, running_mean)
+    return result, *(flat(each) if training else full(g, [0], 0, each.dtype) for each in found)
 
 
 @lowers("_native_batch_norm_legit_functional")
@@ -103,6 +126,22 @@ def batch_norm_with_statistics(
     return result, center, 1 / g.op("Sqrt", variance + eps), *updated
 
 
+@lowers("_batch_norm_with_update_functional")
+def batch_norm_with_update(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor,
+    running_var: Tensor,
+    momentum: Number,
+    eps: Number,
+) -> Any:
+    running = running_mean, running_var
+    found = batch_norm_with_statistics(g, x, weight, bias, *running, True, momentum, eps)
+    return *found[:3], full(g, [0], 0, "u8"), *found[3:]
+
+
 @lowers("group_norm")
 def group_norm(
     g: Builder, x: Tensor, num_groups: Int, weight: Tensor | None, bias: Tensor | None, eps: Number
@@ -114,6 +153,22 @@ def group_norm(
     else:
         result = _standardized(g, groups, [2], eps)[0]
     return _by_channel(reshape_like(result, x), weight, bias)
+
+
+@lowers("native_group_norm")
+def native_group_norm(
+    g: Builder,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    N: Int,
+    C: Int,
+    HxW: Int,
+    group: Int,
+    eps: Number,
+) -> Any:
+    found = _statistics(g, reshape(x, [N, group, C // group * HxW]), [2], eps, weight, bias)
+    return group_norm(g, x, group, weight, bias, eps), *(squeeze(each, 2) for each in found)
 
 
 @lowers("instance_norm")
@@ -168,7 +223,7 @@ def native_layer_norm(
     eps: Number,
 ) -> Any:
     result = layer_norm(g, x, normalized_shape, weight, bias, eps).to(x.dtype)
-    return result, *[unsupported("the statistics are not supported")] * 2
+    return result, *_statistics(g, x, list(range(-len(normalized_shape), 0)), eps, weight, bias)
 
 
 @lowers("rms_norm")

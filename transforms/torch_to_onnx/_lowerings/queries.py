@@ -8,7 +8,7 @@ from ....dialects.schemas.kinds import PLAIN_ANSWERS
 from .._arithmetic import Int, Scalar
 from .._builder import Builder
 from .._lowering_table import lowers
-from .._symbolic import Ints, Vector
+from .._symbolic import Complex, Ints, Vector
 from .._tensor import Tensor
 from . import sizes as shaping
 from .containers import equals
@@ -51,18 +51,23 @@ def shape_as_tensor(g: Builder, x: Tensor) -> Tensor:
 
 
 @lowers("prim::dtype")
-def dtype(g: Builder, x: Tensor) -> int | None:
-    return DTYPES[x.dtype].torch_code
+def dtype(g: Builder, x: Tensor | Complex) -> int | None:
+    return DTYPES[x.dtype or ""].torch_code
 
 
 @lowers("element_size")
-def element_size(g: Builder, x: Tensor) -> int:
-    return DTYPES[x.dtype].bits // 8
+def element_size(g: Builder, x: Tensor | Complex) -> int:
+    return DTYPES[x.dtype or ""].bits // 8
 
 
 @lowers("is_floating_point")
-def is_floating_point(g: Builder, x: Tensor) -> bool:
-    return x.is_float
+def is_floating_point(g: Builder, x: Tensor | Complex) -> bool:
+    return isinstance(x, Tensor) and x.is_float
+
+
+@lowers("is_complex")
+def is_complex(g: Builder, x: Tensor | Complex) -> bool:
+    return isinstance(x, Complex)
 
 
 @lowers("prim::requires_grad")
@@ -73,7 +78,7 @@ def requires_grad(g: Builder, x: Tensor) -> bool:
 
 @lowers("prim::device device prim::type", answer=_DEVICE)
 @lowers("prim::layout", answer=0)
-@lowers("is_complex prim::is_quantized", answer=False)
+@lowers("prim::is_quantized", answer=False)
 @lowers(" ".join(kind for kind, answer in PLAIN_ANSWERS.items() if answer), answer=True)
 @lowers(" ".join(kind for kind, answer in PLAIN_ANSWERS.items() if not answer), answer=False)
 def plain_answer(g: Builder, subject: Any = None, *, answer: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arithmetic import Int, Number, Scalar, larger
+from .._arithmetic import Int, Number, Scalar, is_constant, larger
 from .._builder import Builder, numpy_dtype
 from .._control import branch, loop
 from .._lowering_table import lowers
@@ -23,12 +23,12 @@ from .sizes import (
     cut,
     flat,
     full,
+    full_like,
     is_nan,
     numel,
     pick,
     product,
     reshape,
-    reshape_like,
     size,
     where,
     with_an_axis,
@@ -244,15 +244,20 @@ def vector_norm(
     return norm(g, x, ord, dim, keepdim, dtype)
 
 
-@lowers("linalg_norm")
+@lowers("linalg_norm linalg_matrix_norm")
 def any_norm(
     g: Builder, x: Tensor, ord: float | str | None, dim: Dims, keepdim: bool, dtype: int | None
 ) -> Tensor:
     if ord is None or ord == "fro":
         return norm(g, x, 2, dim, keepdim, dtype)
-    if isinstance(ord, str) or len(axes_of(x, dim) or x.dims) != 1:
-        g.refuse("the only matrix norm that is supported is Frobenius's")
-    return norm(g, x, ord, dim, keepdim, dtype)
+    axes = axes_of(x, dim) or list(range(x.ndim))
+    if len(axes) == 1 and not isinstance(ord, str):
+        return norm(g, x, ord, dim, keepdim, dtype)
+    if isinstance(ord, str) or abs(ord) not in (1, math.inf):
+        g.refuse("a matrix norm that needs singular values is not supported")
+    summed, compared = axes if abs(ord) == 1 else axes[::-1]
+    sums = g.op("Pad", norm(g, x, 1, summed, True, dtype), [0, int(ord > 0)], None, [compared])
+    return extreme(g, sums, "Max" if ord > 0 else "Min", axes, keepdim)
 
 
 @lowers("cumsum")
@@ -316,6 +321,8 @@ def topk(
     g: Builder, x: Tensor, k: Int, dim: int, largest: bool, sorted: bool = True
 ) -> tuple[Tensor, Tensor]:
     def top(x: Tensor) -> tuple[Tensor, Tensor]:
+        if is_constant(k, 0):  # ONNX wants at least one.
+            return cut(x, dim, 0, 0), full_like(cut(x, dim, 0, 0), 0, "i64")
         keys = x
         if x.dtype == "f64":
             keys = where(is_nan(x), math.inf, x)
@@ -370,11 +377,3 @@ def median(g: Builder, x: Tensor) -> Tensor:
         return g.tensor(np.iinfo(numpy_dtype(x.dtype)).min, x.dtype)
 
     return branch(g, numel(x) > 0, middle, of_nothing)
-
-
-@lowers("_unique2")
-def unique(g: Builder, x: Tensor, sorted: bool, return_inverse: bool, return_counts: bool) -> Any:
-    values, _, inverse, counts = g.ops("Unique", 4, flat(x), sorted=1)
-    nothing = full(g, [0], 0, "i64")
-    inverse = reshape_like(inverse, x) if return_inverse or return_counts else nothing
-    return values, inverse, counts if return_counts else nothing

@@ -4,33 +4,96 @@ from typing import Any
 
 import numpy as np
 
-from .._arithmetic import Int, Number, Scalar, equal
+from .._arithmetic import Int, Number, Scalar, either, equal, larger
 from .._builder import Builder
 from .._lowering_table import lowers
 from .._tensor import Tensor
 from .convolution import adaptive_avg_pool
+from .joining import meshgrid, stack
 from .promotion import precise
+from .reductions import reduce
 from .scalars import converted
-from .sizes import along, count_up, per_axis, pick, size, sizes, where
+from .sizes import (
+    along,
+    count_up,
+    flat,
+    full_like,
+    per_axis,
+    permute,
+    pick,
+    reshape,
+    size,
+    sizes,
+    unsqueeze,
+    where,
+)
 
-_CUBIC = -0.75
+_CUBIC, _CUBIC_ANTIALIASED = -0.75, -0.5
+_MOST_SMALL = 128
+"""The height plus the width of a result that PyTorch takes for small."""
 _MODES = {"linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
 
 
-def _nearest(g: Builder, x: Tensor, dim: int, count: Int, ratio: Tensor, exact: bool) -> Tensor:
-    places = count_up(g, count).to("f32")
-    source = ((places + 0.5 if exact else places) * ratio.to("f32")).to("i64")
-    return pick(x, dim, g.op("Min", source, size(x, dim) - 1))
+def _ratio(g: Builder, length: Int, count: Int, scale: Number | None, dtype: str) -> Tensor:
+    """How far the source moves for each step in the result."""
+    return g.tensor(length, dtype) / count if scale is None else g.tensor(1 / scale, dtype)
+
+
+def _nearest(g: Builder, x: Tensor, counts: list[Int], scales: list[Any], exact: bool) -> Tensor:
+    """PyTorch has a kernel of its own for small images, and the two pick different pixels."""
+    is_small = g.tensor(len(counts) == 2 and counts[0] + counts[1] <= _MOST_SMALL)
+    dtype = "f64" if x.dtype == "f64" else "f32"
+    for dim, (count, scale) in enumerate(zip(counts, scales), 2):
+        length, places = size(x, dim), count_up(g, count)
+        centers = places.to(dtype) + 0.5 if exact else places.to(dtype)
+        source = centers * _ratio(g, length, count, scale, dtype)
+        if dtype == "f64":
+            coarse = centers * _ratio(g, length, count, scale, "f32").to(dtype)
+            source = where(is_small, coarse, source)
+        source = source.to("f32").to("i64")
+        if len(counts) == 2 and scale is not None and not exact:
+            ignores_scale = is_small & g.tensor(
+                either(equal(count, length), equal(count, 2 * length))
+            )
+            source = where(ignores_scale, places * length / count, source)
+        x = pick(x, dim, g.op("Min", source, length - 1))
+    return x
+
+
+def _triangle(distance: Tensor) -> Tensor:
+    return distance.builder.op("Max", 1 - distance, 0)
+
+
+def _near(d: Tensor, a: float) -> Tensor:
+    return ((a + 2) * d - (a + 3)) * d * d + 1
+
+
+def _far(d: Tensor, a: float) -> Tensor:
+    return ((a * d - 5 * a) * d + 8 * a) * d - 4 * a
+
+
+def _keys_cubic(distance: Tensor) -> Tensor:
+    near, far = _near(distance, _CUBIC_ANTIALIASED), _far(distance, _CUBIC_ANTIALIASED)
+    return where(distance < 1, near, where(distance < 2, far, 0))
+
+
+def _antialiased(g: Builder, x: Tensor, dim: int, count: Int, ratio: Tensor, mode: str) -> Tensor:
+    """A weighted mean over a window that widens as the axis shrinks."""
+    length, stretch = size(x, dim), g.op("Max", ratio, 1)
+    reach, curve = (stretch, _triangle) if mode == "linear" else (stretch * 2, _keys_cubic)
+    centers = unsqueeze((count_up(g, count).to(x.dtype) + 0.5) * ratio, 1)
+    width = Scalar(g.op("Ceil", reach * 2).to("i64"), int, nonnegative=True)
+    places = g.op("Max", (centers - reach + 0.5).to("i64"), 0) + count_up(g, width)
+    weights = curve(g.op("Abs", places.to(x.dtype) - centers + 0.5) / stretch)
+    weights = where(places < length, weights, 0)
+    sums = reduce("ReduceSum", weights, 1, True)
+    weights = unsqueeze(weights / where(sums.equals(0), 1, sums), *range(2, x.ndim - dim + 1))
+    terms = where(weights.equals(0), 0, pick(x, dim, g.op("Min", places, length - 1))) * weights
+    return reduce("ReduceSum", terms, dim + 1)
 
 
 def _cubic_weights(t: Tensor) -> list[Tensor]:
-    def near(d: Tensor) -> Tensor:
-        return ((_CUBIC + 2) * d - (_CUBIC + 3)) * d * d + 1
-
-    def far(d: Tensor) -> Tensor:
-        return ((_CUBIC * d - 5 * _CUBIC) * d + 8 * _CUBIC) * d - 4 * _CUBIC
-
-    return [far(t + 1), near(t), near(1 - t), far(2 - t)]
+    return [_far(t + 1, _CUBIC), _near(t, _CUBIC), _near(1 - t, _CUBIC), _far(2 - t, _CUBIC)]
 
 
 def _smooth(g: Builder, x: Tensor, dim: int, source: Tensor, mode: str) -> Tensor:
@@ -46,44 +109,67 @@ def _smooth(g: Builder, x: Tensor, dim: int, source: Tensor, mode: str) -> Tenso
 
 
 def _by_axis(
-    g: Builder, x: Tensor, dim: int, count: Int, scale: Number | None, mode: str, aligned: bool
+    g: Builder,
+    x: Tensor,
+    counts: list[Int],
+    scales: list[Any],
+    mode: str,
+    aligned: bool,
+    antialias: bool,
 ) -> Tensor:
     """Follows PyTorch step by step, for the cases in which `Resize` rounds otherwise."""
-    length = size(x, dim)
-    dtype = "f64" if x.dtype == "f64" else "f32"
-    ratio = g.tensor(length, dtype) / count if scale is None else g.tensor(1 / scale, dtype)
-    if mode == "nearest" or mode == "nearest-exact":
-        return _nearest(g, x, dim, count, ratio, mode != "nearest")
-    if mode == "linear":
-        ratio = where(g.tensor(equal(length, count)), 1, ratio)
-    places = count_up(g, count).to(dtype)
-    source = (places + 0.5) * ratio - 0.5
-    if aligned:
-        source = places * (g.tensor(length - 1, dtype) / g.op("Max", g.tensor(count - 1, dtype), 1))
-    return _smooth(g, precise(x), dim, source, mode)
+    if mode.startswith("nearest"):
+        return _nearest(g, x, counts, scales, mode != "nearest")
+    x = precise(x)
+    for dim, (count, scale) in enumerate(zip(counts, scales), 2):
+        length, places = size(x, dim), count_up(g, count).to(x.dtype)
+        ratio = _ratio(g, length, count, scale, x.dtype)
+        if aligned:
+            ratio = where(g.tensor(count > 1), _ratio(g, length - 1, count - 1, None, x.dtype), 0)
+        if mode == "linear" or antialias:
+            ratio = where(g.tensor(equal(length, count)), 1, ratio)
+        if antialias:
+            x = _antialiased(g, x, dim, count, ratio, mode)
+        else:
+            x = _smooth(
+                g, x, dim, places * ratio if aligned else (places + 0.5) * ratio - 0.5, mode
+            )
+    return x
+
+
+def _is_whole(scale: Any) -> bool:
+    """PyTorch multiplies by the reciprocal, which for some whole numbers is rounded down."""
+    is_whole = isinstance(scale, int | float) and scale >= 1 and scale % 1 == 0
+    return is_whole and float(np.float32(1 / scale)) >= 1 / scale
 
 
 def _resize(
-    g: Builder, x: Tensor, counts: list[Int], scales: list[Any], mode: str, aligned: bool
+    g: Builder,
+    x: Tensor,
+    counts: list[Int],
+    scales: list[Any],
+    mode: str,
+    aligned: bool,
+    antialias: bool,
+    scales_fit: bool = True,
 ) -> Tensor:
     x = x.shaped(x.shape or (None,) * (len(counts) + 2))
     if not x.is_float and not mode.startswith("nearest"):
         g.refuse("only floats are interpolated")
-    is_whole = all(isinstance(s, int | float) and s >= 1 and s % 1 == 0 for s in scales)
-    if x.dtype in ("f16", "f32") and mode.startswith("nearest") and is_whole:
+    can_resize = x.dtype in ("f16", "f32") and scales_fit and not antialias
+    is_whole = all(map(_is_whole, scales))
+    if can_resize and mode.startswith("nearest") and is_whole:
         factors = g.tensor(np.array([1, 1, *scales], np.float32))
         attrs = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
         return g.op("Resize", x, None, factors, mode="nearest", **attrs)
     is_plain = aligned or is_whole or all(scale is None for scale in scales)
-    if x.dtype in ("f16", "f32") and mode in ("linear", "cubic") and is_plain:
+    if can_resize and mode in ("linear", "cubic") and is_plain:
         placing = "align_corners" if aligned else "half_pixel"
         shape = [*sizes(x, 0, 2), *counts]
         return g.op(
             "Resize", x, None, None, shape, mode=mode, coordinate_transformation_mode=placing
         )
-    for dim, (count, scale) in enumerate(zip(counts, scales), 2):
-        x = _by_axis(g, x, dim, count, scale, mode, aligned)
-    return x
+    return _by_axis(g, x, counts, scales, mode, aligned, antialias)
 
 
 def _scaled_sizes(g: Builder, x: Tensor, scales: list[Number]) -> list[Int]:
@@ -106,17 +192,15 @@ def upsample(
     scales_d: Number | None = None,
     scales_h: Number | None = None,
     scales_w: Number | None = None,
+    antialias: bool = False,
 ) -> Tensor:
     if output_size is None:
         factors = scale_factors or g.refuse("it needs a size or a scale")
-        return _resize(g, x, _scaled_sizes(g, x, factors), factors, mode, align_corners)
+        return _resize(g, x, _scaled_sizes(g, x, factors), factors, mode, align_corners, antialias)
     counts = per_axis(output_size, count)
     given = [scales] if count == 1 else [scales_d, scales_h, scales_w][-count:]
-    if any(scale is not None for scale in given):  # They need not agree with the sizes.
-        for dim, (n, scale) in enumerate(zip(counts, given), 2):
-            x = _by_axis(g, x, dim, n, scale, mode, align_corners)
-        return x
-    return _resize(g, x, counts, given, mode, align_corners)
+    scales_fit = all(scale is None for scale in given)  # Others need not agree with the sizes.
+    return _resize(g, x, counts, given, mode, align_corners, antialias, scales_fit)
 
 
 for _count, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
@@ -124,6 +208,8 @@ for _count, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
     lowers(f"_upsample_nearest_exact{_count}d", mode="nearest-exact", count=_count)(upsample)
     lowers(f"upsample_{_linear}{_count}d", mode="linear", count=_count)(upsample)
 lowers("upsample_bicubic2d", mode="cubic", count=2)(upsample)
+lowers("_upsample_bilinear2d_aa", mode="linear", count=2, antialias=True)(upsample)
+lowers("_upsample_bicubic2d_aa", mode="cubic", count=2, antialias=True)(upsample)
 
 
 @lowers("__interpolate")
@@ -150,10 +236,10 @@ def interpolate(
         return adaptive_avg_pool(g, x, counts, count)
     if mode not in (*_MODES, "nearest", "nearest-exact"):
         g.refuse(f"the mode {mode!r} is not supported")
-    return _resize(g, x, counts, scales, _MODES.get(mode, mode), bool(align_corners))
+    return _resize(g, x, counts, scales, _MODES.get(mode, mode), bool(align_corners), False)
 
 
-@lowers("grid_sampler grid_sampler_2d")
+@lowers("grid_sampler grid_sampler_2d grid_sampler_3d")
 def grid_sampler(
     g: Builder,
     x: Tensor,
@@ -165,3 +251,16 @@ def grid_sampler(
     mode = ("linear", "nearest", "cubic")[interpolation_mode]
     padding = ("zeros", "border", "reflection")[padding_mode]
     return g.op("GridSample", x, grid, mode=mode, padding_mode=padding, align_corners=align_corners)
+
+
+@lowers("affine_grid_generator")
+def affine_grid(g: Builder, theta: Tensor, size: list[Int], align_corners: bool) -> Tensor:
+    lengths, matrices = size[2:], precise(theta)
+
+    def centers(n: Int) -> Tensor:
+        return (count_up(g, n) * 2 - (n - 1)).to(matrices.dtype) / larger(n - align_corners, 1)
+
+    grids = meshgrid(g, list(map(centers, lengths)))[::-1]
+    points = stack(g, [*map(flat, grids), flat(full_like(grids[0], 1))], 1)
+    moved = unsqueeze(points, 0) @ permute(matrices, [0, 2, 1])
+    return reshape(moved, [size[0], *lengths, len(lengths)])

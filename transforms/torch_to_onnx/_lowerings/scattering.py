@@ -1,6 +1,7 @@
 """Operators that give a tensor with some of its elements replaced."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -20,9 +21,11 @@ from .sizes import (
     cut,
     expand_like,
     flat,
+    full,
     full_like,
     numel,
     positions,
+    product,
     reshape,
     reshape_like,
     same_static_shape,
@@ -201,6 +204,31 @@ def index_add(
     if not is_constant(alpha, 1):
         source = source & g.tensor(alpha, "bool") if x.dtype == "bool" else source * alpha
     return _along_axis(g, x, dim, index, source, "add")
+
+
+@lowers("index_reduce")
+def index_reduce(
+    g: Builder, x: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, include_self: bool
+) -> Tensor:
+    values = flat(source) if source.rank == 0 else source
+    places = expand_like(along(flat(index), values, dim), values)
+    return scatter_reduce(g, x, dim, places, values, reduce, include_self)
+
+
+@lowers("max_unpool2d max_unpool3d")
+def max_unpool(
+    g: Builder,
+    x: Tensor,
+    indices: Tensor,
+    output_size: list[Int],
+    stride: Any = None,
+    padding: Any = None,
+) -> Tensor:
+    """PyTorch only checks `stride` and `padding`."""
+    leading, area = sizes(x, 0, -len(output_size)), product(sizes(x, -len(output_size)))
+    places, values = (reshape(each, [*leading, area]) for each in (indices, x))
+    planes = full(g, [*leading, product(output_size)], 0, x.dtype)
+    return reshape(_scattered(planes, -1, places, values), [*leading, *output_size])
 
 
 @lowers("index_fill")

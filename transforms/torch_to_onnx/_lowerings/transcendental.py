@@ -52,17 +52,35 @@ def _sinc(x: Tensor) -> Tensor:
     return where(x.equals(0), 1, x.builder.op("Sin", x * math.pi) / (x * math.pi))
 
 
+def damped_bessel(x: Tensor) -> Tensor:
+    """`exp(-|x|) I0(x)` in float64: its power series up to 16, and its asymptotic one beyond."""
+    g = x.builder
+    x = g.op("Abs", x.to("f64"))
+    near = far = g.tensor(1.0)
+    for k in range(30, 0, -1):
+        near = 1 + near * (x * x) / (4 * k * k)
+    for k in range(16, 0, -1):
+        far = 1 + far / x * ((2 * k - 1) ** 2 / (8 * k))
+    return where(x < 16, near * g.op("Exp", -x), far / g.op("Sqrt", x * (2 * math.pi)))
+
+
 _FORMULAS: dict[str, Callable[[Tensor], Tensor]] = {
     "rsqrt": lambda x: x.builder.op("Reciprocal", x.builder.op("Sqrt", x)),
-    "exp2": lambda x: x.builder.op("Pow", 2, x),
+    "exp2 special_exp2": lambda x: x.builder.op("Pow", 2, x),
     "log2": lambda x: x.builder.op("Log", x) / math.log(2),
     "log10": lambda x: x.builder.op("Log", x) / math.log(10),
     "erfc special_erfc": lambda x: 1 - x.builder.op("Erf", x),
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
-    "log1p": log1p,
-    "expm1": expm1,
-    "sinc": _sinc,
+    "log1p special_log1p": log1p,
+    "expm1 special_expm1": expm1,
+    "sinc special_sinc": _sinc,
+    "special_ndtr": lambda x: (1 + x.builder.op("Erf", x * math.sqrt(0.5))) * 0.5,
+    "special_entr": lambda x: where(x < 0, -math.inf, -xlogy(x.builder, x, x)),
+    "special_i0e": damped_bessel,
+    "i0 special_i0": lambda x: (
+        damped_bessel(x) * x.builder.op("Exp", x.builder.op("Abs", x.to("f64")))
+    ),
 }
 for _names, _formula in _FORMULAS.items():
 
@@ -71,7 +89,7 @@ for _names, _formula in _FORMULAS.items():
         return formula(precise(x))
 
 
-@lowers("logit")
+@lowers("logit special_logit")
 def logit(g: Builder, x: Tensor, eps: float | None) -> Tensor:
     x = precise(x)
     x = x if eps is None or eps < 0 else where(x < eps, eps, where(x > 1 - eps, 1 - eps, x))
@@ -133,7 +151,13 @@ def logaddexp(g: Builder, x: Tensor, other: Tensor) -> Tensor:
     return g.op("Max", a, b) + log1p(g.op("Exp", -gap))
 
 
-@lowers("xlogy")
+@lowers("xlogy special_xlogy")
 def xlogy(g: Builder, x: Operand, other: Operand) -> Tensor:
     a, b = _floats(g, x, other)
     return where(a.equals(0) & ~is_nan(b), 0, a * g.op("Log", b))
+
+
+@lowers("special_xlog1py")
+def xlog1py(g: Builder, x: Operand, other: Operand) -> Tensor:
+    a, b = _floats(g, x, other)
+    return where(a.equals(0) & ~is_nan(b), 0, a * log1p(b))

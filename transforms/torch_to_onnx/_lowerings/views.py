@@ -19,6 +19,7 @@ from .._lowering_table import lowers
 from .._symbolic import Ints, Vector
 from .._tensor import Raises, Tensor
 from . import sizes as shaping
+from .promotion import dtype_of
 from .sizes import (
     axis,
     axis_in,
@@ -45,6 +46,15 @@ from .sizes import (
 @lowers("view _unsafe_view view_copy")
 def view(g: Builder, x: Tensor, size: Ints) -> Tensor:
     return reshape(x, size)
+
+
+@lowers("view.dtype view_copy.dtype")
+def reinterpreted(g: Builder, x: Tensor, dtype: int) -> Tensor:
+    wanted = dtype_of(dtype, x.dtype)
+    is_byte = x.dtype in ("bool", "u8", "i8") and wanted in ("u8", "i8")
+    if wanted != x.dtype and not is_byte:
+        g.refuse(f"ONNX cannot read the bits of {x.dtype} as {wanted}")
+    return x.to(wanted)
 
 
 @lowers("reshape")
@@ -109,7 +119,10 @@ def squeeze(g: Builder, x: Tensor, dim: int | list[int] | None = None) -> Tensor
 
 @lowers("atleast_1d", rank=1)
 @lowers("atleast_2d", rank=2)
+@lowers("atleast_3d", rank=3)
 def at_least(g: Builder, x: Tensor, rank: int) -> Tensor:
+    if rank == 3 and x.ndim < 3:
+        return shaping.unsqueeze(at_least(g, x, 2), 2)
     return shaping.unsqueeze(x, *range(rank - x.ndim))
 
 
@@ -141,7 +154,7 @@ def swapaxes(g: Builder, x: Tensor, axis0: int, axis1: int) -> Tensor:
     return transpose(g, x, axis0, axis1)
 
 
-@lowers("t t_copy numpy_T")
+@lowers("t t_copy numpy_T matrix_H")
 def reversed_axes(g: Builder, x: Tensor) -> Tensor:
     return g.op("Transpose", x) if x.rank is None else shaping.permute(x, range(x.rank)[::-1])
 
@@ -177,7 +190,9 @@ def repeat(g: Builder, x: Tensor, repeats: Ints) -> Tensor:
         counts = g.vector(repeats)
         x = broadcast_to(x, shaping.full_like(counts, 1))
         return g.op("Tile", x, counts)
-    return g.op("Tile", at_least(g, x, len(repeats)), repeats) if repeats else x
+    return (
+        g.op("Tile", shaping.unsqueeze(x, *range(len(repeats) - x.rank)), repeats) if repeats else x
+    )
 
 
 @lowers("tile")
@@ -250,7 +265,7 @@ def windows(g: Builder, count: Int, step: Int, width: Int, dilation: int = 1) ->
     return shaping.unsqueeze(count_up(g, count) * step, 1) + count_up(g, width) * dilation
 
 
-@lowers("unfold")
+@lowers("unfold unfold_copy")
 def unfold(g: Builder, x: Tensor, dimension: int, size: Int, step: Int) -> Tensor:
     if x.ndim == 0:
         return cut(flat(x), 0, 0, size)

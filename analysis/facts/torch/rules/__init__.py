@@ -12,6 +12,7 @@ from ..arguments import Call, Items, KnownTensor, Shape, Undecided
 from . import (
     _creation,
     _elementwise,
+    _fourier,
     _indexing,
     _joining,
     _layers,
@@ -23,7 +24,7 @@ from . import (
 from ._registry import RULES, OperatorRule
 
 _FAMILIES = (
-    *(_creation, _elementwise, _indexing, _joining, _layers),
+    *(_creation, _elementwise, _fourier, _indexing, _joining, _layers),
     *(_products, _reductions, _views, _windows),
 )
 _TENSOR = ("Tensor",)

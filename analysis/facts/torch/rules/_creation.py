@@ -10,6 +10,7 @@ from ..arguments import (
     KnownTensor,
     Number,
     Shape,
+    broadcast,
     dim_of,
     is_list,
     items_of,
@@ -17,23 +18,33 @@ from ..arguments import (
     size,
 )
 from ..promotion import result_type, scalar_dtype
-from ._registry import always, rule, same, stated, unchanged
+from ._registry import always, like, rule, same, stated, unchanged
 
 _DEFAULT = stated(always("f32"))
 
 
-@rule("zeros ones empty rand randn randint", _DEFAULT)
+@rule("zeros ones empty empty_strided rand randn randint normal.float_float", _DEFAULT)
 @rule("full", stated(lambda call: scalar_dtype(call["fill_value"])))
 @rule("new_zeros new_ones new_empty new_full", stated(same))
 def created(call: Call) -> Shape:
     return tuple(map(size, items_of(call["size"])))
 
 
-rule("zeros_like ones_like empty_like full_like rand_like randn_like", stated(same))(unchanged)
+@rule("normal", lambda call: same(call) if isinstance(call[0], KnownTensor) else like(1)(call))
+def drawn(call: Call) -> Shape:
+    return broadcast(call.shape, shape_of(call[1]))
+
+
+rule("zeros_like ones_like empty_like full_like", stated(same))(unchanged)
+rule("rand_like randn_like randint_like", stated(same))(unchanged)
+rule("randperm", stated(lambda call: None))(lambda call: (size(call[0]),))
+rule("tril_indices triu_indices", stated(lambda call: None))(lambda call: (2, None))
 rule("eye", _DEFAULT)(lambda call: (size(call[0]), size(call.get("m", call[0]))))
 rule("scalar_tensor", _DEFAULT)(lambda call: ())
-rule("hann_window hamming_window", _DEFAULT)(lambda call: (size(call[0]),))
-rule("linspace", stated(lambda c: result_type([c[0], c[1], 0.0]) and "f32"))(
+rule("hann_window hamming_window blackman_window bartlett_window kaiser_window", _DEFAULT)(
+    lambda call: (size(call[0]),)
+)
+rule("linspace logspace", stated(lambda c: result_type([c[0], c[1], 0.0]) and "f32"))(
     lambda call: (size(call["steps"]),)
 )
 

@@ -62,7 +62,7 @@ def taken_along(call: Call) -> Shape:
     return broadcast(with_size(call.shape, known(call["dim"]), 1), indices)
 
 
-@rule("embedding_bag")
+@rule("embedding_bag _embedding_bag _embedding_bag_forward_only")
 def bags(call: Call) -> list[Shape | None]:
     count = sizes.subtract(shape_of(call["offsets"])[0], int(known(call["include_last_offset"])))
     return [(count, call.shape[1])]
@@ -71,6 +71,16 @@ def bags(call: Call) -> list[Shape | None]:
 @rule("_unique2", same, index, index)
 def unique(call: Call) -> list[Shape | None]:
     return [(None,), call[0].shape if call["return_inverse"] is True else None, (None,)]
+
+
+@rule("unique_dim unique_consecutive", same, index, index)
+def distinct_slices(call: Call) -> list[Shape | None]:
+    if call["dim"] is None:
+        return [(None,) if call.shape else None]
+    return [with_size(call.shape, known(call["dim"]), None)]
+
+
+rule("nonzero_static", index)(lambda call: (size(call["size"]), call[0].rank))
 
 
 @rule("one_hot", index)

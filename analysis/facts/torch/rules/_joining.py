@@ -1,10 +1,12 @@
 """Rules for operators that join tensors, or give a list of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
+from .....dialects.schemas import Schema
+from .....dialects.schemas.catalog import lookup
 from ... import sizes
 from ...contents import MOST_ITEMS
 from ...lattice import meet_shapes
@@ -27,7 +29,7 @@ from ..arguments import (
     with_size,
 )
 from ._registry import index, of_list, rule, same
-from ._views import at_least, inserted
+from ._views import as_volume, at_least, inserted
 
 _Pieces = list[Shape | None] | Items
 
@@ -78,6 +80,36 @@ def side_by_side(call: Call) -> Shape:
 rule("vstack row_stack", of_list)(lambda call: _concatenated(call[0], _at_least(call[0], 2), 0))
 
 
+def _each_shape(call: Call, change: Callable[[Shape], Shape]) -> list[Shape | None]:
+    return [None if shape is None else change(shape) for shape in _shapes(items_of(call[0]))]
+
+
+def _as_columns(shape: Shape) -> Shape:
+    return shape if len(shape) > 1 else (*at_least(shape, 1), 1)
+
+
+def _common(call: Call) -> str | None:
+    return of_list(call) if _has_one_dtype(call[0]) else None
+
+
+rule("dstack", of_list)(lambda call: _concatenated(call[0], _each_shape(call, as_volume), 2))
+rule("column_stack", of_list)(lambda c: _concatenated(c[0], _each_shape(c, _as_columns), 1))
+rule("atleast_1d.Sequence", _common)(lambda call: _at_least(items_of(call[0]), 1))
+rule("atleast_2d.Sequence", _common)(lambda call: _at_least(items_of(call[0]), 2))
+rule("atleast_3d.Sequence", _common)(lambda call: _each_shape(call, as_volume))
+
+
+@rule("block_diag", of_list)
+def blocks(call: Call) -> Shape:
+    return tuple(map(sizes.total, zip(*(at_least(shape_of(x), 2) for x in items_of(call[0])))))
+
+
+@rule("cartesian_prod", of_list)
+def combined(call: Call) -> Shape:
+    lengths = [shape_of(x)[0] for x in items_of(call[0])]
+    return (sizes.product(lengths), len(lengths)) if lengths[1:] else (lengths[0],)
+
+
 @rule("pad_sequence", lambda call: items_of(call[0])[0].dtype)
 def padded_sequences(call: Call) -> Shape:
     shapes = [_agreed([shape]) for shape in _shapes(call[0])]
@@ -104,7 +136,7 @@ def grids(call: Call) -> _Pieces:
     return _repeated(tuple(dims), len(dims))
 
 
-@rule("broadcast_tensors", lambda call: of_list(call) if _has_one_dtype(call[0]) else None)
+@rule("broadcast_tensors", _common)
 def broadcast_together(call: Call) -> _Pieces:
     return _repeated(broadcast(*map(shape_of, items_of(call[0]))), len(call[0]))
 
@@ -145,7 +177,8 @@ def _in_steps(call: Call, total: Dim, step: Dim) -> _Pieces:
     return _evenly(call, step if is_even else None, sizes.maximum(count, 1))
 
 
-@rule("split unsafe_split split_with_sizes unsafe_split_with_sizes")
+@rule("split split_copy unsafe_split")
+@rule("split_with_sizes split_with_sizes_copy unsafe_split_with_sizes")
 def split(call: Call) -> _Pieces:
     if is_list(call[1]):
         return _cut(call, list(map(size, call[1])))
@@ -173,3 +206,13 @@ def sections(call: Call) -> _Pieces:
             call, [sizes.ceil_divide(sizes.subtract(total, i), where) for i in range(where)]
         )
     return _evenly(call, None, None)
+
+
+def _sections_along(call: Call, dim: int) -> _Pieces:
+    schema = cast(Schema, lookup("aten::tensor_split", "sections"))
+    return sections(Call(schema, [call[0], call[1], dim]))
+
+
+rule("vsplit")(lambda call: _sections_along(call, 0))
+rule("hsplit")(lambda call: _sections_along(call, min(len(call.shape) - 1, 1)))
+rule("dsplit")(lambda call: _sections_along(call, 2))

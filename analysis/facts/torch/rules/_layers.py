@@ -13,7 +13,7 @@ from ..arguments import (
     unknown,
     with_size,
 )
-from ._registry import if_float, like, promoted, rule, same, shared, unchanged
+from ._registry import always, if_float, like, promoted, rule, same, shared, unchanged
 
 
 @rule("glu")
@@ -21,7 +21,8 @@ def gated(call: Call) -> Shape:
     return with_size(call.shape, call[1], sizes.floor_divide(size_along(call.shape, call[1]), 2))
 
 
-@rule("native_batch_norm _native_batch_norm_legit_no_training native_layer_norm")
+@rule("native_batch_norm _native_batch_norm_legit _native_batch_norm_legit_no_training")
+@rule("native_layer_norm native_group_norm")
 def normalized(call: Call) -> list[Shape | None]:
     return [call.shape]
 
@@ -29,6 +30,11 @@ def normalized(call: Call) -> list[Shape | None]:
 @rule("_native_batch_norm_legit_functional", same, like(3), like(3), like(3), like(4))
 def normalized_with_statistics(call: Call) -> list[Shape | None]:
     return [call[0].shape, (None,), (None,), call[3].shape, call[4].shape]
+
+
+@rule("_batch_norm_with_update_functional", same, like(3), like(3), always("u8"), like(3), like(4))
+def normalized_with_update(call: Call) -> list[Shape | None]:
+    return [call[0].shape, (None,), (None,), (None,), call[3].shape, call[4].shape]
 
 
 @rule("_weight_norm", shared)
@@ -68,13 +74,34 @@ def cell(call: Call) -> Shape:
 
 
 @rule("mse_loss l1_loss smooth_l1_loss kl_div", if_float(promoted(0, 1)))
+@rule("poisson_nll_loss", if_float(shared))
+@rule("hinge_embedding_loss", if_float(same))
 @rule("huber_loss", if_float(shared))
 @rule("binary_cross_entropy_with_logits", like(1))
 def loss(call: Call) -> Shape:
     return () if known(call["reduction"]) else broadcast(call.shape, shape_of(call[1]))
 
 
-rule("binary_cross_entropy")(lambda call: () if known(call["reduction"]) else call.shape)
+@rule("binary_cross_entropy soft_margin_loss")
+def loss_of_each(call: Call) -> Shape:
+    return () if known(call["reduction"]) else call.shape
+
+
+@rule("margin_ranking_loss", if_float(promoted(0, 1, 2)))
+def ranking_loss(call: Call) -> Shape:
+    return () if known(call["reduction"]) else broadcast(*map(shape_of, call.arguments[:3]))
+
+
+@rule("triplet_margin_loss", if_float(lambda c: shared(c) if same(c) == like(2)(c) else None))
+def triplet_loss(call: Call) -> Shape:
+    return ranking_loss(call)[:-1]
+
+
+@rule("cosine_embedding_loss", if_float(promoted(0, 1)))
+def embedding_loss(call: Call) -> Shape:
+    if known(call["reduction"]):
+        return ()
+    return broadcast(call.shape[:-1], shape_of(call[1])[:-1], shape_of(call[2]))
 
 
 def _unless_soft(call: Call) -> str | None:

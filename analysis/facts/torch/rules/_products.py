@@ -1,6 +1,7 @@
 """Rules for matrix products and other contractions."""
 
 from collections.abc import Hashable
+from functools import reduce
 
 from ... import sizes
 from ..arguments import (
@@ -18,12 +19,14 @@ from ..arguments import (
     with_size,
 )
 from ..promotion import FLOATS, REAL, to_float
-from ._registry import if_float, like, of_list, promoted, rule, same, shared, stated
+from ._registry import always, if_float, like, of_list, promoted, rule, same, shared, stated
+from ._views import at_least
 
 rule("outer ger", promoted(0, 1))(lambda call: (*call.shape, *shape_of(call[1])))
 rule("cross linalg_cross")(lambda call: broadcast(call.shape, shape_of(call[1])))
 rule("bilinear")(lambda call: (*call.shape[:-1], shape_of(call["weight"])[0]))
-rule("cosine_similarity", promoted(0, 1))(
+rule("addr", promoted(0, 1, 2))(lambda call: (*shape_of(call[1]), *shape_of(call[2])))
+rule("cosine_similarity linalg_vecdot", promoted(0, 1))(
     lambda call: with_size(broadcast(call.shape, shape_of(call[1])), call["dim"])
 )
 
@@ -36,6 +39,40 @@ def _multiplied(left: Shape, right: Shape) -> Shape:
 @rule("mm bmm mv", stated(same))
 def matrix_product(call: Call) -> Shape:
     return _multiplied(call.shape, shape_of(call[1]))
+
+
+@rule("linalg_multi_dot chain_matmul", of_list)
+def chained(call: Call) -> Shape:
+    return reduce(_multiplied, map(shape_of, items_of(call[0])))
+
+
+@rule("kron", promoted(0, 1))
+def kronecker(call: Call) -> Shape:
+    left, right = call.shape, shape_of(call[1])
+    return tuple(map(sizes.multiply, at_least(left, len(right)), at_least(right, len(left))))
+
+
+@rule("linalg_inv_ex", same, always("i32"))
+def inverted(call: Call) -> list[Shape | None]:
+    return [call.shape, call.shape[:-2]]
+
+
+@rule("linalg_solve")
+@rule("linalg_solve_ex", same, always("i32"))
+def solved(call: Call) -> list[Shape | None]:
+    """With one axis fewer than the matrices, the sizes decide whether the sides are vectors."""
+    matrices, sides = call.shape, shape_of(call[1])
+    if len(sides) == 1:
+        return [matrices[:-1]]
+    if len(sides) == len(matrices) - 1:
+        raise Undecided
+    return [(*broadcast(matrices[:-2], sides[:-2]), *sides[-2:])]
+
+
+@rule("pdist _pdist_forward")
+def pair_distances(call: Call) -> Shape:
+    rows = call.shape[0]
+    return (sizes.floor_divide(sizes.multiply(rows, sizes.subtract(rows, 1)), 2),)
 
 
 @rule("addmv", like(1))
@@ -73,7 +110,7 @@ def contracted(call: Call) -> Shape:
     return *kept(0), *kept(1)
 
 
-@rule("cdist")
+@rule("cdist _cdist_forward")
 def distances(call: Call) -> Shape:
     left, right = call.shape, shape_of(call[1])
     return *broadcast(left[:-2], right[:-2]), left[-2], right[-2]

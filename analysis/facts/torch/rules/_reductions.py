@@ -4,8 +4,11 @@ from ... import sizes
 from ..arguments import (
     Call,
     Shape,
+    Undecided,
     axis,
+    broadcast,
     is_list,
+    is_positive,
     items_of,
     known,
     shape_of,
@@ -14,7 +17,19 @@ from ..arguments import (
     unknown,
     with_size,
 )
-from ._registry import accumulated, floating, index, promoted, real, rule, same, stated, unchanged
+from ._registry import (
+    accumulated,
+    floating,
+    if_float,
+    index,
+    like,
+    promoted,
+    real,
+    rule,
+    same,
+    stated,
+    unchanged,
+)
 
 rule("cumsum cumprod", stated(accumulated))(unchanged)
 rule("sort.stable sort cummax cummin", same, index)(unchanged)
@@ -27,11 +42,11 @@ def _truth(call: Call) -> str | None:
 
 @rule("sum nansum prod", stated(accumulated))
 @rule("mean nanmean", stated(same))
-@rule("norm linalg_vector_norm linalg_norm frobenius_norm var std", stated(real))
+@rule("norm linalg_vector_norm linalg_norm linalg_matrix_norm frobenius_norm var std", stated(real))
 @rule("amax amin")
 @rule("aminmax", same, same)
 @rule("var_mean std_mean", real, same)
-@rule("max min median kthvalue mode", same, index)
+@rule("max min median nanmedian kthvalue mode", same, index)
 @rule("argmax argmin count_nonzero", index)
 @rule("any all", _truth)
 @rule("logsumexp special_logsumexp", floating)
@@ -64,7 +79,33 @@ def differences(call: Call) -> Shape:
     return with_size(call.shape, call["dim"], sizes.maximum(sizes.subtract(total, order), 0))
 
 
-rule("det linalg_det")(lambda call: call.shape[:-2])
+rule("det linalg_det logdet")(lambda call: call.shape[:-2])
+rule("linalg_slogdet slogdet", same, real)(lambda call: call.shape[:-2])
+rule("sum_to_size", lambda call: same(call) if same(call) == accumulated(call) else None)(
+    lambda call: tuple(map(size, items_of(call[1])))
+)
+
+
+@rule("quantile nanquantile")
+def quantiles(call: Call) -> Shape:
+    return *shape_of(call["q"]), *reduced(call)
+
+
+def _areas(call: Call) -> Shape:
+    """Of the trapezoids along an axis. A vector of places lies along that axis."""
+    shape, places, dim = call.shape, shape_of(call.get("x", 0)), call["dim"]
+    if len(places) not in (0, 1, len(shape)) or not is_positive(size_along(shape, dim)):
+        raise Undecided
+    given = (shape, places) if len(places) > 1 else (shape,)
+    return broadcast(*(with_size(s, dim, sizes.subtract(size_along(s, dim), 1)) for s in given))
+
+
+def _area_dtype(call: Call) -> str | None:
+    return if_float(same)(call) if call["x"] is None or like("x")(call) == same(call) else None
+
+
+rule("cumulative_trapezoid", _area_dtype)(_areas)
+rule("trapezoid trapz", _area_dtype)(lambda call: with_size(_areas(call), call["dim"]))
 
 
 @rule("trace", accumulated)

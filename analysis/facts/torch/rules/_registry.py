@@ -1,7 +1,7 @@
 """The table of rules. A rule is a function for the shape, and one for the dtype of each result."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .....dialects.core.dtypes import BY_TORCH_CODE
 from ..arguments import Call, DTypeCode, Items, KnownTensor, Shape, Undecided
@@ -12,6 +12,7 @@ ShapeRule = Callable[[Call], Shape | list[Shape | None] | Items]
 """Gives one shape for all the results, or a list with one for each. For a result that is a list,
 they are the shapes of its items; if their number is no constant, `Items` holds the shape of each.
 """
+_Shapes = TypeVar("_Shapes", bound=Shape | list[Shape | None] | Items)
 
 
 class OperatorRule(NamedTuple):
@@ -25,10 +26,12 @@ RULES: dict[str, OperatorRule] = {}
 """By `kind.overload`, or else by kind."""
 
 
-def rule(names: str, *dtypes: DTypeRule) -> Callable[[ShapeRule], ShapeRule]:
+def rule(
+    names: str, *dtypes: DTypeRule
+) -> Callable[[Callable[[Call], _Shapes]], Callable[[Call], _Shapes]]:
     """The results have the dtype of the first argument, unless `dtypes` says otherwise."""
 
-    def register(shape: ShapeRule) -> ShapeRule:
+    def register(shape: Callable[[Call], _Shapes]) -> Callable[[Call], _Shapes]:
         for name in names.split():
             RULES[name if "::" in name else f"aten::{name}"] = OperatorRule(
                 shape, dtypes or (same,)

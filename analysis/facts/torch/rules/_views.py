@@ -103,9 +103,14 @@ def at_least(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape
 
 
+def as_volume(shape: Shape) -> Shape:
+    return shape if len(shape) > 2 else (*at_least(shape, 2), 1)
+
+
 rule("unsqueeze unsqueeze_copy")(lambda call: inserted(call.shape, call[1], 1))
 rule("atleast_1d")(lambda call: at_least(call.shape, 1))
 rule("atleast_2d")(lambda call: at_least(call.shape, 2))
+rule("atleast_3d")(lambda call: as_volume(call.shape))
 
 
 @rule("permute permute_copy")
@@ -123,7 +128,7 @@ def _swapped(shape: Shape, first: Any, second: Any) -> Shape:
 
 rule("transpose transpose_copy swapaxes swapdims")(lambda c: _swapped(c.shape, c[1], c[2]))
 rule("mT mH adjoint")(lambda call: _swapped(call.shape, -1, -2))
-rule("t t_copy numpy_T")(lambda call: call.shape[::-1])
+rule("t t_copy numpy_T matrix_H")(lambda call: call.shape[::-1])
 
 
 @rule("rot90")
@@ -196,7 +201,10 @@ def diag(call: Call) -> Shape:
     return (_diagonal_length(call.shape[0], call.shape[1], call[1]),)
 
 
-@rule("unfold")
+rule("diagflat")(lambda call: (_widened(_count(call[0]), call[1]),) * 2)
+
+
+@rule("unfold unfold_copy")
 def unfolded(call: Call) -> Shape:
     shape, dim, width = call.shape, call[1], size(call[2])
     steps = sizes.floor_divide(sizes.subtract(size_along(shape, dim), width), dim_of(call[3]))

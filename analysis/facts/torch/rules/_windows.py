@@ -12,6 +12,7 @@ from ..arguments import (
     dim_of,
     is_list,
     is_positive,
+    items_of,
     size,
     unknown,
 )
@@ -118,6 +119,7 @@ def _scaled(length: Dim, scale: Any) -> Dim:
     upsample_nearest2d upsample_nearest3d upsample_linear1d upsample_bilinear2d upsample_bicubic2d
     upsample_trilinear3d _upsample_nearest_exact1d _upsample_nearest_exact2d
     _upsample_nearest_exact3d _upsample_bilinear2d_aa _upsample_bicubic2d_aa
+    _adaptive_avg_pool2d _adaptive_avg_pool3d max_unpool2d max_unpool3d
 """)
 @rule("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d", same, index)
 def resized(call: Call) -> Shape:
@@ -133,7 +135,13 @@ def interpolated(call: Call) -> Shape:
     return *call.shape[:2], *_per_axis(call["size"], len(call.shape) - 2)
 
 
-@rule("grid_sampler grid_sampler_2d")
+@rule("affine_grid_generator")
+def affine_grid(call: Call) -> Shape:
+    batch, _, *lengths = map(size, items_of(call["size"]))
+    return batch, *lengths, len(lengths)
+
+
+@rule("grid_sampler grid_sampler_2d grid_sampler_3d")
 def sampled(call: Call) -> Shape:
     return *call.shape[:2], *(call[1].shape or unknown(len(call.shape)))[1:-1]
 

@@ -1,0 +1,103 @@
+"""Marks the operators that see the strides of a tensor which is known to be contiguous.
+
+It runs before `fix-inplace`, which keeps the values of tensors but not their layouts.
+"""
+
+from collections.abc import Collection
+from enum import Flag, auto
+
+from xdsl.ir import SSAValue
+
+from ...analysis.aliases.graph import holds_tensor
+from ...analysis.aliases.permissions import reshapes
+from ...analysis.attributes.layouts import frozen_state
+from ...dialects.editing import ops_under
+from ...dialects.nn import AnyTensorType, FuncOp, InitializerOp, OperatorOp, constant_of, origin_of
+from ...dialects.schemas import Schema
+from ...dialects.schemas.kinds import MAKE_CONTIGUOUS, RESHAPES, aten
+
+UNKNOWN_LAYOUT = (
+    "the strides of its operand are not known, and ONNX has none; "
+    "clone it with memory_format=torch.contiguous_format first"
+)
+_KNOWN = ("layout", "contiguous")
+_SEE_LAYOUT = aten("""
+    as_strided as_strided_copy as_strided_scatter stride sym_stride storage_offset
+    sym_storage_offset is_contiguous sym_is_contiguous
+""")
+_ALWAYS_CONTIGUOUS = aten("mm bmm addmm baddbmm matmul linear softmax log_softmax layer_norm")
+_KEEP_LAYOUT = RESHAPES | aten("view view_as unsqueeze squeeze unflatten detach alias to type_as")
+_PERMUTE = aten("t transpose permute movedim mT")
+_CONTIGUOUS_FORMAT = 0
+
+
+class _Layout(Flag):
+    UNKNOWN = 0
+    ORDERED = auto()
+    """It is contiguous."""
+    WHOLE = auto()
+    """Its storage holds its elements and no others."""
+    PLAIN = ORDERED | WHOLE
+
+
+def _argument(op: OperatorOp, schema: Schema, name: str) -> object:
+    position = schema.position.get(name, len(op.operands))
+    return constant_of(op.operands[position]) if position < len(op.operands) else None
+
+
+def _of_result(op: OperatorOp, schema: Schema, given: list[_Layout]) -> _Layout:
+    """`given` has the layout of each operand that is a tensor."""
+    first, memory_format = (given or [_Layout.UNKNOWN])[0], _argument(op, schema, "memory_format")
+    if schema.writes:
+        return first if schema.writes == (0,) else _Layout.UNKNOWN
+    if memory_format not in (None, _CONTIGUOUS_FORMAT):
+        return _Layout.UNKNOWN
+    if op.kind == "aten::contiguous":
+        return first | _Layout.ORDERED
+    if op.kind in _KEEP_LAYOUT or op.kind in _PERMUTE:
+        return first if op.kind in _KEEP_LAYOUT else first & _Layout.WHOLE
+    if op.kind in MAKE_CONTIGUOUS or op.kind in _ALWAYS_CONTIGUOUS:
+        return _Layout.PLAIN
+    if op.kind == "aten::clone" and memory_format == _CONTIGUOUS_FORMAT:
+        return _Layout.PLAIN
+    # Padding may put the channels last, but only in tensors of rank 4 and 5.
+    padded = op.operands[0].type if op.kind in ("aten::pad", "aten::constant_pad_nd") else None
+    is_padding = isinstance(padded, AnyTensorType) and padded.rank not in (None, 4, 5)
+    if (schema.is_pointwise or is_padding) and not (schema.may_alias or schema.is_view):
+        return _Layout.PLAIN if all(_Layout.ORDERED in x for x in given) else _Layout.UNKNOWN
+    return _Layout.UNKNOWN
+
+
+def _from_outside(function: FuncOp, strided: Collection[int]) -> dict[SSAValue, _Layout]:
+    state = {argument for _, argument, _ in frozen_state(function)}
+    given = (x for x in function.block.args if x.index not in strided and x not in state)
+    return dict.fromkeys(given, _Layout.PLAIN)
+
+
+def mark_known_layouts(function: FuncOp, strided: Collection[int]) -> None:
+    """Inputs count as contiguous, except those at the positions `strided`."""
+    ops = ops_under(function)
+    if not any(type(op) is OperatorOp and op.kind in _SEE_LAYOUT for op in ops):
+        return
+    if any(map(reshapes, ops)):
+        return
+    layouts = _from_outside(function, strided)
+    for op in ops:
+        if type(op) is InitializerOp and isinstance(op.result.type, AnyTensorType):
+            layouts[op.result] = _Layout.UNKNOWN if op.result.type.data.strides else _Layout.ORDERED
+        if type(op) is not OperatorOp or (schema := op.schema) is None:
+            continue
+        tensors = (x for x in op.operands if holds_tensor(x.type))
+        given = [layouts.get(tensor, _Layout.UNKNOWN) for tensor in tensors]
+        if op.kind in _SEE_LAYOUT and given:
+            sees_offset = (
+                op.kind.endswith("offset") or _argument(op, schema, "storage_offset") is not None
+            )
+            if (_Layout.PLAIN if sees_offset else _Layout.ORDERED) in given[0]:
+                op.location = origin_of(op)._replace(notes=(_KNOWN,)).location
+        if len(op.results) == 1:
+            layouts[op.results[0]] = _of_result(op, schema, given)
+
+
+def lacks_layout(op: OperatorOp) -> bool:
+    return op.kind in _SEE_LAYOUT and _KNOWN not in origin_of(op).notes
