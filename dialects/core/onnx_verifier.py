@@ -89,7 +89,10 @@ def _faults(op: OperatorOp, opset: int) -> Iterator[str]:
     kind = op.kind
     schema, newest = onnx_schema(kind, opset), newest_opset(kind)
     if schema is None or schema.is_standard:
-        if newest is None or opset > newest or kind in _EXPERIMENTAL:
+        if newest is None or kind in _EXPERIMENTAL:
+            return
+        if opset > newest:
+            yield from _lasting_faults(op, schema) if schema else ()
             return
         if schema is None or schema.is_deprecated:
             yield _absence(kind, opset, schema)
@@ -101,6 +104,16 @@ def _faults(op: OperatorOp, opset: int) -> Iterator[str]:
         yield fault
     if schema.is_standard:
         yield from value_faults(op, schema)
+
+
+def _lasting_faults(op: OperatorOp, last: OnnxSchema) -> Iterator[str]:
+    """A later opset may add to an operator, but keeps what every form has had. Passes rely on it."""
+    fewest = min(form.fewest_operands for form in forms(op.kind))
+    if len(op.operands) < fewest or not op.results:
+        yield f"needs at least {fewest} operand(s) and a result"
+    for name, value in op.attrs.items():
+        if name in last.attributes and (fault := _value_type_fault(op, last, name, value)):
+            yield fault
 
 
 def _absence(kind: str, opset: int, withdrawn: OnnxSchema | None) -> str:
@@ -131,26 +144,32 @@ def _regions_in(value: Any) -> list[Any]:
     return [item.value for item in items if type(item) is Tagged and item.tag == "region"]
 
 
+def _value_type_fault(op: OperatorOp, schema: OnnxSchema, name: str, value: Any) -> str | None:
+    if is_reference(value):
+        return None
+    expected = schema.attributes[name].type
+    try:
+        found = attribute_type(value)
+    except Malformed:
+        found = repr(value)
+    if found != expected:
+        example = f", as in {name} = {_EXAMPLES[expected]}" if expected in _EXAMPLES else ""
+        return f"needs {expected} for attribute {name}, not {found}{example}"
+    if found == "graph" and any(n not in range(len(op.regions)) for n in _regions_in(value)):
+        return f"has no such region as attribute {name} names"
+    return None
+
+
 def _attribute_faults(op: OperatorOp, schema: OnnxSchema) -> Iterator[str]:
     attrs = op.attrs
     if op.regions and not any(map(_regions_in, attrs.values())):
         attrs = {**attrs, "body": Tagged("region", 0)}  # As the ONNX target writes it.
     for name, value in attrs.items():
-        if (rule := schema.attributes.get(name)) is None:
-            if not (schema.takes_any_attribute or name == OVERLOAD or name.startswith("__")):
-                yield _unknown_attribute(schema, name)
-        elif not is_reference(value):
-            try:
-                found = attribute_type(value)
-            except Malformed:
-                found = repr(value)
-            if found != rule.type:
-                example = f", as in {name} = {_EXAMPLES[rule.type]}" * (rule.type in _EXAMPLES)
-                yield f"needs {rule.type} for attribute {name}, not {found}{example}"
-            elif found == "graph" and any(
-                type(n) is not int or not 0 <= n < len(op.regions) for n in _regions_in(value)
-            ):
-                yield f"has no such region as attribute {name} names"
+        if name in schema.attributes:
+            if fault := _value_type_fault(op, schema, name, value):
+                yield fault
+        elif not (schema.takes_any_attribute or name == OVERLOAD or name.startswith("__")):
+            yield _unknown_attribute(schema, name)
     for name in schema.required_attributes:
         if name not in attrs:
             yield f"needs the attribute {name}"

@@ -14,12 +14,22 @@ from xdsl.ir import Attribute
 from ..diagnostics import nearest
 from ..schemas import corrections
 from ..schemas.catalog import is_defined, kinds, overloads
+from ..schemas.kinds import CONSTRUCTS, aten
 from ..schemas.matching import accepts, fits
 from ..schemas.schema import Schema
 from . import types
 
 if TYPE_CHECKING:
     from .operator_op import OperatorOp
+
+_CONTAINERS: dict[str, type[types.CompositeType]] = {
+    **dict.fromkeys(aten("prim::ListConstruct prim::ListUnpack"), types.ListType),
+    **dict.fromkeys(aten("prim::TupleConstruct prim::TupleUnpack"), types.TupleType),
+    **dict.fromkeys(aten("prim::TupleIndex prim::TupleSlice"), types.TupleType),
+    "prim::DictConstruct": types.DictType,
+}
+_TAKE_A_TENSOR = aten("prim::ConstantChunk prim::tolist")
+_NO_TYPE = (types.NONE, types.UNKNOWN)
 
 
 def torch_fault(op: OperatorOp) -> str | None:
@@ -33,7 +43,7 @@ def torch_fault(op: OperatorOp) -> str | None:
         for index in schema.writes:
             if type(op.operands[index].type) is types.TensorType:
                 return f"{kind} writes operand {index}, which is a tensor value"
-        return None
+        return _instruction_fault(op) if kind.startswith("prim::") else None
     if not (candidates := overloads(kind)):
         meant = _meant(kind) if kind.startswith("aten::") else None
         return meant and f"{kind} is not an operator of PyTorch; did you mean {meant}?"
@@ -42,13 +52,36 @@ def torch_fault(op: OperatorOp) -> str | None:
         close = nearest(overload, names)
         hint = f"did you mean {close}?" if close else f"it has {', '.join(names) or 'none'}"
         return f"{kind} has no overload {overload!r}; {hint}"
-    if op.attrs or not (kind.startswith("aten::") or is_defined(kind)):
+    if op.attrs and not op.regions:
         return None  # Early versions gave operands as attributes.
-    given = [value.type if _is_plain(value.type) else types.UNKNOWN for value in op.operands]
+    if not (kind.startswith(("aten::", "prim::")) or is_defined(kind)):
+        return None
+    is_typed = not kind.startswith("prim::")  # The interpreter does not check its instructions.
+    given = [t if is_typed and _is_plain(t) else types.UNKNOWN for t in op.operand_types]
     if any(accepts(s, given, len(op.results), lenient=True, defaults=False) for s in candidates):
         return None
     best = min(candidates, key=lambda each: _distance(op, each))
     return f"no overload of {kind} fits; the nearest is {best.text}: {_why(op, best)}"
+
+
+def _instruction_fault(op: OperatorOp) -> str | None:
+    """What the schemas of the interpreter's instructions leave open."""
+    kind, count = op.kind, len(op.operands)
+    if kind in _TAKE_A_TENSOR and not count:
+        return f"{kind} needs an operand"
+    if kind not in _CONTAINERS:
+        return None
+    container = (op.results if kind in CONSTRUCTS else op.operands)[0].type
+    if isinstance(container, _CONTAINERS[kind]):
+        if kind == "prim::DictConstruct" and count % 2:
+            return f"{kind} needs a value for each key"
+        if kind in ("prim::TupleConstruct", "prim::TupleUnpack"):
+            items = count if kind in CONSTRUCTS else len(op.results)
+            if items != len(container.elements):
+                return f"{kind} has {items} item(s) for {container}"
+    elif kind in CONSTRUCTS or (_is_plain(container) and container not in _NO_TYPE):
+        return f"{kind} is for an !{_CONTAINERS[kind].name}, not {container}"
+    return None
 
 
 def _is_plain(type: Attribute) -> bool:

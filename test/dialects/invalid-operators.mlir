@@ -210,12 +210,31 @@ nn.func @f(%x: !t) {
 
 // -----
 
+// CHECK: prim::ListConstruct is for an !nn.list, not
+!t = !nn.tensor<f32[2, 3]>
+nn.func @f(%x: !t) {
+  %y = nn.op "prim::ListConstruct"(%x) : (!t) -> !t
+  nn.return
+}
+
+// -----
+
+// CHECK: onnx::Add<99> needs at least 2 operand(s)
+!t = !nn.tensor<f32[2, 3]>
+nn.func @f(%x: !t) {
+  %y = nn.op "onnx::Add"<99>(%x) : (!t) -> !t
+  nn.return
+}
+
+// -----
+
 // What the tables cannot know is let through.
 // CHECK: nn.func @f
 // CHECK: nn.return
 !t = !nn.tensor<f32[2, 3]>
 nn.func @f(%x: !t) {
   %a = nn.op "onnx::FromTheFuture"<99>(%x) : (!t) -> !t
+  %e = nn.op "onnx::Relu"<99>[new = 1](%x, %x) : (!t, !t) -> !t
   %b = nn.op "com.example::Relu"<1>[any = 1](%x, %x) : (!t, !t) -> !t
   %c = nn.op "aten::_of_another_version"(%x) : (!t) -> !t
   %d = nn.op "onnx::Relu"<18>(%x) : (!t) -> !nn.tensor<f32[7]>
