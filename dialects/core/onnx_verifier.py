@@ -107,7 +107,7 @@ def _faults(op: OperatorOp, opset: int) -> Iterator[str]:
 
 
 def _lasting_faults(op: OperatorOp, last: OnnxSchema) -> Iterator[str]:
-    """A later opset may add to an operator, but keeps what every form has had. Passes rely on it."""
+    """A later opset may add to an operator, but keeps what every form has had."""
     fewest = min(form.fewest_operands for form in forms(op.kind))
     if len(op.operands) < fewest or not op.results:
         yield f"needs at least {fewest} operand(s) and a result"

@@ -52,11 +52,11 @@ def torch_fault(op: OperatorOp) -> str | None:
         close = nearest(overload, names)
         hint = f"did you mean {close}?" if close else f"it has {', '.join(names) or 'none'}"
         return f"{kind} has no overload {overload!r}; {hint}"
-    if op.attrs and not op.regions:
-        return None  # Early versions gave operands as attributes.
     if not (kind.startswith(("aten::", "prim::")) or is_defined(kind)):
         return None
     is_typed = not kind.startswith("prim::")  # The interpreter does not check its instructions.
+    if op.attrs and (is_typed or any(len(s.arguments) > len(op.operands) for s in candidates)):
+        return None  # Early versions gave operands as attributes.
     given = [t if is_typed and _is_plain(t) else types.UNKNOWN for t in op.operand_types]
     if any(accepts(s, given, len(op.results), lenient=True, defaults=False) for s in candidates):
         return None

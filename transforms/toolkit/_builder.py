@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from xdsl.builder import Builder
@@ -71,12 +72,12 @@ class OperatorBuilder:
         place = self._place
         around = self._builder.insertion_point.block if place is None else function_around(place)
         module = around.get_toplevel_object()
-        imports = declared_opsets(module) if isinstance(module, ModuleOp) else {}
+        imports = declared_opsets(module) if isinstance(module, ModuleOp) else dict[str, int]()
         own = around.info.get("opsets", {}) if isinstance(around, nn.FuncOp) else {}
         if domain in own or domain in imports:
             return own.get(domain, imports.get(domain))
         is_onnx = isinstance(module, ModuleOp) and bool(model_facts(module))
-        for op in () if imports else around.walk():
+        for op in () if imports else chain([place], around.walk()):
             if type(op) is nn.OperatorOp:
                 if op.opset is None or split_kind(op.kind)[0] == domain:
                     return op.opset

@@ -1,7 +1,7 @@
 """Python arguments as the operands and attributes of an ONNX operator."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from xdsl.ir import Attribute, SSAValue
 
@@ -29,7 +29,7 @@ def _attribute(name: str, value: Any, type_name: str) -> Any:
     if type(value) is not list:
         is_whole = isinstance(value, int)
         return (float if type_name == "float" else int)(value) if is_whole else value
-    items: Any = value
+    items = cast("list[Any]", value)
     if not items and type_name.endswith("s") and type_name != "ints":
         return Tagged("empty", type_name)
     return [_attribute("", item, type_name.removesuffix("s")) for item in items]

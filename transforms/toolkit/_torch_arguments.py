@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from xdsl.ir import Attribute, SSAValue
 
@@ -22,8 +22,12 @@ _PLAIN_TYPES: dict[str, Attribute] = {
     "NoneType": types.NONE,
     "Device": types.DEVICE,
 }
-_CONTAINERS = {"?": types.OptionalType, "[]": types.ListType, "()": types.TupleType}
-_CONTAINERS |= {"Dict": types.DictType}
+_CONTAINERS = {
+    "?": types.OptionalType,
+    "[]": types.ListType,
+    "()": types.TupleType,
+    "Dict": types.DictType,
+}
 
 
 class _Planned(NamedTuple):
@@ -67,7 +71,7 @@ def _plan(value: Any, pattern: Pattern, tensor: Attribute, length: int | None = 
         value = [value] * length
     if isinstance(value, list | tuple):
         element: Pattern = pattern[1] if head == "[]" else ("Any",)
-        given: Any = value
+        given = cast("Sequence[Any]", value)
         items = [_plan(item, element, tensor) for item in given]
         if items and element[0] != "?":
             held = reduce(join, (item.type for item in items))
