@@ -10,6 +10,7 @@ from onnx import helper, numpy_helper
 pytest.importorskip("onnxruntime")
 
 from support.onnx_runs import node_tests, read, rewrite, run, same
+from support.structure import has_valid_operators
 from xdsl_nn.analysis.facts.flow import Facts
 from xdsl_nn.analysis.facts.onnx.evaluation import EXACT
 from xdsl_nn.dialects.core.dtypes import DTYPES
@@ -91,6 +92,10 @@ def test_evaluation_agrees_with_onnxruntime(kind):
         for inputs, attributes in calls(name, sample):
             before = model_of(name, inputs, attributes)
             if not before.graph.output[0].type.tensor_type.HasField("shape"):
+                continue
+            if not has_valid_operators(read(before)):
+                with pytest.raises(Exception, match="INVALID_GRAPH"):
+                    run(before, {})
                 continue
             after = rewrite(before, LIMIT)
             if after.graph.node:
