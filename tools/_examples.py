@@ -16,6 +16,7 @@ from ..dialects.core.origins import source_name
 from ..dialects.diagnostics import InputDiagnostic
 from ..dialects.editing import first_public, functions
 from ..dialects.nn import FuncOp, WeightAttr, name_of
+from ..transforms.input_layouts import fixed_dict, fixed_list, union_members
 from ..transforms.input_types import format_type
 
 Example = tuple[Any, ...]
@@ -88,12 +89,49 @@ def _is_array(value: Any) -> bool:
     return hasattr(value, "dtype") and hasattr(value, "shape")
 
 
+def _is_of(value: Any, declared: Attribute) -> bool:
+    """Whether a value has a type as it is, without being converted."""
+    if members := union_members(declared):
+        return any(_is_of(value, member) for member in members)
+    if isinstance(declared, types.OptionalType):
+        return value is None or _is_of(value, declared.element)
+    if isinstance(declared, types.AnyTensorType):
+        return _is_array(value)
+    whole: Any = value
+    if isinstance(declared, types.TupleType):
+        fits = isinstance(value, tuple) and len(whole) == len(declared.elements)
+        return fits and all(map(_is_of, whole, declared.elements))
+    if isinstance(declared, types.ListType):
+        return isinstance(value, list) and all(_is_of(item, declared.element) for item in whole)
+    if isinstance(declared, types.DictType):
+        entry = types.tuple_of(*declared.elements)
+        return isinstance(value, dict) and all(_is_of(item, entry) for item in whole.items())
+    if declared in types.PYTHON_TYPES:
+        return type(value) is types.PYTHON_TYPES[declared]
+    if declared == types.NUMBER:
+        return type(value) in (int, float)
+    return (value is None) == (declared == types.NONE)
+
+
+def _member_for(value: Any, union: Attribute) -> Attribute | None:
+    return next((member for member in union_members(union) if _is_of(value, member)), None)
+
+
 def _as_argument(value: Any, declared: Attribute) -> Any:
     """`value` as TorchScript takes it. Raises TypeError if it does not."""
     if isinstance(declared, types.OptionalType):
         return None if value is None else _as_argument(value, declared.element)
     if isinstance(value, WeightAttr):
         value = value.numpy()
+    if union_members(declared):
+        if (member := _member_for(value, declared)) is None:
+            raise TypeError(f"of type {format_type(declared)}")
+        return _as_argument(value, member)
+    if isinstance(declared, types.DictType):
+        if not isinstance(value, Mapping):
+            raise TypeError("a dict")
+        entries = cast("Mapping[Any, Any]", value).items()
+        return {key: _as_argument(item, declared.element) for key, item in entries}
     if isinstance(declared, types.AnyTensorType):
         if not _is_array(value):
             raise TypeError("a tensor")
@@ -165,8 +203,40 @@ def as_examples(found: Sequence[Any], module: ModuleOp, path: str | None = None)
     return examples
 
 
-def _type_of(values: Sequence[Any], declared: Attribute) -> Attribute | None:
+def _fits_one_value(item: Attribute | None) -> bool:
+    """Whether a list of such items is one value in ONNX, whatever its length."""
+    if isinstance(item, types.AnyTensorType):
+        return item.dtype is not None
+    return (item.element if isinstance(item, types.ListType) else item) in types.PYTHON_TYPES
+
+
+def _type_of_lists(values: Sequence[Any], element: Attribute, is_item: bool) -> Attribute | None:
+    """The length is fixed if ONNX needs that, and for the tensors in an item of another list."""
+    inner = _type_of([item for value in values for item in value], element)
+    is_row = is_item and isinstance(inner, types.AnyTensorType)
+    lengths = set(map(len, values))
+    is_empty = lengths == {0} and isinstance(element, types.AnyTensorType)
+    if len(lengths) == 1 and not is_empty and (is_row or not _fits_one_value(inner)):
+        parts = [_type_of(column, element, True) for column in zip(*values)]
+        return None if None in parts else fixed_list(cast("list[Attribute]", parts))
+    return inner and types.list_of(inner)
+
+
+def _type_of_dicts(values: Sequence[Any], element: Attribute) -> Attribute | None:
+    orders = {tuple(value) for value in values}
+    if len(orders) != 1 or not all(isinstance(key, str | int | float) for key in values[0]):
+        return None
+    entries = {key: _type_of([value[key] for value in values], element) for key in values[0]}
+    return None if None in entries.values() else fixed_dict(cast("dict[Any, Attribute]", entries))
+
+
+def _type_of(values: Sequence[Any], declared: Attribute, is_item: bool = False) -> Attribute | None:
     """What all the values of one input have in common; None if the syntax cannot say it."""
+    if union_members(declared):
+        members = {_member_for(value, declared) for value in values if value is not None}
+        if len(members) > 1 or not values:
+            return None
+        return _type_of(values, types.optional_of(next(iter(members), None) or types.NONE))
     if isinstance(declared, types.OptionalType):
         present = [value for value in values if value is not None]
         if values and not present:
@@ -183,8 +253,9 @@ def _type_of(values: Sequence[Any], declared: Attribute) -> Attribute | None:
         shape = (None,) * ranks.pop() if len(ranks) == 1 else None
         return types.tensor(dtypes.pop() if len(dtypes) == 1 else None, shape)
     if isinstance(declared, types.ListType):
-        inner = _type_of([item for value in values for item in value], declared.element)
-        return inner and types.list_of(inner)
+        return _type_of_lists(values, declared.element, is_item)
+    if isinstance(declared, types.DictType):
+        return _type_of_dicts(values, declared.element)
     if isinstance(declared, types.TupleType):
         parts = [_type_of([x[i] for x in values], t) for i, t in enumerate(declared.elements)]
         return None if None in parts else types.tuple_of(*cast("list[Attribute]", parts))
@@ -194,13 +265,15 @@ def _type_of(values: Sequence[Any], declared: Attribute) -> Attribute | None:
 
 
 def _is_strided(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_is_strided, cast("dict[Any, Any]", value).values()))
     if isinstance(value, list | tuple):
         return any(map(_is_strided, cast("Sequence[Any]", value)))
     return hasattr(value, "is_contiguous") and not value.is_contiguous()
 
 
 def input_types_of(examples: Sequence[Example], module: ModuleOp) -> tuple[str, ...]:
-    """The dtypes, ranks and None arguments that the examples share: never a size or a value.
+    """The dtypes, ranks, None arguments and layouts that the examples share: no size or value.
 
     An input that is not contiguous in some example is marked `strided`.
 

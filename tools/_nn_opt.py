@@ -86,6 +86,7 @@ class NNOpt(xDSLOptMain):
         )
         add("--input-types", metavar="TYPES", help="Types of the inputs: 'x:f32[batch,3],n:int'")
         add("--inputs", metavar="FILE", help="Example inputs: an .npz, or a torch.save'd list")
+        add("--save-state", metavar="FILE", help="An .npz for the first state of an export")
         add("--check", action="store_true", help="Run the model before and after, and compare")
         add("--check-runs", metavar="N", type=int, default=32, help="The most runs to make up")
         add("--check-seed", metavar="N", type=int, default=0, help="For inputs and random ops")
@@ -151,8 +152,18 @@ class NNOpt(xDSLOptMain):
             self.transform(module, self.passes_for(module))
         with self.progress.stage("write"):
             self.write(module, into)
+        if self.args.save_state or any(hasattr(step, "reset_state") for step in self.passes):
+            self.hand_over_state(module)
         if before:
             self.progress.say(table(before, census(module), self.progress.times))
+
+    def hand_over_state(self, module: ModuleOp) -> None:
+        from ._state_inputs import save_state, state_note
+
+        if self.args.save_state:
+            save_state(module, self.args.save_state)
+        if note := state_note(module):
+            self.progress.say(note)
 
     def choose_frontend(self, source: Path | bytes) -> ArgSpec:
         if self.args.frontend:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TypeVar, cast
+from functools import reduce
+from typing import Any, TypeVar, cast
+from urllib.parse import unquote
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, BlockArgument, SSAValue
 
-from ..analysis.facts.lattice import is_recorded, map_sizes, map_tensors, without_shapes
+from ..analysis.facts.lattice import is_recorded, join, map_sizes, map_tensors, meet, without_shapes
 from ..analysis.facts.onnx.input_sizes import (
     binding_names,
     is_placeholder,
@@ -19,7 +21,7 @@ from ..dialects.core.dtypes import DTYPES
 from ..dialects.core.function_info import is_onnx
 from ..dialects.core.origins import source_name
 from ..dialects.core.types import CompositeType, Dim
-from ..dialects.diagnostics import InputDiagnostic
+from ..dialects.diagnostics import InputDiagnostic, did_you_mean
 from ..dialects.editing import first_public, ops_under, retype
 from ..dialects.nn import (
     AnyTensorType,
@@ -30,6 +32,7 @@ from ..dialects.nn import (
     WeightAttr,
     name_of,
 )
+from .input_layouts import fixed_dict, fixed_list, layout_of, union_members
 
 _PLAIN: dict[str, Attribute] = {
     "none": types.NONE,
@@ -45,7 +48,15 @@ _WRAPPERS: dict[str, Callable[[Attribute], Attribute]] = {
     "optional": types.optional_of,
     _STRIDED: lambda inner: inner,
 }
-_TOKEN = re.compile(r"\w+|\S")
+_KEY_CHARACTERS = r"\w./+\-"
+"""Any other character in the key of a dict is written as in a URL, such as `%20`."""
+_TOKEN = re.compile(rf"[{_KEY_CHARACTERS}%]+|\S")
+_KEY_READERS: dict[Attribute, Callable[[str], Any]] = {
+    types.STR: str,
+    types.INT: int,
+    types.FLOAT: float,
+    types.BOOL: lambda text: bool(("False", "True").index(text)),
+}
 _T = TypeVar("_T")
 
 
@@ -77,7 +88,20 @@ class _StatedTypeReader:
             raise ValueError(f"expected a size, a name or '?', found {token!r}")
         return None if token == "?" else token
 
+    def entry(self) -> tuple[str, Attribute]:
+        key = "" if self.tokens[-1:] == ["="] else unquote(self.next())
+        if not self.take("="):
+            raise ValueError(f"expected '=' after the key {key!r}")
+        return key, self.type()
+
     def type(self) -> Attribute:
+        if self.take("["):
+            return fixed_list(self.items(self.type, "]"))
+        if self.take("{"):
+            entries = self.items(self.entry, "}")
+            if len(dict(entries)) < len(entries):
+                raise ValueError("a key is given twice")
+            return fixed_dict(dict(entries))
         if self.take("("):
             return types.tuple_of(*self.items(self.type, ")"))
         word = self.next()
@@ -97,7 +121,7 @@ def split_items(text: str) -> tuple[str, ...]:
     """Cut a list of input types at the commas and spaces that are outside brackets."""
     items, depth = [""], 0
     for character in text:
-        depth += (character in "[(<") - (character in "])>")
+        depth += (character in "[(<{") - (character in "])>}")
         if depth <= 0 and (character == "," or character.isspace()):
             items.append("")
         else:
@@ -119,7 +143,23 @@ def parse_input_type(item: str) -> tuple[str | None, Attribute]:
     return key.strip() if colon else None, found
 
 
+def _format_key(key: Any) -> str:
+    def escaped(found: re.Match[str]) -> str:
+        return "".join(f"%{byte:02X}" for byte in found[0].encode())
+
+    return re.sub(f"[^{_KEY_CHARACTERS}]", escaped, str(key))
+
+
 def format_type(type: Attribute) -> str:
+    if isinstance(layout := layout_of(type), list):
+        return f"[{','.join(map(format_type, layout))}]"
+    if layout is not None:
+        entries = (f"{_format_key(key)}={format_type(item)}" for key, item in layout.items())
+        return f"{{{','.join(entries)}}}"
+    if members := union_members(type):
+        return f"union<{','.join(map(format_type, members))}>"
+    if isinstance(type, types.DictType):
+        return f"dict<{','.join(map(format_type, type.elements))}>"
     if isinstance(type, AnyTensorType):
         if type.shape is None:
             return type.dtype or "?"
@@ -150,8 +190,36 @@ def _stated_tensor(declared: AnyTensorType, stated: AnyTensorType) -> Attribute 
     return types.with_info(type(declared), info)
 
 
-def _stated(declared: Attribute, stated: Attribute, for_onnx: bool) -> Attribute | None:
+def _stated_layout(declared: Attribute, stated: Attribute, layouts: bool) -> Attribute | None:
+    layout = layout_of(stated)
+    if not isinstance(declared, types.ListType if isinstance(layout, list) else types.DictType):
+        return None
+    given = cast(CompositeType, stated).elements
+    items = [fit for item in given if (fit := _stated(declared.element, item, False, layouts))]
+    if len(items) < len(given):
+        return None
+    if not isinstance(layout, dict):
+        shared = meet(declared.element, reduce(join, items)) if items else declared.element
+        return fixed_list(items) if layouts else types.list_of(shared)
+    try:
+        keys = list(map(_KEY_READERS[declared.elements[0]], layout))
+    except (KeyError, ValueError):
+        return None
+    return fixed_dict(dict(zip(keys, items))) if layouts else declared
+
+
+def _stated(
+    declared: Attribute, stated: Attribute, for_onnx: bool, layouts: bool
+) -> Attribute | None:
     """`stated` in the terms of the graph, or None if the graph takes no such value."""
+    if members := union_members(declared):
+        if isinstance(stated, types.OptionalType):
+            inner = _stated(declared, stated.element, for_onnx, layouts)
+            return types.optional_of(inner) if inner and types.NONE in members else None
+        fits = (_stated(member, stated, for_onnx, layouts) for member in members)
+        return stated if stated in members else next(filter(None, fits), None)
+    if layout_of(stated) is not None and not isinstance(declared, types.OptionalType):
+        return _stated_layout(declared, stated, layouts)
     if isinstance(declared, AnyTensorType):
         if stated == types.BOOL:
             stated = types.tensor("bool")
@@ -161,7 +229,8 @@ def _stated(declared: Attribute, stated: Attribute, for_onnx: bool) -> Attribute
     if declared == types.NUMBER:
         return stated if stated in (types.INT, types.FLOAT) else None
     if isinstance(declared, types.OptionalType) and not isinstance(stated, types.OptionalType):
-        inner = stated if stated == types.NONE else _stated(declared.element, stated, for_onnx)
+        is_none = stated == types.NONE
+        inner = stated if is_none else _stated(declared.element, stated, for_onnx, layouts)
         # In ONNX an optional is a wrapper, which operators unwrap.
         if for_onnx and inner is not None:
             return declared if inner == types.NONE else types.optional_of(inner)
@@ -171,7 +240,9 @@ def _stated(declared: Attribute, stated: Attribute, for_onnx: bool) -> Attribute
     kind = types.ListType if isinstance(declared, types.SequenceType) else type(declared)
     if kind is not type(stated) or len(declared.elements) != len(stated.elements):
         return None
-    elements = [_stated(a, b, for_onnx) for a, b in zip(declared.elements, stated.elements)]
+    elements = [
+        _stated(a, b, for_onnx, layouts) for a, b in zip(declared.elements, stated.elements)
+    ]
     if None in elements:
         return None
     return types.composite(type(declared), tuple(cast(list[Attribute], elements)), declared.labels)
@@ -205,6 +276,11 @@ def _find(func: FuncOp, key: str | None, place: int) -> tuple[str, BlockArgument
     raise InputDiagnostic(f"there is no input {wanted}; the inputs are: {known}", func)
 
 
+def _position(func: FuncOp, key: str | None, place: int = 0) -> int:
+    """The position, without `self`, of the input that has this key, or else is at `place`."""
+    return _find(func, key, place)[1].index - _named_inputs(func)[0][1].index
+
+
 def by_position(func: FuncOp, items: Sequence[str]) -> list[str]:
     """`items` with positions for the names of inputs, which freezing may give to state."""
     names = [name for name, _ in _named_inputs(func)]
@@ -213,6 +289,28 @@ def by_position(func: FuncOp, items: Sequence[str]) -> list[str]:
         f"{names.index(key.strip())}:{text}" if names.count(key.strip()) == 1 else item
         for item, (key, _, text) in zip(items, keyed)
     ]
+
+
+def fixed_defaults(func: FuncOp, names: Sequence[str]) -> dict[int, Any]:
+    """The default of each named argument, by its position without `self`."""
+    defaults, found = func.info.get("defaults", {}), dict[int, Any]()
+    if list(names) == ["all"] and "all" not in defaults:
+        names = list(defaults)
+    for name in names:
+        if name not in defaults:
+            cure = did_you_mean(name, defaults) or f"; these have: {', '.join(defaults) or 'none'}"
+            raise InputDiagnostic(f"there is no argument {name!r} with a default{cure}", func)
+        found[_position(func, name)] = defaults[name]
+    return found
+
+
+def without_inputs(func: FuncOp, items: Sequence[str], positions: Collection[int]) -> list[str]:
+    """`items` without those that describe the inputs at `positions`."""
+    if not positions:
+        return list(items)
+    found = (_position(func, parse_input_type(item)[0], i) for i, item in enumerate(items))
+    keyed = zip(found, (item.rpartition(":")[2] for item in items))
+    return [f"{position}:{text}" for position, text in keyed if position not in positions]
 
 
 def strided_inputs(func: FuncOp, items: Sequence[str]) -> list[int]:
@@ -224,8 +322,13 @@ def strided_inputs(func: FuncOp, items: Sequence[str]) -> list[int]:
     ]
 
 
-def stated_types(func: FuncOp, items: Sequence[str]) -> dict[BlockArgument, Attribute]:
-    """The types that `items` give the arguments of `func`. Nothing is changed."""
+def stated_types(
+    func: FuncOp, items: Sequence[str], layouts: bool = False
+) -> dict[BlockArgument, Attribute]:
+    """The types that `items` give the arguments of `func`. Nothing is changed.
+
+    Without `layouts`, a list has the type that its items share, and a dict keeps its type.
+    """
     found: dict[BlockArgument, Attribute] = {}
     for_onnx = is_onnx(func)
     for place, item in enumerate(items):
@@ -233,7 +336,7 @@ def stated_types(func: FuncOp, items: Sequence[str]) -> dict[BlockArgument, Attr
         name, argument = _find(func, key, place)
         if argument in found:
             raise InputDiagnostic(f"the type of input {name!r} is given twice", argument)
-        if (new := _stated(argument.type, stated, for_onnx)) is None:
+        if (new := _stated(argument.type, stated, for_onnx, layouts)) is None:
             types_text = f"{format_type(argument.type)}, which does not fit {format_type(stated)}"
             raise InputDiagnostic(f"input {name!r} has type {types_text}", argument)
         default = func.info.get("defaults", {}).get(name)

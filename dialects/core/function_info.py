@@ -50,6 +50,10 @@ class FunctionInfo(_TorchMethod, total=False):
     """The type that the main graph declares for each result."""
     stated_sizes: ReadOnly[Sequence[str]]
     """The names of sizes that one input has twice, and that the user has stated to be equal."""
+    state_inputs: ReadOnly[Mapping[str, Any]]
+    """The inputs of an export that hold a module's state, each with its first value."""
+    renamed: ReadOnly[Mapping[str, str]]
+    """For each input and output that the user named, the name that the export would have given."""
     notes: ReadOnly[Sequence[Any]]
     """Doc strings, metadata and other fields that are only written back, as (key, text) pairs."""
 
@@ -91,8 +95,10 @@ _FORMS: dict[str, tuple[str, _Test]] = {
         ("inputs", "outputs", "state", "stated_sizes"), ("a list of names", _list_of(_of(str)))
     ),
     **dict.fromkeys(
-        ("defaults", "initial", "attributes"), ("a dict of values by name", _dict_of(_of(object)))
+        ("defaults", "initial", "attributes", "state_inputs"),
+        ("a dict of values by name", _dict_of(_of(object))),
     ),
+    "renamed": ("a dict of names by name", _dict_of(_of(str))),
     "returns": ("a type", _of(TypeAttribute)),
     "output_types": ("a list of types", _list_of(_of(TypeAttribute))),
     "notes": ("a list of pairs of strings", _list_of(_is_note)),

@@ -1,7 +1,7 @@
 """The calls that a check makes: the user's examples, made-up inputs, and other methods between."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ...dialects.nn import FuncOp, WeightAttr
@@ -36,7 +36,10 @@ class Caller:
         input_types: Sequence[str],
         methods: Sequence[FuncOp],
         is_exported: bool,
+        fixed: Mapping[int, Any],
     ) -> None:
+        """`fixed` has the values of the arguments that the result does not take, by position."""
+        self._fixed = fixed
         self._reference, seed = reference, reference.settings.seed
         self.sampler = Sampler(reference.module, reference.function, input_types, seed)
         self._methods = {f: Sampler(reference.module, f, (), seed) for f in methods}
@@ -48,13 +51,16 @@ class Caller:
         self._gradients = itertools.cycle(modes)
         self.given = [self._given(example) for example in examples]
 
+    def _with_fixed(self, arguments: Example) -> Example:
+        return tuple(self._fixed.get(index, value) for index, value in enumerate(arguments))
+
     def _call(self, arguments: Example, **fields: Any) -> Invocation:
-        is_onnx = self._reference.is_onnx
+        is_onnx, arguments = self._reference.is_onnx, self._with_fixed(arguments)
         plain = map_leaves(_for_onnx, arguments) if is_onnx else to_numpy(arguments)
         return Invocation(plain, gradients=next(self._gradients), **fields)
 
     def _given(self, example: Example) -> Invocation:
-        saved = b"" if self._reference.is_onnx else saved_arguments(example)
+        saved = b"" if self._reference.is_onnx else saved_arguments(self._with_fixed(example))
         return self._call(example, saved=saved, is_given=True)
 
     def made_up(self, boldly: bool) -> Invocation:

@@ -11,9 +11,10 @@ from xdsl.passes import ModulePass
 from ...dialects.editing import functions, ops_under
 from ...dialects.nn import FuncOp, OperatorOp, ReturnOp, is_operator
 from ...dialects.reference_bodies import expanded
-from .._examples import holds_onnx, inputs_of
+from .._examples import entry_of, holds_onnx, inputs_of
 from .child import Child
 from .comparison import EXACT, Comparison
+from .export_runner import result_names
 from .judge import Judge
 from .reference import Reference
 from .rounding import widened
@@ -83,6 +84,7 @@ class Candidate:
         )
         self._modes = {getattr(step, "inputs", "") for step in passes if step.name == "fix-inplace"}
         self._functions = {f.function_name: f for f in functions(reference.module)}
+        self._outputs = result_names(entry_of(module)) if exported else []
         self._unwritten: dict[str, None] = {}
         self._model: Child | RunFailed | None = None
         self.restart()
@@ -125,6 +127,7 @@ class Candidate:
             comparison.across_runtimes or bool(self._modes - {"copy-back"}),
             "return" in self._modes,
             self._unwritten,
+            self._outputs,
         )
 
     def difference(self, step: Step, actual: Outcome | str) -> str | None:

@@ -12,6 +12,7 @@ from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import functions, ops_under
 from ...dialects.nn import FuncOp, LoopOp
 from ...dialects.reference_bodies import expanded
+from ...transforms.input_types import fixed_defaults
 from .._examples import Example, holds_onnx
 from .calls import Caller
 from .candidate import Candidate, Step
@@ -100,8 +101,11 @@ class _Search:
         self._settings = settings = reference.settings
         told = next(filter(None, (getattr(step, "input_types", ()) for step in passes)), ())
         methods, is_exported = _other_methods(reference, after), holds_onnx(after)
+        at_defaults = [name for step in passes for name in getattr(step, "fix_defaults", ())]
+        fixed = {} if reference.is_onnx else fixed_defaults(reference.function, at_defaults)
+        self._resets_state = any(getattr(step, "reset_state", False) for step in passes)
         self._calls = Caller(
-            reference, examples, settings.input_types or told, methods, is_exported
+            reference, examples, settings.input_types or told, methods, is_exported, fixed
         )
         self._coverage, self._evidence = Coverage(reference, told), Evidence()
         self._candidate = Candidate(reference, after, passes)
@@ -166,6 +170,9 @@ class _Search:
 
     def _run(self, call: Invocation) -> bool:
         """Whether the original runs on the call. If the result then differs, this raises."""
+        if self._resets_state and self._is_stateful:
+            self._history = []
+            self._restore_state()
         started = time.monotonic()
         try:
             taken, expected = self._run_original(call)

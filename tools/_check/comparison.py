@@ -1,6 +1,6 @@
 """Comparing values: numpy arrays, Python scalars, and lists, tuples and dicts of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -56,14 +56,28 @@ def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
     return change(value)
 
 
-def flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The parts of tuples and dicts, under the names that the export gives them."""
+def flattened(name: str, value: Any, names: Collection[str] = ()) -> Iterator[tuple[str, Any]]:
+    """The parts of tuples and dicts, under the names that the export gives them.
+
+    A list stays whole unless `names`, those of a model's inputs or outputs, has its parts.
+    """
     whole: Any = value
-    if isinstance(value, dict | tuple):
+    is_split = type(value) is list and name not in names
+    inner = [each for each in names if each.startswith(f"{name}.")] if is_split else []
+    if inner and (columns := _by_field(name, whole, inner)):
+        yield from columns.items()
+    elif inner or isinstance(value, dict | tuple):
         for key, item in whole.items() if isinstance(value, dict) else enumerate(whole):
-            yield from flattened(f"{name}.{key}", item)
+            yield from flattened(f"{name}.{key}", item, names)
     else:
         yield name, value
+
+
+def _by_field(name: str, items: list[Any], names: list[str]) -> dict[str, list[Any]]:
+    """A list of tuples or dicts as one list for each field, if `names` are those of the fields."""
+    rows = [{k: v for k, v in flattened(name, item) if v is not None} for item in items]
+    fits = all(list(row) == names for row in rows)
+    return {field: [row[field] for row in rows] for field in names} if fits else {}
 
 
 def _describe(value: Any) -> str:

@@ -1,6 +1,6 @@
 """Whether a rewritten model did what the original did, given what the passes were asked for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -34,6 +34,8 @@ class Judge:
     returns_inputs: bool
     unwritten: dict[str, None]
     """The inputs that only the original wrote."""
+    outputs: Sequence[str] = ()
+    """The names of an export's results, which tell how it splits lists."""
 
     def difference(self, example: Example, expected: Outcome, actual: Outcome) -> str | None:
         return (
@@ -46,17 +48,23 @@ class Judge:
         if self.comparison.across_runtimes:
             if type(expected) is list and not expected and getattr(actual, "shape", ()) == (0,):
                 return None
+            if type(expected) is type(actual) is list and len(expected) == len(actual):
+                pairs = enumerate(zip(expected, actual))
+                return next(
+                    filter(None, (self._differs(f"{name}[{i}]", *p) for i, p in pairs)), None
+                )
             expected, actual = _as_onnx(expected), _as_onnx(actual)
         return self.comparison.difference(name, expected, actual)
 
-    def _parts(self, name: str, value: Any) -> list[tuple[str, Any]]:
+    def _parts(self, name: str, value: Any, names: Sequence[str] = ()) -> list[tuple[str, Any]]:
         drops_none = self.comparison.across_runtimes
-        return [part for part in flattened(name, value) if part[1] is not None or not drops_none]
+        parts = flattened(name, value, names)
+        return [part for part in parts if part[1] is not None or not drops_none]
 
     def _of_results(self, example: Example, expected: Outcome, actual: Outcome) -> str | None:
         if not (self.comparison.across_runtimes or self.returns_inputs):
             return self._differs("output", expected.results, actual.results)
-        wanted = self._parts("output", expected.results)
+        wanted = self._parts("output", expected.results, self.outputs)
         given = [value for _, value in self._parts("output", actual.results)]
         if len(given) < len(wanted) or (len(given) > len(wanted) and not self.returns_inputs):
             return f"there are {len(given)} outputs, not {len(wanted)}"
@@ -94,7 +102,8 @@ class Judge:
         return None
 
     def _of_state(self, expected: Outcome, actual: Outcome) -> str | None:
-        wanted = _flat(expected.state) if self.comparison.across_runtimes else expected.state
+        is_export = self.comparison.across_runtimes
+        wanted = _flat(expected.state, actual.state) if is_export else expected.state
         for path, value in wanted.items():
             if self.is_frozen and path not in actual.state:
                 continue
@@ -103,5 +112,5 @@ class Judge:
         return None
 
 
-def _flat(state: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(part for item in state.items() for part in flattened(*item))
+def _flat(state: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    return dict(part for item in state.items() for part in flattened(*item, names))

@@ -19,8 +19,7 @@ from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.formats.onnx.protos import pb
 from ...dialects.nn import WeightAttr
 from ...targets.onnx.writer import write_model
-from .._examples import Example, entry_of, inputs_of
-from .comparison import flattened
+from .._examples import entry_of, inputs_of
 from .runs import Invocation, Original, Outcome, RunFailed
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object_"}
@@ -143,33 +142,3 @@ class OnnxRunner:
 
     def state(self) -> Mapping[str, Any]:
         return {}
-
-
-class ExportRunner:
-    """Calls an exported model as if it were the TorchScript one. Its results are a flat tuple."""
-
-    def __init__(self, model: OnnxRunner, names: Sequence[str], state: Mapping[str, Any]) -> None:
-        self.model, self._names = model, names
-        parts = (part for path, value in state.items() for part in flattened(path, value))
-        self._state = {name: value for name, value in parts if name in model.types}
-
-    def _feeds(self, example: Example) -> dict[str, Any]:
-        given = dict(part for item in zip(self._names, example) for part in flattened(*item))
-        wanted = [name for name in self.model.names if name not in self._state]
-        if all(name in given for name in wanted):
-            return {name: given[name] for name in wanted}
-        values = [v for v in given.values() if v is not None or len(given) == len(wanted)]
-        return dict(zip(wanted, values))
-
-    def state(self) -> Mapping[str, Any]:
-        return self._state
-
-    def run(self, call: Invocation) -> Outcome:
-        results: list[Any] = []
-        for name, value in self.model.call(self._feeds(call.arguments) | self._state).items():
-            path, mark, part = name.rpartition(".next")
-            if mark and path + part in self._state:
-                self._state[path + part] = value
-            else:
-                results.append(value)
-        return Outcome(tuple(results), call.arguments)

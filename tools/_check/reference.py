@@ -13,7 +13,8 @@ from ...dialects.nn import OperatorOp, origin_of
 from .._examples import entry_of, holds_onnx, inputs_of
 from .child import Child
 from .comparison import EXACT
-from .onnx_runner import ExportRunner, OnnxRunner, onnxruntime
+from .export_runner import ExportRunner
+from .onnx_runner import OnnxRunner, onnxruntime
 from .rounding import TRIALS, ShakenOnnx, Shaker, WideOnnx, is_quantized
 from .runs import Invocation, Original, Outcome, RunFailed, Runner, Settings, copy_module, is_method
 from .torch_rounding import ShakenTorch, WideTorch
@@ -85,7 +86,9 @@ class Reference:
             onnxruntime()
             names, state = [name for name, _ in inputs_of(self.function)], self._first_state
             return self.child(
-                lambda: ExportRunner(OnnxRunner(after, settings.libraries), names, state)
+                lambda: ExportRunner(
+                    OnnxRunner(after, settings.libraries), entry_of(after), names, state
+                )
             )
         name, frozen = self.function.function_name, self.is_frozen(after)
         entered = after if entry_of(after).function_name == name else copy_module(after, name)

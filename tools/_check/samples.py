@@ -16,6 +16,7 @@ from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import ops_under
 from ...dialects.nn import FuncOp, WeightAttr, constant_of, is_operator
 from ...dialects.schemas.kinds import COMPARISONS
+from ...transforms.input_layouts import layout_of, union_members
 from ...transforms.input_types import stated_types
 from .._examples import Example, inputs_of
 from .comparison import map_leaves
@@ -61,7 +62,7 @@ class Sampler:
         self, module: ModuleOp, function: FuncOp, input_types: Sequence[str], seed: int
     ) -> None:
         self._function = function
-        stated = stated_types(function, input_types)
+        stated = stated_types(function, input_types, layouts=True)
         self._renamed = _renamed(stated)
         names = [name for name, _ in inputs_of(function)]
         arguments = function.block.args[len(function.block.args) - len(names) :]
@@ -158,10 +159,16 @@ class Sampler:
             scalar = DTYPES[declared.dtype or "f32"].numpy or ""
             dtype = np.dtype(getattr(np, scalar, None) or getattr(ml_dtypes, scalar, scalar))
             dims = (None,) * self._rank if declared.shape is None else declared.shape
-            if not (is_stated := name in self._stated):
+            if not (is_stated := name in self._stated or name.partition(".")[0] in self._stated):
                 dims = [self._renamed.get(dim, dim) for dim in dims]
                 is_stated = dims != list(declared.shape or dims)
             return self._array(dtype, self.sizes.shape(name, dims, is_stated), name)
+        if isinstance(layout := layout_of(declared), list):
+            return [self._value(item, f"{name}.{i}") for i, item in enumerate(layout)]
+        if layout is not None:
+            return {key: self._value(item, f"{name}.{key}") for key, item in layout.items()}
+        if members := union_members(declared):
+            return self._value(pick(members), name)
         if isinstance(declared, types.OptionalType):
             return self._value(declared.element, name) if pick([True, True, False]) else None
         if isinstance(declared, types.ListType | types.SequenceType):

@@ -16,6 +16,7 @@ from xdsl.passes import ModulePass
 from ...dialects.editing import paused_gc
 from ..embedding import on_nn_functions
 from ._lowering_table import lowering
+from ._options import ExportOptions
 from ._stages import convert_module
 
 __all__ = ["ConvertTorchToOnnxPass", "lowering"]
@@ -31,8 +32,17 @@ class ConvertTorchToOnnxPass(ModulePass):
     """Types for the inputs, such as `x:f32[batch,3]`. Every tensor needs at least a dtype."""
     method: str = ""
     """The public function to convert; by default the first, which is `forward`."""
+    input_names: tuple[str, ...] = ()
+    """Names for the model's first inputs."""
+    output_names: tuple[str, ...] = ()
+    """Names for the model's first outputs."""
+    fix_defaults: tuple[str, ...] = ()
+    """The arguments that always have their default, and are no inputs; or `all` that have one."""
+    reset_state: bool = False
+    """Whether each call starts from the saved state, which is then no input and no output."""
 
     @paused_gc()
     @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        convert_module(ctx, op, self.method, self.input_types)
+        options = ExportOptions(*(getattr(self, name) for name in ExportOptions._fields))
+        convert_module(ctx, op, options)

@@ -1,9 +1,9 @@
 """Converts the entry function, with the module's state as further inputs and outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from ...analysis.attributes.layouts import initial_values
 from ...dialects.core.origins import source_name
@@ -14,7 +14,7 @@ from ._builder import Builder
 from ._converter import Converter
 from ._failures import HOW_TO_DESCRIBE, report
 from ._forms import conform, join, same
-from ._interface import Interface, Undescribed, form_of_type, state_form
+from ._interface import Interface, Undescribed, form_of_type, input_values, state_form, type_text
 from ._symbolic import failures_in
 from ._tensor import Raises, Refusal
 
@@ -24,6 +24,14 @@ class Converted(NamedTuple):
 
     function: FuncOp
     warnings: list[tuple[str, Origin]]
+
+
+class Inputs(NamedTuple):
+    """What is known of the arguments beside their types, by position."""
+
+    layouts: Mapping[int, Attribute]
+    constants: Mapping[int, Any]
+    """The values of those that are not to be inputs. State among them is no output either."""
 
 
 def _input_names(function: FuncOp) -> Sequence[str]:
@@ -41,14 +49,15 @@ def _refusal_of_input(refusal: Refusal, name: str, argument: SSAValue) -> PassDi
     return PassDiagnostic(f"cannot convert input {name!r}: {refusal}{cure}", argument)
 
 
-def _first_forms(function: FuncOp) -> tuple[list[Any], list[int]]:
+def _first_forms(function: FuncOp, inputs: Inputs) -> tuple[list[Any], list[int]]:
     """The form of each input, and the positions of those guessed from a state's initial value."""
     initial = initial_values(function)
     forms: list[Any] = []
     guessed: list[int] = []
     for name, argument in zip(_input_names(function), function.block.args):
         try:
-            forms.append(form_of_type(argument.type))
+            declared = inputs.layouts.get(argument.index, argument.type)
+            forms.append(None if argument.index in inputs.constants else form_of_type(declared))
         except Refusal as refusal:
             if name not in initial:
                 raise _refusal_of_input(refusal, name, argument) from None
@@ -57,14 +66,24 @@ def _first_forms(function: FuncOp) -> tuple[list[Any], list[int]]:
     return forms, guessed
 
 
-def _attempt(function: FuncOp, forms: list[Any]) -> tuple[Interface, Converter, tuple[Any, ...]]:
+def _attempt(
+    function: FuncOp, forms: list[Any], constants: Mapping[int, Any]
+) -> tuple[Interface, Converter, tuple[Any, ...]]:
     interface, arguments = Interface(Builder()), list[Any]()
+    converter, initial = Converter(interface.g), initial_values(function)
     for name, form, argument in zip(_input_names(function), forms, function.block.args):
+        start = len(interface.inputs)
         try:
-            arguments.append(interface.add_input(name, form, origin_of(argument)))
+            if argument.index in constants:
+                arguments.append(converter.constant(constants[argument.index]))
+            else:
+                arguments.append(interface.add_input(name, form, origin_of(argument)))
         except Refusal as refusal:
             raise _refusal_of_input(refusal, name, argument) from None
-    converter = Converter(interface.g)
+        if name in initial:
+            added = interface.inputs[start:]
+            first = dict(input_values(name, initial[name], set(added)))
+            interface.state.update(enumerate(map(first.get, added), start))
     try:
         return interface, converter, converter.run(function.block, arguments)
     except Raises as error:
@@ -72,31 +91,34 @@ def _attempt(function: FuncOp, forms: list[Any]) -> tuple[Interface, Converter, 
         raise PassDiagnostic(f"{message}: {error}" if str(error) else message, error.at) from None
 
 
-def convert(function: FuncOp) -> Converted:
+def convert(function: FuncOp, inputs: Inputs) -> Converted:
     """A new function of ONNX operators. `function` is only read."""
-    forms, guessed = _first_forms(function)
+    forms, guessed = _first_forms(function, inputs)
     returned = function.return_op.operands
     offset = len(returned) - len(forms)  # State is last among both the inputs and the results.
+    first_state = len(returned) - len(function.info.get("state", ()))
+    count = first_state if first_state - offset in inputs.constants else len(returned)
     while True:
-        interface, converter, results = _attempt(function, forms)
-        if failures := [*failures_in(results), *converter.effects.values()]:
+        interface, converter, results = _attempt(function, forms, inputs.constants)
+        if failures := [*failures_in(results[:count]), *converter.effects.values()]:
             raise report(failures, function)
         wider = {i: state_form(join(forms[i], state_form(results[i + offset]))) for i in guessed}
         if all(same(form, forms[index]) for index, form in wider.items()):
             break
         forms = [wider.get(index, form) for index, form in enumerate(forms)]
 
-    g, first_state = interface.g, len(returned) - len(function.info.get("state", ()))
+    g = interface.g
     g.origin = origin_of(function.return_op).named()
     numbered = ["output"] if len(returned) == 1 else [f"output_{i}" for i in range(len(returned))]
-    for index, name in enumerate(function.info.get("outputs") or numbered):
+    for index, name in enumerate((function.info.get("outputs") or numbered)[:count]):
         try:
             result = results[index]
             if index >= first_state and not same(state_form(result), forms[index - offset]):
                 result = conform(g, result, join(forms[index - offset], state_form(result)))
             interface.add_output(name, result, returned[index].type)
         except Refusal as refusal:
-            raise PassDiagnostic(f"cannot convert {name}: {refusal}", returned[index]) from None
+            subject = f"{name} of type {type_text(returned[index].type)}"
+            raise PassDiagnostic(f"cannot convert {subject}: {refusal}", returned[index]) from None
     if not interface.outputs:
         raise PassDiagnostic("an ONNX model needs an output, and this one has none", function)
     return _assembled(function, interface)
@@ -108,7 +130,9 @@ def _assembled(source: FuncOp, interface: Interface) -> Converted:
     g.add(ReturnOp(*values))
     inputs = _unique(interface.inputs)
     outputs = _unique(names, inputs)
-    info = {"inputs": inputs, "outputs": outputs, "output_types": list(declared)}
+    info: dict[str, Any] = {"inputs": inputs, "outputs": outputs, "output_types": list(declared)}
+    if interface.state:
+        info["state_inputs"] = {inputs[index]: first for index, first in interface.state.items()}
     warnings = [
         (f"onnxruntime has no float64 {kind}, so that is computed in float32", origin)
         for kind, origin in g.narrowed.items()

@@ -1,14 +1,17 @@
 """The inputs and outputs of the ONNX model, and how TorchScript's values map to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
 
+from ...analysis.facts.lattice import without_shapes
 from ...analysis.facts.torch.arguments import is_list
 from ...analysis.facts.torch.promotion import PART_OF, REAL
 from ...dialects.core import types
 from ...dialects.nn import IfOp, Origin, WeightAttr, YieldOp
+from ..input_layouts import layout_of, union_members
+from ..input_types import format_type
 from ._arithmetic import DTYPE_OF_KIND, Scalar, both
 from ._builder import Builder, OpenBlock
 from ._control import branch
@@ -16,15 +19,18 @@ from ._forms import (
     ListSlot,
     ScalarSlot,
     TensorSlot,
+    conform,
     flatten,
     form_of,
     list_form,
     parts_of,
     rebuild,
+    same,
     slot_types,
     with_parts,
 )
-from ._symbolic import UNDEFINED, Complex, Failed, Maybe
+from ._lowerings.lists import collected, item_at, length
+from ._symbolic import UNDEFINED, Complex, Failed, Maybe, Sequences
 from ._tensor import Refusal, Tensor
 
 _BOOL = types.tensor("bool", ())
@@ -33,6 +39,10 @@ _COMPLEX = "onnxruntime has no complex tensors; pass the pairs of torch.view_as_
 
 class Undescribed(Refusal):
     """The user has to state the type of an input."""
+
+
+def type_text(declared: Attribute) -> str:
+    return format_type(without_shapes(declared)).replace("?", "tensor")
 
 
 def form_of_type(declared: Attribute) -> Any:
@@ -49,14 +59,24 @@ def form_of_type(declared: Attribute) -> Any:
         return ScalarSlot(types.PYTHON_TYPES[declared])
     if isinstance(declared, types.OptionalType):
         return Maybe(ScalarSlot(bool), form_of_type(declared.element))
+    if isinstance(layout := layout_of(declared), list):
+        return list(map(form_of_type, layout))
+    if layout is not None:
+        return {key: form_of_type(item) for key, item in layout.items()}
+    if isinstance(declared, types.DictType):
+        raise Undescribed(f"the keys of a {type_text(declared)} must be known, and in one order")
+    if union_members(declared):
+        raise Undescribed(f"a {type_text(declared)} must be one of its types in every call")
     if isinstance(declared, types.ListType):
-        return ListSlot(form_of_type(declared.element))
+        if not _is_one_value(form := ListSlot(form_of_type(declared.element))):
+            raise Undescribed(f"the length of a {type_text(declared)} must be fixed")
+        return form
     if isinstance(declared, types.TupleType):
         return tuple(map(form_of_type, declared.elements))
     if declared == types.NUMBER:
         raise Undescribed("it may be an int or a float")
     if declared != types.NONE:
-        raise Refusal(f"ONNX has no inputs of type {declared}")
+        raise Refusal(f"ONNX has no inputs of type {declared}; pass tensors or numbers instead")
     return None
 
 
@@ -67,7 +87,9 @@ def state_form(value: Any) -> Any:
     if isinstance(value, Tensor | TensorSlot):
         return TensorSlot(value.dtype, value.shape and (None,) * len(value.shape))
     if is_list(value):
-        return list_form(list(map(state_form, value)))
+        items = list(map(state_form, value))
+        is_nested = any(parts_of(item) is not None or _is_sequence(item) for item in items)
+        return items if is_nested or isinstance(whole := list_form(items), Failed) else whole
     if (parts := parts_of(value)) is not None:
         return with_parts(value, list(map(state_form, parts)))
     form = form_of(value, constants=True)
@@ -75,12 +97,32 @@ def state_form(value: Any) -> Any:
 
 
 def _labelled(name: str, value: Any) -> Iterator[tuple[str, Any]] | None:
-    """The parts of a tuple or a dict, each with the name that it has in the model."""
+    """The parts of a tuple, a list or a dict, each with the name that it has in the model."""
     if type(value) is dict:
         return ((f"{name}.{key}", item) for key, item in value.items())  # pyright: ignore
-    if type(value) is tuple:
+    if type(value) in (tuple, list):
         return ((f"{name}.{index}", item) for index, item in enumerate(value))  # pyright: ignore
     return None
+
+
+def input_values(name: str, value: Any, inputs: Collection[str]) -> Iterator[tuple[str, Any]]:
+    """The parts of a constant that the given inputs would hold."""
+    if name in inputs:
+        yield name, value
+    else:
+        for part in _labelled(name, value) or ():
+            yield from input_values(*part, inputs)
+
+
+def _is_sequence(form: Any) -> bool:
+    return isinstance(form, ListSlot) and form.kind is None
+
+
+def _is_one_value(form: Any) -> bool:
+    """Whether a tensor or a sequence of tensors holds all of it."""
+    if _is_sequence(form):
+        return not _is_sequence(form.item) and _is_one_value(form.item)
+    return isinstance(form, TensorSlot | ScalarSlot | ListSlot)
 
 
 def _single_type(form: Any) -> Attribute:
@@ -88,10 +130,46 @@ def _single_type(form: Any) -> Attribute:
         raise form.refusal
     if isinstance(form.item if isinstance(form, ListSlot) else form, Complex):
         raise Refusal(_COMPLEX)
-    found = slot_types(form)
-    if len(found) != 1 or (isinstance(form, ListSlot) and parts_of(form.item) is not None):
-        raise Refusal("ONNX has no value of this type")
-    return found[0]
+    if _is_one_value(form):
+        return slot_types(form)[0]
+    if isinstance(form, ListSlot) and form.item is UNDEFINED:
+        raise Refusal("a list is always empty, so its items have no type; leave it out")
+    if isinstance(form, ListSlot):
+        raise Refusal("ONNX has no list of such items whose length varies; use lists of tensors")
+    raise Refusal("ONNX has no such value; use tensors or numbers instead")
+
+
+def _fields(name: str, item: Any) -> Iterator[tuple[str, Attribute]]:
+    """The name and the type of each sequence that holds a list of tuples or dicts."""
+    if type(item) in (tuple, dict):
+        for part in _labelled(name, item) or ():
+            yield from _fields(*part)
+    elif item is not None:
+        whole = _single_type(ListSlot(item))
+        yield name, types.sequence_of(*slot_types(item)) if isinstance(item, ScalarSlot) else whole
+
+
+def _numbers_as_vectors(form: Any) -> Any:
+    if (parts := parts_of(form)) is None:
+        return form
+    if type(form) is list and parts and all(isinstance(part, ScalarSlot) for part in parts):
+        return list_form(parts)
+    return with_parts(form, list(map(_numbers_as_vectors, parts)))
+
+
+def _with_vectors(g: Builder, items: Sequences) -> Any:
+    """The same list, in whose items each list of numbers is one tensor."""
+    if same(form := _numbers_as_vectors(items.form), items.form):
+        return items
+    empty = conform(g, [], ListSlot(form))
+    return collected(g, empty, length(g, items), lambda i: conform(g, item_at(g, items, i), form))
+
+
+def _declared_part(declared: Attribute, index: int) -> Attribute:
+    if isinstance(declared, types.TupleType):
+        return declared.elements[index]
+    is_container = isinstance(declared, types.ListType | types.DictType)
+    return declared.element if is_container else types.UNKNOWN  # pyright: ignore
 
 
 class Interface:
@@ -100,6 +178,8 @@ class Interface:
     def __init__(self, g: Builder) -> None:
         self.g = g
         self.inputs: list[str] = []
+        self.state: dict[int, Any] = {}
+        """The first value of each input that holds state, by its position."""
         self.outputs: list[tuple[str, SSAValue, Attribute]] = []
 
     def _argument(self, name: str, declared: Attribute, origin: Origin) -> SSAValue:
@@ -110,30 +190,50 @@ class Interface:
 
     def add_input(self, name: str, form: Any, origin: Origin) -> Any:
         """Add the model's inputs for one argument, and give the value that they stand for."""
+        return self._reader(name, form, origin, None)()
+
+    def _reader(
+        self, name: str, form: Any, origin: Origin, witnesses: list[SSAValue] | None
+    ) -> Callable[[], Any]:
+        """Add the inputs, and give a function that reads them.
+
+        Inside an optional, every input is one. `witnesses` collects those that have an element
+        exactly if that optional has.
+        """
         g = self.g
         if form is None:
-            return None
+            return lambda: None
+        if isinstance(form, Maybe):
+            return self._optional_reader(name, form.value, origin)
         if (parts := _labelled(name, form)) is not None:
-            return with_parts(form, [self.add_input(*part, origin) for part in parts])
-        inner = form.value if isinstance(form, Maybe) else form
-        if isinstance(inner, TensorSlot):
-            inner = TensorSlot(inner.dtype, inner.shape, frozenset([object()]))
-        declared = _single_type(inner)
+            readers = [self._reader(*part, origin, witnesses) for part in parts]
+            return lambda: with_parts(form, [read() for read in readers])
+        if isinstance(form, TensorSlot):
+            form = TensorSlot(form.dtype, form.shape, frozenset([object()]))
+        declared = _single_type(form)
         # ONNX wants a rank for a tensor input, but not for the tensor in an optional.
-        is_plain = not (isinstance(inner, TensorSlot) and inner.shape is None)
-        if is_plain and not isinstance(form, Maybe):
-            return rebuild(g, inner, iter([self._argument(name, declared, origin)]))
+        if witnesses is None and not (isinstance(form, TensorSlot) and form.shape is None):
+            plain = self._argument(name, declared, origin)
+            return lambda: rebuild(g, form, iter([plain]))
         argument = self._argument(name, types.optional_of(declared), origin)
+        if witnesses is not None:
+            witnesses.append(argument)
+        return lambda: rebuild(
+            g, form, iter(g.emit("onnx::OptionalGetElement", [argument], [declared]))
+        )
 
-        def element() -> Any:
-            return rebuild(
-                g, inner, iter(g.emit("onnx::OptionalGetElement", [argument], [declared]))
-            )
+    def _optional_reader(self, name: str, form: Any, origin: Origin) -> Callable[[], Maybe]:
+        g, witnesses = self.g, list[SSAValue]()
+        element = self._reader(name, form, origin, witnesses)
+        if not witnesses:
+            raise Undescribed("no input would tell None from a value that holds only None")
 
-        if not isinstance(form, Maybe):
-            return element()
-        present = Scalar(g.wrap(g.emit("onnx::OptionalHasElement", [argument], [_BOOL])[0]), bool)
-        return Maybe(present, branch(g, present, element, lambda: UNDEFINED))
+        def read() -> Maybe:
+            has_element = g.emit("onnx::OptionalHasElement", witnesses[:1], [_BOOL])[0]
+            present = Scalar(g.wrap(has_element), bool)
+            return Maybe(present, branch(g, present, element, lambda: UNDEFINED))
+
+        return read
 
     def add_output(self, name: str, value: Any, declared: Attribute, present: Any = True) -> None:
         if isinstance(declared, types.OptionalType):
@@ -143,20 +243,29 @@ class Interface:
         if isinstance(value, Maybe):
             inner = value.present if present is True else both(present, value.present)
             return self.add_output(name, value.value, declared, inner)
-        if (parts := _labelled(name, value)) is not None:
-            elements: Sequence[Attribute] = getattr(declared, "elements", (types.UNKNOWN,))
-            for index, part in enumerate(parts):
-                is_tuple = isinstance(declared, types.TupleType)
-                self.add_output(*part, elements[index if is_tuple else -1], present)
+        if isinstance(value, Sequences):
+            value = _with_vectors(self.g, value)
+        if isinstance(value, Sequences) and type(value.form) in (tuple, dict):
+            fields = list(_fields(name, value.form))
+            if not fields:
+                raise Refusal("the items of a list hold nothing; return its length instead")
+            for (label, found), column in zip(fields, value.columns, strict=True):
+                self._output(label, column, found, present)
             return
         form = list_form(value) if is_list(value) else form_of(value, constants=True)
         if isinstance(form, ListSlot) and form.item is UNDEFINED:
             kind = types.PYTHON_TYPES.get(getattr(declared, "element", types.UNKNOWN))
             form = ListSlot(TensorSlot("f32", None) if kind is None else ScalarSlot(kind))
+        if not _is_one_value(form) and (parts := _labelled(name, value)) is not None:
+            for index, part in enumerate(parts):
+                self.add_output(*part, _declared_part(declared, index), present)
+            return
         found = _single_type(form)
         if is_list(value) and isinstance(form, ListSlot) and form.kind is not None:
             found = types.tensor(DTYPE_OF_KIND[form.kind], (len(value),))
-        result = flatten(self.g, value, form)[0]
+        self._output(name, flatten(self.g, value, form)[0], found, present)
+
+    def _output(self, name: str, result: SSAValue, found: Attribute, present: Any) -> None:
         if present is not True:
             result, found = self._optional(result, found, present), types.optional_of(found)
         self.outputs.append((name, result, found))

@@ -1,7 +1,5 @@
 """The passes that run before and after the conversion itself."""
 
-from collections.abc import Sequence
-
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
@@ -25,16 +23,25 @@ from ..fix_inplace.steps import fix_inplace
 from ..freeze import freeze_method
 from ..hoist_clones import HoistClonesPass
 from ..inline_calls import InlineCallsPass
-from ..input_types import apply_input_types, by_position, strided_inputs
+from ..input_layouts import has_layout
+from ..input_types import (
+    apply_input_types,
+    by_position,
+    fixed_defaults,
+    stated_types,
+    strided_inputs,
+    without_inputs,
+)
 from ..lift_constants import LiftConstantsPass
 from ..simplify.fixpoint import simplify_function
-from ._entry import convert
+from ._entry import Inputs, convert
 from ._fixed_branches import protect_fixed_branches
 from ._grad_modes import remove_grad_modes
 from ._kernels import OPSET
 from ._known_layouts import mark_known_layouts
 from ._lowering_table import custom_lowering
 from ._objects import objects_to_values
+from ._options import ExportOptions, name_nodes, rename_interface, saved_state
 from ._saved_layouts import restore_saved_layouts
 
 
@@ -47,14 +54,16 @@ def _entry(module: ModuleOp, name: str = "") -> FuncOp:
 
 
 def _without_mutation(
-    ctx: Context, module: ModuleOp, method: str, input_types: Sequence[str]
-) -> FuncOp:
+    ctx: Context, module: ModuleOp, options: ExportOptions
+) -> tuple[FuncOp, Inputs]:
     """The entry function, flat and pure. `module` is only read."""
+    method = options.method
     work = ModuleOp([copy_op(op) for op in functions(module)], module.attributes.copy())
     if undominated_uses(work):
         HoistClonesPass().apply(ctx, work)
     expand_operators(work, keeps=custom_lowering)
-    input_types = by_position(_entry(work, method), input_types)
+    input_types = by_position(_entry(work, method), options.input_types)
+    constants = fixed_defaults(_entry(work, method), options.fix_defaults)
     freeze_method(work, method, copies_state=False)
     InlineCallsPass().apply(ctx, work)
     function = _entry(work, method)
@@ -63,6 +72,9 @@ def _without_mutation(
             erase(other)
     remove_grad_modes(function)
     objects_to_values(function)
+    input_types = without_inputs(function, input_types, constants)
+    stated = stated_types(function, input_types, layouts=True).items()
+    layouts = {argument.index: type for argument, type in stated if has_layout(type)}
     apply_input_types(function, input_types)
     strided = strided_inputs(function, input_types)
     simplify_function(function)
@@ -74,7 +86,10 @@ def _without_mutation(
     fix_inplace(
         work, inputs="clone", pure=pure, strides=False, warn_of_inputs=False, strided_inputs=strided
     )
-    return _entry(work)
+    function = _entry(work)
+    return function, Inputs(
+        layouts, constants | (saved_state(function) if options.reset_state else {})
+    )
 
 
 def _simplify_around_weights(function: FuncOp) -> None:
@@ -115,14 +130,16 @@ def _settle_outputs(function: FuncOp) -> list[tuple[str, Origin]]:
     ]
 
 
-def convert_module(ctx: Context, module: ModuleOp, method: str, input_types: Sequence[str]) -> None:
+def convert_module(ctx: Context, module: ModuleOp, options: ExportOptions) -> None:
     if MODEL_FACTS in module.attributes:
         return
-    function, cautions = convert(_without_mutation(ctx, module, method, input_types))
+    function, cautions = convert(*_without_mutation(ctx, module, options))
     result = ModuleOp([function], {MODEL_FACTS: literal({"opsets": {"": OPSET}})})
     _simplify_around_weights(function)
     protect_fixed_branches(function)
     LiftConstantsPass().apply(ctx, result)
+    rename_interface(function, options)
+    name_nodes(function)
     cautions += _settle_outputs(function)
     for message, origin in cautions:
         warn(message, origin)
