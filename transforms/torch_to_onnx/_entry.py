@@ -117,8 +117,8 @@ def convert(function: FuncOp, inputs: Inputs) -> Converted:
                 result = conform(g, result, join(forms[index - offset], state_form(result)))
             interface.add_output(name, result, returned[index].type)
         except Refusal as refusal:
-            subject = f"{name} of type {type_text(returned[index].type)}"
-            raise PassDiagnostic(f"cannot convert {subject}: {refusal}", returned[index]) from None
+            cause = f"{refusal} (its type is {type_text(returned[index].type)})"
+            raise PassDiagnostic(f"cannot convert {name}: {cause}", returned[index]) from None
     if not interface.outputs:
         raise PassDiagnostic("an ONNX model needs an output, and this one has none", function)
     return _assembled(function, interface)
