@@ -46,13 +46,12 @@ class Judge:
 
     def _differs(self, name: str, expected: Any, actual: Any) -> str | None:
         if self.comparison.across_runtimes:
+            items: Any = expected
             if type(expected) is list and not expected and getattr(actual, "shape", ()) == (0,):
                 return None
-            if type(expected) is type(actual) is list and len(expected) == len(actual):
-                pairs = enumerate(zip(expected, actual))
-                return next(
-                    filter(None, (self._differs(f"{name}[{i}]", *p) for i, p in pairs)), None
-                )
+            if {items.__class__, actual.__class__} == {list} and len(items) == len(actual):
+                found = (self._differs(f"{name}[{i}]", x, actual[i]) for i, x in enumerate(items))
+                return next(filter(None, found), None)
             expected, actual = _as_onnx(expected), _as_onnx(actual)
         return self.comparison.difference(name, expected, actual)
 

@@ -1,7 +1,7 @@
 """The inputs and outputs of the ONNX model, and how TorchScript's values map to them."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from typing import Any, cast
 
 from xdsl.ir import Attribute, SSAValue
 
@@ -161,8 +161,11 @@ def _with_vectors(g: Builder, items: Sequences) -> Any:
     """The same list, in whose items each list of numbers is one tensor."""
     if same(form := _numbers_as_vectors(items.form), items.form):
         return items
-    empty = conform(g, [], ListSlot(form))
-    return collected(g, empty, length(g, items), lambda i: conform(g, item_at(g, items, i), form))
+
+    def item(index: Scalar) -> Any:
+        return conform(g, item_at(g, items, index), form)
+
+    return collected(g, conform(g, [], ListSlot(form)), length(g, items), item)
 
 
 def _declared_part(declared: Attribute, index: int) -> Attribute:
@@ -262,7 +265,7 @@ class Interface:
             return
         found = _single_type(form)
         if is_list(value) and isinstance(form, ListSlot) and form.kind is not None:
-            found = types.tensor(DTYPE_OF_KIND[form.kind], (len(value),))
+            found = types.tensor(DTYPE_OF_KIND[form.kind], (len(cast("list[Any]", value)),))
         self._output(name, flatten(self.g, value, form)[0], found, present)
 
     def _output(self, name: str, result: SSAValue, found: Attribute, present: Any) -> None:
