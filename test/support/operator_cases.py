@@ -237,6 +237,7 @@ GROUPS = {
         x.split(3, 2); x.split([1, 3], -1); x.tensor_split(3, 2); x.tensor_split([1, -1], 2)
         torch.stack(x.unbind(0), 1); torch.cat(x.split(1, 2)); torch.broadcast_tensors(x, x[0])
         torch._C._nn.pad_sequence([x, x[:1]], True, 1.0)
+        torch._C._nn.pad_sequence([x[:1], x], False, 1.0, "left")
         torch._pack_padded_sequence(x, torch.tensor([2, 1]), True)
         torch._pad_packed_sequence(x[0], torch.tensor([2, 1]), True, 1, 3)
         torch.meshgrid([x.flatten(), x.flatten()[:2]], indexing="xy")
@@ -442,7 +443,7 @@ GROUPS = {
         torch.ops.aten.uniform(x, 2.0, 2.5).floor(); torch.ops.aten.log_normal(x, 1.0, 1e-9)
         torch.ops.aten.exponential(x, 1e9); torch.ops.aten.geometric(x, 1 - 1e-12)
         torch.ops.aten.cauchy(x, 2.0, 1e-12); torch.poisson(x * 0)
-        torch.native_dropout(x, 1.0, True)
+        torch.native_dropout(x, 1.0, True); torch.feature_dropout(x, 1.0, True)
         """,
         [{"x": (5, 2)}],
     ),

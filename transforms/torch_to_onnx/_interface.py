@@ -128,7 +128,8 @@ def _is_one_value(form: Any) -> bool:
 def _single_type(form: Any) -> Attribute:
     if isinstance(form, Failed) and form.refusal is not None:
         raise form.refusal
-    if isinstance(form.item if isinstance(form, ListSlot) else form, Complex):
+    item = form.item if isinstance(form, ListSlot) else form
+    if isinstance(item, Complex) or (isinstance(item, TensorSlot) and item.dtype in PART_OF):
         raise Refusal(_COMPLEX)
     if _is_one_value(form):
         return slot_types(form)[0]

@@ -12,6 +12,7 @@ import torch.nn.functional as F  # noqa: E402
 
 from support import exports  # noqa: E402
 from support.operator_cases import compile_expressions  # noqa: E402
+from xdsl_nn.dialects.diagnostics import PassDiagnostic  # noqa: E402
 
 
 def kinds(model):
@@ -30,6 +31,7 @@ def kinds(model):
         "torch.poisson(x * 3.5)",
         "torch.randint_like(x, -2, 5)",
         "torch.randperm(len(x))[: len(x) // 2]",
+        "torch.feature_dropout(x[None, :, None].expand(1, -1, 3), 0.3, True).sum(-1)[0].round()",
         "torch.native_dropout(x, 0.2, True)[0]",
         "torch.multinomial(torch.tensor([[0, 1, 0, 3, 2, 0]]).float(), len(x), True)[0]",
     ],
@@ -114,3 +116,18 @@ def test_complex_weights_writes_and_control_flow():
     model = exports.export(script, examples)
     assert {"weight.real", "weight.imag"} <= {weight.name for weight in model.graph.initializer}
     exports.judge(model, script, examples)
+
+
+class ComplexState(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("phases", torch.ones(2, dtype=torch.complex64))
+
+    def forward(self, x):
+        self.phases = self.phases.flip(0)
+        return x + 1
+
+
+def test_complex_state_is_refused():
+    with pytest.raises(PassDiagnostic, match="'phases': onnxruntime has no complex tensors"):
+        exports.export(torch.jit.script(ComplexState()), [(torch.ones(2),)])

@@ -6,7 +6,7 @@ from .._lowering_table import lowers
 from .._tensor import Tensor
 from .elementwise import clamp
 from .promotion import dtype_of, precise
-from .sizes import along, axis, flat, full_like, reshape, where, with_an_axis
+from .sizes import along, axis, flat, full, full_like, reshape, sizes, where, with_an_axis
 from .transcendental import expm1, log1p
 
 
@@ -140,6 +140,14 @@ def dropout(g: Builder, x: Tensor, p: Number, train: bool) -> Tensor:
     return x * kept.to(x.dtype) / (1 - p)
 
 
-@lowers("feature_dropout alpha_dropout feature_alpha_dropout")
+@lowers("feature_dropout")
+def feature_dropout(g: Builder, x: Tensor, p: Number, train: bool) -> Tensor:
+    if not train or p == 0:
+        return x
+    channels = full(g, [*sizes(x, 0, 2), *[1] * (x.ndim - 2)], 1, precise(x).dtype)
+    return precise(x) * dropout(g, channels, p, train)
+
+
+@lowers("alpha_dropout feature_alpha_dropout")
 def other_dropout(g: Builder, x: Tensor, p: Number, train: bool) -> Tensor:
     return x if not train or p == 0 else g.refuse("only evaluation mode is supported")

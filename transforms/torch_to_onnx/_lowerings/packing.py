@@ -45,10 +45,15 @@ def unpack(
 
 @lowers("pad_sequence")
 def pad_sequence(
-    g: Builder, items: list[Tensor], batch_first: bool, padding_value: Number
+    g: Builder,
+    items: list[Tensor],
+    batch_first: bool,
+    padding_value: Number,
+    padding_side: str = "right",
 ) -> Tensor:
     longest = reduce(larger, (size(x, 0) for x in items), 0)
-    padded = [g.op("Pad", x, [0, longest - size(x, 0)], padding_value, [0]) for x in items]
+    order = -1 if padding_side == "left" else 1
+    padded = [g.op("Pad", x, [0, longest - size(x, 0)][::order], padding_value, [0]) for x in items]
     return stack(
         g,
         [new.shaped(x.shape and (None, *x.shape[1:])) for new, x in zip(padded, items)],
