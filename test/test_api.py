@@ -56,6 +56,7 @@ PUBLIC = {
     "transforms": "",
     "transforms.canonicalize_names": "CanonicalizeNamesPass",
     "transforms.canonicalize_outputs": "CanonicalizeOutputsPass OrderResultsByFirstUse",
+    "transforms.convert_opset": "ConvertOpsetPass",
     "transforms.expand_operators": "ExpandOperatorsPass",
     "transforms.fix_inplace": "FixInplacePass",
     "transforms.freeze": "FreezePass",

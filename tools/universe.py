@@ -20,6 +20,7 @@ UNIVERSE = Universe(
         "canonicalize-outputs": _lazy("transforms.canonicalize_outputs", "CanonicalizeOutputsPass"),
         "convert-func-to-nn": _lazy("transforms.func_form", "ConvertFuncToNNPass"),
         "convert-nn-to-func": _lazy("transforms.func_form", "ConvertNNToFuncPass"),
+        "convert-opset": _lazy("transforms.convert_opset", "ConvertOpsetPass"),
         "convert-torch-to-onnx": _lazy("transforms.torch_to_onnx", "ConvertTorchToOnnxPass"),
         "expand-operators": _lazy("transforms.expand_operators", "ExpandOperatorsPass"),
         "fix-inplace": _lazy("transforms.fix_inplace", "FixInplacePass"),

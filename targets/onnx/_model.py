@@ -13,7 +13,7 @@ from ...dialects.editing import first_public, ops_of
 from ...dialects.formats.onnx import notes, tensors
 from ...dialects.formats.onnx.attributes import write_attribute
 from ...dialects.formats.onnx.notes import Notes, about, notes_about, write_notes
-from ...dialects.formats.onnx.opsets import declared_opsets, model_facts
+from ...dialects.formats.onnx.opsets import declared_opsets, ir_version_for, model_facts
 from ...dialects.formats.onnx.protos import Malformed, Proto, pb, set_text, set_texts
 from ...dialects.formats.onnx.types import type_bytes
 from ...dialects.nn import FuncOp, WeightAttr, name_of
@@ -29,7 +29,7 @@ from ._parts import (
     value_notes,
 )
 from ._subgraphs import has_rank
-from .versions import choose_opsets, ir_version_for, write_opsets
+from .versions import choose_opsets, write_opsets
 
 _LOCAL_DOMAIN = "local"
 _SURELY_READABLE_DEPTH = 24

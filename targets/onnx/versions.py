@@ -10,13 +10,6 @@ from ...dialects.formats.onnx.protos import Proto, set_text
 Uses = Mapping[tuple[str, str, int], Operation]
 """An op for each domain, operator type and opset version that occurs."""
 
-# The last opset that came with each IR version.
-_LAST_OPSETS = {7: 14, 8: 18, 9: 20, 10: 22, 11: 23, 12: 24, 13: 27}
-
-
-def ir_version_for(opset: int) -> int:
-    return next((version for version, last in _LAST_OPSETS.items() if opset <= last), 14)
-
 
 def _revision(domain: str, op_type: str, opset: int) -> int | None:
     import onnx.defs

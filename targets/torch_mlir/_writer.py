@@ -16,9 +16,15 @@ from ...dialects.core.literals import Tagged
 from ...dialects.diagnostics import OutputDiagnostic, warn
 from ...dialects.editing import first_public, ops_of, ops_under
 from ...dialects.formats.onnx.attributes import constant_value
-from ...dialects.formats.onnx.opsets import DEFAULT_OPSET, declared_opsets, model_facts, split_kind
+from ...dialects.formats.onnx.opsets import (
+    DEFAULT_OPSET,
+    declared_opsets,
+    ir_version_for,
+    model_facts,
+    split_kind,
+)
 from .._unwritable import Unwritable
-from ..onnx.versions import choose_opsets, ir_version_for
+from ..onnx.versions import choose_opsets
 from ._scans import scan_orders
 from ._spelling import attribute_text, identifier, quoted, type_text
 from ._text import Text, Typed, declarations, listed

@@ -103,7 +103,7 @@ def node_tests():
         return collect_testcases(None)
 
 
-def _feed(case):
+def node_test_feed(case):
     def plain(value):
         if isinstance(value, onnx.TensorProto):
             return onnx.numpy_helper.to_array(value)
@@ -118,7 +118,10 @@ def _reference(index):
     case = node_tests()[index]
     try:
         runner = session(case.model)
-        outputs, again = runner.run(None, _feed(case)), runner.run(None, _feed(case))
+        outputs, again = (
+            runner.run(None, node_test_feed(case)),
+            runner.run(None, node_test_feed(case)),
+        )
     except Exception:  # onnxruntime raises many unrelated types.
         outputs = again = None
     return is_valid(case.model), outputs, not same(outputs, again)
@@ -135,7 +138,7 @@ def node_test_faults(pipeline="", through_mlir=False):
                 onnx.checker.check_model(model, full_check=True)
             if expected is not None:
                 ran += 1
-                actual = run(model, _feed(case))
+                actual = run(model, node_test_feed(case))
                 if is_random:
                     assert [(a.dtype, a.shape) for a in actual] == [
                         (e.dtype, e.shape) for e in expected

@@ -15,6 +15,7 @@ from xdsl.passes import ModulePass
 
 from ...dialects.editing import paused_gc
 from ..embedding import on_nn_functions
+from ._kernels import OPSET
 from ._lowering_table import lowering
 from ._options import ExportOptions
 from ._stages import convert_module
@@ -40,6 +41,8 @@ class ConvertTorchToOnnxPass(ModulePass):
     """The arguments that always have their default, and are no inputs; or `all` that have one."""
     reset_state: bool = False
     """Whether each call starts from the saved state, which is then no input and no output."""
+    opset: int = OPSET
+    """The version of ONNX's operators to write, as for `convert-opset`."""
 
     @paused_gc()
     @on_nn_functions

@@ -19,6 +19,7 @@ class ExportOptions(NamedTuple):
     output_names: Sequence[str]
     fix_defaults: Sequence[str]
     reset_state: bool
+    opset: int
 
 
 def saved_state(function: FuncOp) -> dict[int, Any]:

@@ -19,6 +19,7 @@ from ...dialects.editing import (
 )
 from ...dialects.nn import AnyTensorType, FuncOp, InitializerOp, OperatorOp, Origin, origin_of
 from ...dialects.reference_bodies import expand_operators
+from ..convert_opset import ConvertOpsetPass
 from ..fix_inplace.steps import fix_inplace
 from ..freeze import freeze_method
 from ..hoist_clones import HoistClonesPass
@@ -137,6 +138,9 @@ def convert_module(ctx: Context, module: ModuleOp, options: ExportOptions) -> No
     result = ModuleOp([function], {MODEL_FACTS: literal({"opsets": {"": OPSET}})})
     _simplify_around_weights(function)
     protect_fixed_branches(function)
+    if options.opset != OPSET:
+        ConvertOpsetPass(options.opset).apply(ctx, result)
+        (function,) = functions(result)
     LiftConstantsPass().apply(ctx, result)
     rename_interface(function, options)
     name_nodes(function)

@@ -19,6 +19,13 @@ OUTPUT_TYPES, OUTPUT_NAMES = "nn.output_types", "nn.output_names"
 A runtime may need the types. Only a custom operator can depend on the names.
 """
 
+# The last opset that came with each IR version.
+_LAST_OPSETS = {7: 14, 8: 18, 9: 20, 10: 22, 11: 23, 12: 24, 13: 27}
+
+
+def ir_version_for(opset: int) -> int:
+    return next((version for version, last in _LAST_OPSETS.items() if opset <= last), 14)
+
 
 def is_standard(domain: str) -> bool:
     return not domain or domain.startswith("ai.onnx.")
