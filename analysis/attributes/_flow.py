@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from math import inf
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -45,6 +46,16 @@ from .accesses import (
 
 _HISTORY = "history"
 """The variable that holds all that has been put into containers and new objects so far."""
+
+
+def _depth(type: Attribute) -> float:
+    """The most steps that lead to something in a value of this type."""
+    if isinstance(type, types.OptionalType):
+        return _depth(type.element)
+    if isinstance(type, types.ListType | types.DictType | types.TupleType):
+        return 1 + max(map(_depth, type.elements), default=0)
+    is_open = isinstance(type, types.CompositeType | types.UnknownType)
+    return inf if is_open and type != types.DEVICE else 0
 
 
 class Held(Join):
@@ -208,7 +219,7 @@ class Flow:
         if node is NOTHING or isinstance(value.type, types.AnyTensorType):
             return node
         history = self._scope.get(_HISTORY)
-        return node if history is NOTHING else Seen(node, history)
+        return node if history is NOTHING else Seen(node, history, _depth(value.type))
 
     def _define(self, values: Sequence[SSAValue], nodes: Sequence[Source]) -> None:
         self._values.update(pair for pair in zip(values, nodes) if types.is_mutable(pair[0].type))

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import combinations, count
+from math import inf
 from typing import Any, NamedTuple
 
 from ...dialects.formats.torchscript.stored_objects import (
@@ -113,12 +114,15 @@ class Join(Source):
 class Seen(Source):
     """A value with all that the `history` of `Put`s has added to its containers."""
 
-    def __init__(self, value: Source, history: Source) -> None:
+    def __init__(self, value: Source, history: Source, depth: float = inf) -> None:
         super().__init__()
         self.value, self.history = value, history
+        self.depth = depth
+        """The most steps that its type has. A loop would otherwise ask for ever longer ones."""
 
     def sources(self, ref: Ref) -> list[Ref]:
-        steps = ref.steps
+        if len(steps := ref.steps) > self.depth:
+            return []
         added = (i for i, step in enumerate(steps) if type(step) is str)
         return [
             Ref(self.value, steps),
