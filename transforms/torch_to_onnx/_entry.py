@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from xdsl.ir import Attribute, SSAValue
 
 from ...analysis.attributes.layouts import initial_values
+from ...analysis.facts.torch.arguments import is_list
 from ...dialects.core.origins import source_name
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.names import UNDERSCORED, Namespace
@@ -13,10 +14,13 @@ from ...dialects.nn import FuncOp, Origin, ReturnOp, name_of, origin_of
 from ._builder import Builder
 from ._converter import Converter
 from ._failures import HOW_TO_DESCRIBE, report
-from ._forms import conform, join, same
+from ._forms import ListSlot, conform, join, same
 from ._interface import Interface, Undescribed, form_of_type, input_values, state_form, type_text
+from ._lowerings.lists import item_at
 from ._symbolic import failures_in
 from ._tensor import Raises, Refusal
+
+_LONGEST_KNOWN_STATE = 64
 
 
 class Converted(NamedTuple):
@@ -67,7 +71,7 @@ def _first_forms(function: FuncOp, inputs: Inputs) -> tuple[list[Any], list[int]
 
 
 def _attempt(
-    function: FuncOp, forms: list[Any], constants: Mapping[int, Any]
+    function: FuncOp, forms: list[Any], constants: Mapping[int, Any], lengths: Mapping[int, int]
 ) -> tuple[Interface, Converter, tuple[Any, ...]]:
     interface, arguments = Interface(Builder()), list[Any]()
     converter, initial = Converter(interface.g), initial_values(function)
@@ -80,6 +84,9 @@ def _attempt(
                 arguments.append(interface.add_input(name, form, origin_of(argument)))
         except Refusal as refusal:
             raise _refusal_of_input(refusal, name, argument) from None
+        if argument.index in lengths:
+            items = range(lengths[argument.index])
+            arguments[-1] = [item_at(interface.g, arguments[-1], index) for index in items]
         if name in initial:
             added = interface.inputs[start:]
             first = dict(input_values(name, initial[name], set(added)))
@@ -91,6 +98,14 @@ def _attempt(
         raise PassDiagnostic(f"{message}: {error}" if str(error) else message, error.at) from None
 
 
+def _saved_lengths(function: FuncOp, forms: list[Any]) -> dict[int, int]:
+    """The first length of each piece of state that is a short list, by position."""
+    initial = initial_values(function)
+    saved = enumerate(initial.get(name) for name in _input_names(function))
+    lists = {i: len(x) for i, x in saved if is_list(x) and isinstance(forms[i], ListSlot)}
+    return {index: count for index, count in lists.items() if 0 < count <= _LONGEST_KNOWN_STATE}
+
+
 def convert(function: FuncOp, inputs: Inputs) -> Converted:
     """A new function of ONNX operators. `function` is only read."""
     forms, guessed = _first_forms(function, inputs)
@@ -98,9 +113,18 @@ def convert(function: FuncOp, inputs: Inputs) -> Converted:
     offset = len(returned) - len(forms)  # State is last among both the inputs and the results.
     first_state = len(returned) - len(function.info.get("state", ()))
     count = first_state if first_state - offset in inputs.constants else len(returned)
+    # Only if the model needs it, a list in the state is taken to keep its length, which is checked.
+    lengths: dict[int, int] | None = None
     while True:
-        interface, converter, results = _attempt(function, forms, inputs.constants)
+        interface, converter, results = _attempt(function, forms, inputs.constants, lengths or {})
+        ends = {index: results[index + offset] for index in lengths or ()}
+        kept = {i: len(end) for i, end in ends.items() if is_list(end)}
+        if lengths and kept != lengths:
+            lengths = dict(kept.items() & lengths.items())
+            continue
         if failures := [*failures_in(results[:count]), *converter.effects.values()]:
+            if lengths is None and (lengths := _saved_lengths(function, forms)):
+                continue
             raise report(failures, function)
         wider = {i: state_form(join(forms[i], state_form(results[i + offset]))) for i in guessed}
         if all(same(form, forms[index]) for index, form in wider.items()):

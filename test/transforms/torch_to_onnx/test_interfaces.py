@@ -211,3 +211,26 @@ def test_defaults_and_state_are_left_out(exported, capfd, fixed, inputs):
 def test_bad_options(exported, capfd, options, message):
     assert exported(options) is None
     assert message in capfd.readouterr().err
+
+
+class Levels(nn.Module):
+    """Each turn makes a list as long as the state, so that length has to be known."""
+
+    levels: list[Tensor]
+
+    def __init__(self, grows):
+        super().__init__()
+        self.levels, self.grows = [torch.ones(3), torch.zeros(3)], grows
+
+    def forward(self, x, n: int):
+        self.levels = [level + 1 for level in self.levels]
+        if self.grows:
+            self.levels.append(x[0])
+        rows = [[level * i for level in self.levels] for i in range(n)]
+        return [torch.cat(row) for row in rows]
+
+
+def test_a_list_in_the_state_that_keeps_its_length():
+    check(torch.jit.script(Levels(False)), EXPORT, inputs=[(X, 2), (X, 3)], runs=2)
+    with pytest.raises(Diagnostic, match="no sequences of sequences"):
+        exports.export(torch.jit.script(Levels(True)), [(X, 2)])
