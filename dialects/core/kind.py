@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Data, Operation, SSAValue
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -11,8 +10,9 @@ from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove
 
 from ..diagnostics import PassDiagnostic
-from ..formats.onnx.opsets import declared_opsets, split_kind
+from ..formats.onnx.opsets import opset_in, split_kind
 from ._strings import parse_text, print_text
+from .function_info import is_onnx
 
 
 @irdl_attr_definition
@@ -44,17 +44,10 @@ class KindAttr(Data[str]):
 
     def opset_beside(self, operands: Sequence[SSAValue]) -> int | None:
         """The opset of a new op with these operands; None in TorchScript."""
-        domain, is_onnx = split_kind(self.data)[0], False
+        domain = split_kind(self.data)[0]
         function = _function_of(operands[0]) if operands else None
-        for op in function.walk() if function else ():
-            if op.name == "nn.op":
-                kind, _, opset, _ = op.properties["operator"].data  # pyright: ignore
-                if opset is None or split_kind(kind)[0] == domain:  # pyright: ignore
-                    return opset  # pyright: ignore
-                is_onnx = True
-        module = function.parent_op() if function else None
-        opset = declared_opsets(module).get(domain) if isinstance(module, ModuleOp) else None
-        if opset is None and (is_onnx or not domain):
+        opset = opset_in(function, domain) if function else None
+        if opset is None and (not domain or (function and is_onnx(function))):
             advice = f'create it as #nn.operator<"{self.data}"<VERSION>>'
             raise PassDiagnostic(
                 f"nothing tells the opset of a new {self.data}: {advice}", function

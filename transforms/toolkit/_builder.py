@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 from xdsl.builder import Builder
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 from xdsl.utils.exceptions import VerifyException
@@ -20,7 +18,7 @@ from ...dialects.core.onnx_types import implied_spelling
 from ...dialects.core.operation import Location
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import function_around, retype
-from ...dialects.formats.onnx.opsets import DEFAULT_OPSET, declared_opsets, model_facts, split_kind
+from ...dialects.formats.onnx.opsets import DEFAULT_OPSET, opset_in, split_kind
 from ...dialects.schemas.onnx_catalog import newest_opset
 from ._draft import BadArguments, Draft, as_weight, is_array
 from ._onnx_arguments import bind_onnx, numbers_as_weight
@@ -68,21 +66,9 @@ class OperatorBuilder:
         return point.insert_before or point.block.parent_op()
 
     def _version(self, domain: str) -> int | None:
-        """That which the function or the model imports, or else which their operators use."""
         place = self._place
-        around = self._builder.insertion_point.block if place is None else function_around(place)
-        module = around.get_toplevel_object()
-        imports = declared_opsets(module) if isinstance(module, ModuleOp) else dict[str, int]()
-        own = around.info.get("opsets", {}) if isinstance(around, nn.FuncOp) else {}
-        if domain in own or domain in imports:
-            return own.get(domain, imports.get(domain))
-        is_onnx = isinstance(module, ModuleOp) and bool(model_facts(module))
-        for op in () if imports else chain([place], around.walk()):
-            if type(op) is nn.OperatorOp:
-                if op.opset is None or split_kind(op.kind)[0] == domain:
-                    return op.opset
-                is_onnx = True
-        return DEFAULT_OPSET if is_onnx and not domain else None
+        scope = self._builder.insertion_point.block if place is None else function_around(place)
+        return opset_in(scope, domain, place)
 
     @cached_property
     def opset(self) -> int | None:

@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import unquote
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
 
 from ...core.function_info import MODEL_FACTS
 from ...core.literals import LiteralAttr
+
+if TYPE_CHECKING:
+    from ...core.operator_op import OperatorOp
 
 DEFAULT_OPSET = 18
 """For a model that states none."""
@@ -52,3 +57,23 @@ def split_kind(kind: str) -> tuple[str, str]:
     """The domain and the operator type."""
     domain, _, op_type = kind.partition("::")
     return "" if domain == "onnx" else unquote(domain), op_type
+
+
+def opset_in(scope: Operation | Block, domain: str, near: Operation | None = None) -> int | None:
+    """The version of a domain for a new op in a function, or a loose block; None if nothing tells.
+
+    It is that which the function or the model imports, or else which `near` or another op uses.
+    """
+    module = scope.get_toplevel_object()
+    imports = declared_opsets(module) if isinstance(module, ModuleOp) else dict[str, int]()
+    own: Mapping[str, int] = getattr(scope, "info", {}).get("opsets", {})
+    if domain in own or domain in imports:
+        return own.get(domain, imports.get(domain))
+    is_onnx = isinstance(module, ModuleOp) and bool(model_facts(module))
+    for op in () if imports else chain([near] if near else [], scope.walk()):
+        if op.name == "nn.op":
+            op = cast("OperatorOp", op)
+            if op.opset is None or split_kind(op.kind)[0] == domain:
+                return op.opset
+            is_onnx = True
+    return DEFAULT_OPSET if is_onnx and not domain else None
