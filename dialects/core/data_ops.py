@@ -32,6 +32,8 @@ _SCALAR_TYPES: dict[type, Attribute] = {
     complex: types.COMPLEX,
     str: types.STR,
 }
+_ELEMENTS = (int, float, str, list)
+"""What may be written for a tensor: one element, or all."""
 _SCALAR_TYPE_CLASSES = {type(t): python for python, t in _SCALAR_TYPES.items()}
 
 
@@ -74,11 +76,11 @@ def _parse_typed_literal(parser: Parser) -> tuple[Any, Attribute]:
     except TypeError:
         parser.raise_error("expected ':' and the type of this constant", start)
     declared = parser.parse_type()
-    if type(declared) is not types.TensorType or not isinstance(value, int | float | list):
+    if not (isinstance(declared, types.AnyTensorType) and isinstance(value, _ELEMENTS)):
         return value, declared
     dtype, shape = declared.dtype, declared.shape
-    if dtype is None or shape is None or not all(type(size) is int for size in shape):
-        return cast(Any, value), declared
+    if dtype is None or shape is None or not all(type(n) is int and n >= 0 for n in shape):
+        parser.raise_error(f"to fill {declared}, its dtype and sizes must be known", start)
     try:
         return WeightAttr(weight_of(dtype, cast("tuple[int, ...]", shape), value)), declared
     except ValueError as error:
@@ -102,7 +104,7 @@ class ConstantOp(_Stored):
         %half = nn.constant 0.5 : !nn.float
         %bias = nn.constant #nn.weight<f32[2] = [1.0, 2.0]> : !nn.tensor<f32[2]>
 
-    By hand, a type that is plain from the literal may be left out. With a `!nn.tensor` of known
+    By hand, a type that is plain from the literal may be left out. With a tensor type of known
     sizes, a list gives the elements, and one number gives them all:
 
         %two = nn.constant 2
@@ -134,7 +136,11 @@ class ConstantOp(_Stored):
 
     def verify_(self) -> None:
         expected = _SCALAR_TYPE_CLASSES.get(type(self.result.type))
-        if expected is not None and type(self.value) is not expected:
+        if isinstance(self.result.type, types.AnyTensorType):
+            fits = not isinstance(self.value, _ELEMENTS)
+        else:
+            fits = expected is None or type(self.value) is expected
+        if not fits:
             raise VerifyException(f"{self.value!r} is not a constant of type {self.result.type}")
         if isinstance(self.value, WeightAttr):
             _verify_weight(self.value, self.result.type)

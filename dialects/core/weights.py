@@ -250,6 +250,8 @@ def _resolve_reference(parser: AttrParser, written: Tagged) -> FileRange:
 
 def weight_of(dtype: str, shape: tuple[int, ...], written: Any) -> Weight:
     """The weight with these bytes, these elements or this one everywhere; else a `ValueError`."""
+    if dtype not in (*_STRUCT_CODES, "string") and not isinstance(written, FileRange | bytes):
+        raise ValueError(f'the elements of {dtype} cannot be listed: give them as bytes("...")')
     is_splat = isinstance(written, int | float | str)
     if is_splat and math.prod(shape) > _MOST_IN_A_SPLAT:
         raise ValueError(f"a {dtype}{list(shape)} tensor is too large to fill with one element")

@@ -69,3 +69,21 @@ nn.func @f(%n: !nn.int) {
   nn.loop(%i < %n) { nn.yield }
   nn.return
 }
+
+// -----
+// CHECK: nn.constant #nn.weight<f32[2] = [1.0, 1.0]> : !nn.ref<f32[2]>
+// CHECK: nn.constant #nn.weight<string[2] = ["a", "a"]> : !nn.tensor<string[2]>
+%writable = nn.constant 1.0 : !nn.ref<f32[2]>
+%text = nn.constant "a" : !nn.tensor<string[2]>
+
+// -----
+// CHECK: error: to fill !nn.tensor<f32["n"]>, its dtype and sizes must be known
+%c = nn.constant 1.0 : !nn.tensor<f32["n"]>
+
+// -----
+// CHECK: error: to fill !nn.tensor<f32[-1, -2]>, its dtype and sizes must be known
+%c = nn.constant 1.0 : !nn.tensor<f32[-1, -2]>
+
+// -----
+// CHECK: error: the elements of bf16 cannot be listed: give them as bytes("...")
+%c = nn.constant 1.0 : !nn.tensor<bf16[2]>
