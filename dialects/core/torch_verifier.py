@@ -6,6 +6,7 @@ is at fault only if it is a slip of the pen.
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -29,6 +30,7 @@ _CONTAINERS: dict[str, type[types.CompositeType]] = {
     "prim::DictConstruct": types.DictType,
 }
 _TAKE_A_TENSOR = aten("prim::ConstantChunk prim::tolist")
+_PRIVATE = re.compile(r"aten::_[^_]")
 _NO_TYPE = (types.NONE, types.UNKNOWN)
 
 
@@ -60,6 +62,8 @@ def torch_fault(op: OperatorOp) -> str | None:
     given = [t if is_typed and _is_plain(t) else types.UNKNOWN for t in op.operand_types]
     if any(accepts(s, given, len(op.results), lenient=True, defaults=False) for s in candidates):
         return None
+    if _PRIVATE.match(kind) and any(len(op.operands) >= len(s.arguments) for s in candidates):
+        return None  # These gain arguments and overloads from one version to the next.
     best = min(candidates, key=lambda each: _distance(op, each))
     return f"no overload of {kind} fits; the nearest is {best.text}: {_why(op, best)}"
 

@@ -237,6 +237,20 @@ nn.func @f(%x: !t) {
   %e = nn.op "onnx::Relu"<99>[new = 1](%x, %x) : (!t, !t) -> !t
   %b = nn.op "com.example::Relu"<1>[any = 1](%x, %x) : (!t, !t) -> !t
   %c = nn.op "aten::_of_another_version"(%x) : (!t) -> !t
+  %in_2_14 = nn.op "aten::_philox_key_fold_in"(%x, %x) : (!t, !t) -> !t
   %d = nn.op "onnx::Relu"<18>(%x) : (!t) -> !nn.tensor<f32[7]>
   nn.return
 }
+
+// -----
+
+// CHECK: no overload of aten::_softmax fits
+nn.func @f(%x: !nn.ref) {
+  %y = nn.op "aten::_softmax"(%x) : (!nn.ref) -> !nn.ref
+  nn.return
+}
+
+// -----
+
+// CHECK: 1.0 is not a constant of type !nn.tensor
+%c = "nn.constant"() <{literal = #nn.literal<1.0>}> : () -> !nn.tensor
