@@ -11,6 +11,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ..diagnostics import did_you_mean
 from .literals import Tagged
+from .origins import name_of
 
 if TYPE_CHECKING:
     from typing_extensions import ReadOnly
@@ -133,6 +134,11 @@ def verify_info(function: FuncOp) -> None:
 
 
 def _verify_counts(function: FuncOp, info: Mapping[str, Any]) -> None:
+    """A pass may change the signature of a model and leave its lists, which are then ignored."""
+    module = function.parent_op()
+    is_of_model = "class" in info or (module is not None and MODEL_FACTS in module.attributes)
+    if is_of_model and "state" not in info:
+        return
     arguments, results = len(function.block.args), len(function.return_op.operands)
     for key, count, what in (
         ("inputs", arguments, "argument"),
@@ -145,6 +151,12 @@ def _verify_counts(function: FuncOp, info: Mapping[str, Any]) -> None:
         if not (key == "outputs" and listed < count and not is_onnx(function)):
             message = f"the entry {key!r} has {listed} item(s), but there are {count} {what}(s)"
             raise VerifyException(message)
+
+
+def input_names(function: FuncOp) -> Sequence[str]:
+    """The entry `inputs`; or the arguments' own names, if it is absent or was left behind."""
+    names, arguments = function.info.get("inputs", ()), function.block.args
+    return names if len(names) == len(arguments) else list(map(name_of, arguments))
 
 
 def is_onnx_function(function: FuncOp) -> bool:

@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from ...analysis.aliases.graph import only_reads
 from ...analysis.facts.torch.type_tests import is_none
 from ...dialects.core import types
+from ...dialects.core.function_info import input_names
 from ...dialects.diagnostics import OutputDiagnostic
 from ...dialects.editing import ops_of
 from ...dialects.nn import (
@@ -98,9 +99,7 @@ class FunctionPrinter:
     def _signature(self, function: FuncOp, name: str, added_self: str) -> dict[str, str]:
         """Returns the arguments that hide a builtin, such as `range`, and a variable for each."""
         arguments = list(function.block.args)
-        names = list(function.info.get("inputs", ()))
-        if len(names) != len(arguments):
-            names = [name_of(argument) for argument in arguments]
+        names = list(input_names(function))
         formals: list[str] = []
         if added_self:
             formals.append(f"{self._names.fresh('self')}: {added_self}")

@@ -12,6 +12,7 @@ from ...analysis.facts.lattice import join, meet, without_shapes
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
+from ...dialects.core.function_info import input_names
 from ...dialects.core.literals import Tagged
 from ...dialects.diagnostics import OutputDiagnostic, warn
 from ...dialects.editing import first_public, ops_of, ops_under
@@ -106,7 +107,7 @@ class _Writer:
                 self._facts.visit(op)
 
     def function(self, main: nn.FuncOp, metadata: str) -> list[str]:
-        names, defaults = main.info.get("inputs", ()), main.info.get("defaults", {})
+        names, defaults = input_names(main), main.info.get("defaults", {})
         stored = {a: defaults[name] for a, name in zip(main.block.args, names) if name in defaults}
         inputs = [self._define(argument) for argument in main.block.args if argument not in stored]
         if stored:

@@ -5,6 +5,7 @@ from xdsl.ir import SSAValue
 from ....analysis.aliases.observers import aliased_from, computed_from
 from ....analysis.attributes.layouts import frozen_state, saved_with_layout, strided_tensors
 from ....dialects import nn
+from ....dialects.core.function_info import input_names
 from ....dialects.core.types import TensorInfo
 from ....dialects.diagnostics import PassDiagnostic
 from ....dialects.schemas.kinds import LAYOUT_DECIDES, aten
@@ -36,8 +37,7 @@ class _OutsideLayouts:
         self.permuted: dict[SSAValue, str] = {}
         """Operators pass the order of the axes on to their results, but close all gaps."""
         saved = saved_with_layout(function)
-        names = function.info.get("inputs") or map(nn.name_of, function.block.args)
-        for name, argument in zip(names, function.block.args):
+        for name, argument in zip(input_names(function), function.block.args):
             if argument.index in plan.options.strided_inputs:
                 self._add(argument, name, True)
             for tensor in strided_tensors(saved.get(name)):
