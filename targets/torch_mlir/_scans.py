@@ -61,8 +61,10 @@ class ScanOrder(NamedTuple):
 
 def _listed(op: nn.OperatorOp, name: str, count: int) -> list[int]:
     """An attribute that is absent or empty stands for zeros."""
-    given = op.attrs.get(name)
-    return cast(list[int], given) if isinstance(given, list) and given else [0] * count
+    given = op.attrs.get(name, [])
+    if not isinstance(given, list | tuple):
+        raise Unwritable(f"{name} of this Scan is not a list")
+    return list(cast("list[int]", given)) or [0] * count
 
 
 def scan_orders(op: nn.OperatorOp, side: str, types: list[Attribute]) -> list[ScanOrder]:

@@ -181,3 +181,24 @@ def test_scan_in_any_direction_along_any_axis(orders):
     feed = {"s": random((3, 3), np.float32), "x": random((3, 3, 3), np.float32)}
     expected = onnx_runs.run(onnx.parser.parse_model(text), feed)
     assert_same(expected, compiled(load(text))(*feed.values()))
+
+
+def test_scan_whose_directions_a_pass_gave_as_a_tuple():
+    module = load("""<ir_version: 10, opset_import: ["" : 21]>
+    g (float[3,1] x) => (float[3,1] y) {
+      y = Scan (x) <num_scan_inputs = 1, body = b (float[1] e) => (float[1] o) { o = Neg (e) }>
+    }""")
+    op = module.body.op.block.first_op
+    op.attrs = {**op.attrs, "scan_input_directions": (1,)}
+    x = np.float32([[1], [2], [3]])
+    assert_same([-x[::-1]], compiled(module)(x))
+
+
+def test_a_default_stays_with_its_input_when_a_pass_adds_another():
+    module = load("""<ir_version: 10, opset_import: ["" : 21]>
+    g (float[1] w) => (float[1] y) <float[1] w = {5}> { y = Neg (w) }""")
+    block = module.body.op.block
+    block.insert_arg(block.args[0].type, 0)
+    with pytest.warns(match="written as constants"):
+        run = compiled(module)
+    assert_same([np.float32([-5])], run(np.float32([1])))
