@@ -58,6 +58,7 @@ from .literals import (
     parse_named_literals,
     print_named_literals,
 )
+from .onnx_flow import verify_onnx_dtypes
 from .operation import Canonicalizable, Location, NNOperation
 from .weights import WeightAttr, unpack
 
@@ -75,7 +76,7 @@ def _has_named_entries(op: Operation) -> bool:
     data: Any = (
         getattr(op.properties["entries"], "data", None) if "entries" in op.properties else {}
     )
-    return type(data) is dict and all(type(key) is str for key in cast("dict[Any, Any]", data))
+    return isinstance(data, dict) and all(type(key) is str for key in cast("dict[Any, Any]", data))
 
 
 def verify_entries(op: Operation) -> None:
@@ -347,27 +348,42 @@ def _verify_flow(what: str, given: Sequence[SSAValue], into: Sequence[SSAValue])
             raise VerifyException(f"{what}: value {index} is {source.type}, not {target.type}")
 
 
+def _sides(
+    call: CallOp, callee: Operation
+) -> list[tuple[str, Sequence[Attribute], Sequence[Attribute]]]:
+    """The types that the call has and that the callee declares, for arguments and for results."""
+    interface = cast(CallableOpInterface, callee.get_trait(CallableOpInterface))
+    return [
+        ("argument", call.operand_types, interface.get_argument_types(callee)),
+        ("result", call.result_types, interface.get_result_types(callee)),
+    ]
+
+
+def count_fault(call: CallOp, callee: Operation) -> str | None:
+    """Why the call has too many or too few values. ONNX may omit the last inputs and outputs."""
+    may_omit = type(callee) is FuncOp and is_onnx_function(callee)
+    for what, given, declared in _sides(call, callee):
+        if len(given) > len(declared) or (len(given) < len(declared) and not may_omit):
+            name = call.callee_name
+            return f"{name} has {len(declared)} {what}(s), but the call has {len(given)}"
+    return None
+
+
 def _verify_call(call: CallOp, callee: Operation) -> None:
-    name, interface = call.callee_name, callee.get_trait(CallableOpInterface)
-    if interface is None:
+    name = call.callee_name
+    if callee.get_trait(CallableOpInterface) is None:
         raise VerifyException(f"{name} is a {callee.name}, not a function")
     is_ours = type(callee) is FuncOp
     if is_ours and not _is_well_formed(callee):
         return  # The error is the callee's.
     info = callee.info if is_ours else FunctionInfo()
     is_local = is_ours and is_onnx_function(callee)
-    sides = (
-        ("argument", call.operand_types, interface.get_argument_types(callee)),
-        ("result", call.result_types, interface.get_result_types(callee)),
-    )
-    for what, given, declared in sides:
-        if len(given) > len(declared) or (len(given) < len(declared) and not is_local):
-            message = f"{name} has {len(declared)} {what}(s), but the call has {len(given)}"
-            raise VerifyException(message)
+    if fault := count_fault(call, callee):
+        raise VerifyException(fault)
     if is_local and MODEL_FACTS in cast(Operation, callee.parent_op()).attributes:
         return  # In a model, onnxruntime ignores the types and attributes that a function declares.
     is_traced = "inputs" in info  # A saved method may record the dtypes of one run.
-    for what, given, declared in sides:
+    for what, given, declared in _sides(call, callee):
         for index, pair in enumerate(zip(given, declared)):
             flows = _may_flow(*pair) if what == "argument" else _may_flow(*pair[::-1])
             if not flows or (not is_traced and _dtypes_differ(*pair)):
@@ -494,9 +510,12 @@ class IfOp(_ControlFlow):
 
     def verify_(self) -> None:
         self.verify_flow()
+        flows = zip(self.results, *map(_yielded, self.regions))
+        results = ((f"result {index} in each branch", flow) for index, flow in enumerate(flows))
+        verify_onnx_dtypes(self, [("the condition", ("bool", self.condition)), *results])
 
     def verify_flow(self) -> None:
-        """What `verify_` checks beyond IRDL's constraints, which cost several times as much."""
+        """The checks that a reader makes. IRDL's constraints cost several times as much."""
         _verify_condition(self.condition)
         for which, region in zip(("then", "else"), self.regions):
             if region.block.args:
@@ -658,9 +677,19 @@ class LoopOp(_ControlFlow):
 
     def verify_(self) -> None:
         self.verify_flow()
+        conditions = self.condition, self.current_condition, self.next_condition
+        carried = zip(self.initial, self.carried, self.carried_yields, self.carried_results)
+        scanned = zip(self.scanned_yields, self.scanned_results)
+        agreements = [
+            ("the trip count and the iteration number", ("i64", self.trip_count, self.iteration)),
+            ("each condition", ("bool", *conditions)),
+            *((f"carried value {index}", flow) for index, flow in enumerate(carried)),
+            *((f"scan output {index}", flow) for index, flow in enumerate(scanned)),
+        ]
+        verify_onnx_dtypes(self, agreements)
 
     def verify_flow(self) -> None:
-        """What `verify_` checks beyond IRDL's constraints, which cost several times as much."""
+        """The checks that a reader makes. IRDL's constraints cost several times as much."""
         yielded = _yielded(self.body)
         if len(self.block.args) < 2 or not yielded:
             raise VerifyException("a loop body takes an index and a condition, and yields one")

@@ -4,8 +4,10 @@ import subprocess
 import sys
 import warnings
 
+import numpy as np
 import onnx
 import pytest
+from xdsl.parser import Parser
 
 from support import onnx_damage
 from support.onnx_runs import parse_mlir, read, session
@@ -13,6 +15,7 @@ from support.sources import ROOT
 from xdsl_nn.dialects.diagnostics import Diagnostic
 from xdsl_nn.dialects.schemas.onnx_catalog import forms, onnx_kinds
 from xdsl_nn.frontends import load
+from xdsl_nn.frontends.mlir import full_context
 from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.targets.onnx import to_model_proto
 from xdsl_nn.tools import run_passes
@@ -116,3 +119,46 @@ load('''nn.func @f(%x: !nn.tensor<f32[2]>) {
 assert not {"onnx", "numpy", "google"} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+FLOW = """
+!f = !nn.tensor<f32[]>
+!i = !nn.tensor<i64[]>
+!b = !nn.tensor<bool[]>
+nn.func @main(%x: !f, %n: !i, %b: !b) {{
+  %m = nn.op "onnx::Neg"<18>(%x) : (!f) -> !nn.unknown
+  {}
+  nn.return %y
+}}"""
+WRONG_FLOWS = {
+    "%y = nn.if(%m) : (!nn.unknown) -> !f { nn.yield %x } else { nn.yield %x }": "the condition",
+    "%y = nn.if(%b) : (!b) -> !f { nn.yield %x } else { nn.yield %n }": "result 0 in each branch",
+    "%y = nn.loop(%i < %x, %go = %b, %a = %x) { nn.yield %go, %a }": "the trip count",
+    "%y = nn.loop(%i < %n, %go = %x, %a = %x) { nn.yield %b, %a }": "each condition",
+    "%y = nn.loop(%i < %n, %go = %b, %a = %x) { nn.yield %x, %a }": "each condition",
+    "%y = nn.loop(%i < %n, %go = %b, %a = %x) { nn.yield %go, %n }": "carried value 0",
+    "%y = nn.loop(%i < %n, %go = %b) -> !nn.tensor<i64[?]> { nn.yield %go, %x }": "scan output 0",
+}
+
+
+@pytest.mark.parametrize("flow", WRONG_FLOWS)
+def test_dtypes_of_branches_and_loops_are_those_that_onnxruntime_needs(flow):
+    text = FLOW.format(flow)
+    with pytest.raises(Diagnostic, match=f"in ONNX, {WRONG_FLOWS[flow]}"):
+        load(text)
+    feed = {"x": np.array(1, "f"), "n": np.array(2), "b": np.array(True)}
+    model = to_model_proto(Parser(full_context(), text).parse_module())
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        session(model).run(None, feed)
+    load(text.replace('"onnx::Neg"<18>', '"my::neg"'))  # TorchScript is free in this.
+
+
+def test_a_pass_may_leave_the_lists_of_a_model_behind():
+    module = load(f'<ir_version: 10, opset_import: ["" : 18]> {GRAPH} {{ y = Neg (x) }}')
+    main = module.body.op
+    added = main.block.insert_arg(main.block.args[1].type, 2)
+    added.name_hint = "added"
+    main.return_op.operands = [*main.return_op.operands, added]
+    run_passes(module := load(mlir_text(module)), "nn-optimize")
+    graph = to_model_proto(module).graph
+    assert [value.name for value in graph.input] == ["x", "w", "added"] and len(graph.output) == 2

@@ -9,7 +9,6 @@ from ...analysis.facts.lattice import meet
 from ...dialects.core import types
 from ...dialects.core.function_info import is_onnx_function
 from ...dialects.core.operation import NNOperation
-from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import OpCopier, ops_of
 from ...dialects.nn import CallOp, ConstantOp, FuncOp, GetAttrOp, Origin, name_of, origin_of
 from ._onnx_functions import bind, without_dim_names
@@ -50,18 +49,6 @@ def _attribute_path(value: SSAValue) -> str:
         steps.append(owner.attribute_name)
         value = owner.operands[0]
     return ".".join(reversed(steps)) if isinstance(value, BlockArgument) else ""
-
-
-def check_signature(call: CallOp, callee: FuncOp) -> None:
-    """Refuse a call that does not fit its callee. ONNX may omit the last inputs and outputs."""
-    counts = (
-        ("argument", len(call.operands), len(callee.block.args)),
-        ("result", len(call.results), len(callee.return_op.operands)),
-    )
-    for what, given, declared in counts:
-        if given > declared or (given < declared and not is_onnx_function(callee)):
-            message = f"{callee.function_name} has {declared} {what}(s), but the call has {given}"
-            raise PassDiagnostic(message, call)
 
 
 class Expansion(OpCopier):

@@ -11,16 +11,24 @@ from xdsl.rewriter import InsertPoint
 
 from ...analysis.call_graph import CallGraph
 from ...analysis.dominance import undominated_uses
+from ...dialects.core.control_ops import count_fault
+from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import paused_gc
 from ...dialects.nn import CallOp, FuncOp
 from ..rewriting import Edits, rewriter_for
-from ._expansion import Expansion, check_signature
+from ._expansion import Expansion
 from ._growth import require_room, sizes
 from ._onnx_functions import needs_its_call
 
 
 def always(call: CallOp) -> bool:
     return True
+
+
+def _require_fit(call: CallOp, callee: FuncOp) -> None:
+    """A pass may be given a module that nothing has verified."""
+    if fault := count_fault(call, callee):
+        raise PassDiagnostic(fault, call)
 
 
 @dataclass
@@ -58,7 +66,7 @@ class InlineCall(RewritePattern):
             self._checked = graph.functions
         if undominated_uses(callee):
             return None
-        check_signature(call, callee)
+        _require_fit(call, callee)
         return callee
 
 
@@ -155,7 +163,7 @@ def checked_order(graph: CallGraph, roots: list[FuncOp]) -> list[FuncOp]:
     order = graph.callees_first(roots)
     for function in order:
         for call in graph.calls(function):
-            check_signature(call, graph.functions[call.callee_name])
+            _require_fit(call, graph.functions[call.callee_name])
     return order
 
 
