@@ -6,7 +6,7 @@ from typing import Any
 
 from ....analysis.facts.torch.promotion import list_type
 from ....dialects.core import types
-from .._arithmetic import INT_MAX, Int, Scalar, choose, equal, larger, smaller
+from .._arithmetic import INT_MAX, Int, Scalar, choose, equal, from_start, larger, smaller
 from .._builder import Builder
 from .._forms import TensorSlot
 from .._lowering_table import lowers
@@ -22,6 +22,7 @@ from .sizes import (
     flat,
     full_like,
     pick,
+    product,
     reshape,
     shape_vector,
     size,
@@ -84,6 +85,18 @@ def stack(g: Builder, tensors: Tensors, dim: int) -> Tensor:
     parts = _promoted(tensors)
     dim = dim if parts[0].rank is None else axis_in(dim, parts[0].rank + 1)
     return concat([unsqueeze(part, dim) for part in parts], dim)
+
+
+@lowers("stack")
+def stack_along_any_axis(g: Builder, tensors: list[Tensor], dim: Scalar) -> Tensor:
+    """The axes before and after `dim` become one each, whatever the rank is."""
+    parts = _promoted(tensors)
+    shape = shape_vector(parts[0])
+    place = from_start(dim, size(shape, 0) + 1)
+    before, after = (Vector(cut(shape, 0, *span), int) for span in ((0, place), (place, None)))
+    rows = [reshape(part, [product([before]), 1, product([after])]) for part in parts]
+    stacked = reshape(concat(rows, 1), [before, len(parts), after])
+    return stacked.shaped(None if parts[0].rank is None else (None,) * (parts[0].rank + 1))
 
 
 @lowers("hstack")
