@@ -172,7 +172,7 @@ HELPERS |= {
     return y * 1
 """,
 }
-NOT_EXPORTABLE = ("conjugated", "grown", "{k}", "'a'", "{v} is {v}", "annotate", "{m}.double()")
+NOT_EXPORTABLE = ("conjugated", "grown", "{v} is {v}", "annotate", "{m}.double()")
 
 
 @functools.cache

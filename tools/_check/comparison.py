@@ -76,8 +76,8 @@ def flattened(name: str, value: Any, names: Collection[str] = ()) -> Iterator[tu
 def _by_field(name: str, items: list[Any], names: list[str]) -> dict[str, list[Any]]:
     """A list of tuples or dicts as one list for each field, if `names` are those of the fields."""
     rows = [{k: v for k, v in flattened(name, item) if v is not None} for item in items]
-    fits = all(list(row) == names for row in rows)
-    return {field: [row[field] for row in rows] for field in names} if fits else {}
+    fits = all(list(row) == [field for field in names if field in row] for row in rows)
+    return {key: [row[key] for row in rows if key in row] for key in names} if fits else {}
 
 
 def _describe(value: Any) -> str:

@@ -36,10 +36,10 @@ from ._builder import Builder
 from ._complex_calls import call_on_parts, has_complex
 from ._control import branch, loop
 from ._forms import parts_of
-from ._idioms import item_assignment
+from ._idioms import item_assignment, key_assignment
 from ._known_layouts import UNKNOWN_LAYOUT, lacks_layout
 from ._lowering_table import NoLowering, candidates, custom_lowering
-from ._lowerings.containers import STRUCTURAL
+from ._lowerings.containers import STRUCTURAL, has_open_keys, with_key
 from ._lowerings.lists import with_item
 from ._symbolic import UNDEFINED, Complex, Failed, failures_in
 from ._tensor import Raises, Refusal, Tensor
@@ -209,6 +209,10 @@ class Converter:
             parts = [self._values[value] for value in assignment]
             if not failures_in(parts) and not any(part is UNDEFINED for part in parts):
                 return _located([with_item(self.g, *parts)], op)
+        if (assignment := key_assignment(op)) is not None:
+            parts = [self._values[value] for value in assignment]
+            if has_open_keys(parts[0]) and not failures_in(parts):
+                return [with_key(self.g, *parts)]
         if op.kind not in CONSTRUCTS:
             inspected = [x for x in operands if parts_of(x) is None or op.kind not in _UNPACK]
             if failures := failures_in(inspected):

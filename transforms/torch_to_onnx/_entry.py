@@ -161,4 +161,5 @@ def _assembled(source: FuncOp, interface: Interface) -> Converted:
         (f"onnxruntime has no float64 {kind}, so that is computed in float32", origin)
         for kind, origin in g.narrowed.items()
     ]
+    warnings += [(caution, origin_of(source)) for caution in interface.cautions]
     return Converted(FuncOp("main", g.finish(), info, location=source.location), warnings)

@@ -4,7 +4,7 @@ The form of a value is that value with slots in place of the parts that have to 
 What is the same on every path stays as it is, and is not carried.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, cast
@@ -17,9 +17,20 @@ from ...analysis.facts.torch import arguments as facts
 from ...dialects.core import types
 from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.literals import literal_key
+from ...dialects.nn import LoopOp, YieldOp
 from ._arithmetic import DTYPE_OF_KIND, Scalar, kind_of
-from ._builder import Builder
-from ._symbolic import UNDEFINED, Complex, Failed, Maybe, Sequences, Vector, failures_in
+from ._builder import Builder, OpenBlock
+from ._symbolic import (
+    OPEN_KEYS,
+    UNDEFINED,
+    Complex,
+    Entry,
+    Failed,
+    Maybe,
+    Sequences,
+    Vector,
+    failures_in,
+)
 from ._tensor import Refusal, Tensor
 
 _MOST_OBJECTS = 16
@@ -53,7 +64,7 @@ class ListSlot:
 
 def parts_of(value: Any) -> list[Any] | None:
     """The values in a value of fixed structure."""
-    if isinstance(value, Maybe):
+    if isinstance(value, Maybe | Entry):
         return [value.present, value.value]
     if isinstance(value, Complex):
         return [value.real, value.imag]
@@ -63,7 +74,7 @@ def parts_of(value: Any) -> list[Any] | None:
 
 
 def with_parts(value: Any, parts: list[Any]) -> Any:
-    if isinstance(value, Maybe | Complex):
+    if isinstance(value, Maybe | Entry | Complex):
         return type(value)(*parts)
     return dict(zip(value, parts)) if type(value) is dict else type(value)(parts)  # pyright: ignore
 
@@ -140,6 +151,14 @@ def _as_maybe(value: Any) -> Maybe:
     return Maybe(False, UNDEFINED) if value is None else Maybe(True, value)
 
 
+def as_entry(value: Any) -> Entry:
+    return value if isinstance(value, Entry) else Entry(True, value)
+
+
+def _padded(entries: dict[Any, Any], keys: Iterable[Any]) -> dict[Any, Any]:
+    return {key: entries.get(key, Entry(False, UNDEFINED)) for key in keys}
+
+
 def join(a: Any, b: Any) -> Any:
     """The form that describes both values, or forms."""
     if isinstance(a, Failed) or isinstance(b, Failed):
@@ -150,6 +169,11 @@ def join(a: Any, b: Any) -> Any:
         return with_parts(a, list(map(join, parts_of(a) or (), parts_of(b) or ())))
     if same(a, b):
         return a
+    if isinstance(a, Entry) or isinstance(b, Entry):
+        return join(as_entry(a), as_entry(b))
+    if {a.__class__, b.__class__} == {dict} and all(x == y for x, y in zip(a, b)):
+        keys = max(a, b, key=len)
+        return join(_padded(a, keys), _padded(b, keys))
     if a is None or b is None or isinstance(a, Maybe) or isinstance(b, Maybe):
         return join(_as_maybe(a), _as_maybe(b))
     if isinstance(a, facts.KnownTensor) and isinstance(b, facts.KnownTensor):
@@ -161,8 +185,8 @@ def join(a: Any, b: Any) -> Any:
         lists = list_form(a), list_form(b)
         failures = failures_in(lists)
         return Failed(failures) if failures else list_form([each.item for each in lists])
-    what = "the keys of a dict are" if type(a) is dict else "the type of a value is"  # pyright: ignore
-    return Failed(refusal=Refusal(f"{what} decided at run time"))
+    cause = OPEN_KEYS if a.__class__ is dict else "the type of a value is decided at run time"
+    return Failed(refusal=Refusal(cause))
 
 
 def slot_types(form: Any) -> list[Attribute]:
@@ -211,11 +235,27 @@ def _flatten_list(g: Builder, value: Any, form: ListSlot) -> list[SSAValue]:
     if form.kind is not None:
         return [g.vector(value, DTYPE_OF_KIND[form.kind]).value]
     if isinstance(value, Sequences | Vector):
-        if isinstance(value, Vector) or not _same_layout(value.form, form.item):
+        if isinstance(value, Vector):
             raise Refusal("the items of a list change their structure at run time")
-        return list(value.columns)
+        is_kept = _same_layout(value.form, form.item)
+        return list(value.columns) if is_kept else _rearranged(g, value, form)
     rows = [item_values(g, item, form.item) for item in value]
     return [_sequence(g, [row[i] for row in rows], t) for i, t in enumerate(slot_types(form))]
+
+
+def _rearranged(g: Builder, items: Sequences, form: ListSlot) -> list[SSAValue]:
+    """The sequences of a list whose items take a wider form, as when one of them gains a key."""
+    number, held = types.tensor("i64", ()), slot_types(form)
+    scope = OpenBlock([number, types.tensor("bool", ()), *held])
+    index, going, *columns = scope.block.args
+    with g.inside(scope):
+        old = zip(items.columns, _column_types(items.form))
+        taken = (g.emit("onnx::SequenceAt", [column, index], [found])[0] for column, found in old)
+        new = zip(columns, item_values(g, rebuild(g, items.form, taken), form.item), held)
+        g.add(YieldOp(going, *(g.emit("onnx::SequenceInsert", [c, v], [t])[0] for c, v, t in new)))
+    count = g.emit("onnx::SequenceLength", items.columns[:1], [number])[0]
+    empty = [_sequence(g, [], found) for found in held]
+    return list(g.add(LoopOp(count, g.tensor(True).value, empty, held, scope.block)))
 
 
 def _same_layout(a: Any, b: Any) -> bool:
@@ -235,7 +275,9 @@ def flatten(g: Builder, value: Any, form: Any) -> list[SSAValue]:
     slots = parts_of(form)
     if slots is None:
         return []
-    parts = parts_of(_as_maybe(value) if isinstance(form, Maybe) else value) or ()
+    if isinstance(form, Maybe | Entry):
+        value = _as_maybe(value) if isinstance(form, Maybe) else as_entry(value)
+    parts = parts_of(_padded(value, cast(Any, form)) if type(form) is dict else value) or ()
     return [each for part, slot in zip(parts, slots) for each in flatten(g, part, slot)]
 
 

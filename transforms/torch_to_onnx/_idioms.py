@@ -26,3 +26,14 @@ def item_assignment(op: Operation) -> tuple[SSAValue, SSAValue, SSAValue] | None
         return None
     fixed = map(constant_of, (head[1], head[3], tail[2], tail[3], *rest[1:]))
     return (head[0], head[2], new[0]) if list(fixed) == [None, 1, None, 1, 1, None, 1] else None
+
+
+def key_assignment(op: Operation) -> tuple[SSAValue, SSAValue, SSAValue] | None:
+    """The dict, key and item of `dict(entries.items() + [(key, item)])`."""
+    halves = _parts(op.results[0], "aten::dict", 1) if op.results else None
+    halves = halves and _parts(halves[0], "aten::add", 2)
+    if not halves:
+        return None
+    old, new = _parts(halves[0], "aten::items", 1), _parts(halves[1], "prim::ListConstruct", 1)
+    pair = new and _parts(new[0], "prim::TupleConstruct", 2)
+    return (old[0], pair[0], pair[1]) if old and pair else None

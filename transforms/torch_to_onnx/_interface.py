@@ -14,7 +14,7 @@ from ..input_layouts import layout_of, union_members
 from ..input_types import format_type
 from ._arithmetic import DTYPE_OF_KIND, Scalar, both
 from ._builder import Builder, OpenBlock
-from ._control import branch
+from ._control import branch, loop
 from ._forms import (
     ListSlot,
     ScalarSlot,
@@ -29,8 +29,8 @@ from ._forms import (
     slot_types,
     with_parts,
 )
-from ._lowerings.lists import collected, item_at, length
-from ._symbolic import UNDEFINED, Complex, Failed, Maybe, Sequences
+from ._lowerings.lists import item_at, joined, length
+from ._symbolic import OPEN_KEYS, UNDEFINED, Complex, Entry, Failed, Maybe, Sequences
 from ._tensor import Refusal, Tensor
 
 _BOOL = types.tensor("bool", ())
@@ -131,6 +131,8 @@ def _single_type(form: Any) -> Attribute:
     item = form.item if isinstance(form, ListSlot) else form
     if isinstance(item, Complex) or (isinstance(item, TensorSlot) and item.dtype in PART_OF):
         raise Refusal(_COMPLEX)
+    if isinstance(form, Entry):
+        raise Refusal(OPEN_KEYS)
     if _is_one_value(form):
         return slot_types(form)[0]
     if isinstance(form, ListSlot) and form.item is UNDEFINED:
@@ -140,14 +142,27 @@ def _single_type(form: Any) -> Attribute:
     raise Refusal("ONNX has no such value; use tensors or numbers instead")
 
 
-def _fields(name: str, item: Any) -> Iterator[tuple[str, Attribute]]:
-    """The name and the type of each sequence that holds a list of tuples or dicts."""
+def _fields(name: str, item: Any) -> Iterator[tuple[str, Any]]:
+    """The name and the form of each field of the tuples or dicts in a list."""
     if type(item) in (tuple, dict):
         for part in _labelled(name, item) or ():
             yield from _fields(*part)
     elif item is not None:
-        whole = _single_type(ListSlot(item))
-        yield name, types.sequence_of(*slot_types(item)) if isinstance(item, ScalarSlot) else whole
+        yield name, item
+
+
+def _where_present(g: Builder, entries: Sequences) -> list[SSAValue]:
+    """The sequence of the values of those entries that their dicts have."""
+    form = (entries.form.value,)
+
+    def body(index: Scalar, kept: tuple[Sequences]) -> tuple[bool, Any]:
+        entry = item_at(g, entries, index)
+        longer = branch(
+            g, entry.present, lambda: joined(g, kept[0], [(entry.value,)]), lambda: kept[0]
+        )
+        return True, (longer,)
+
+    return loop(g, length(g, entries), True, (conform(g, [], ListSlot(form)),), body)[0].columns
 
 
 def _numbers_as_vectors(form: Any) -> Any:
@@ -156,17 +171,6 @@ def _numbers_as_vectors(form: Any) -> Any:
     if type(form) is list and parts and all(isinstance(part, ScalarSlot) for part in parts):
         return list_form(parts)
     return with_parts(form, list(map(_numbers_as_vectors, parts)))
-
-
-def _with_vectors(g: Builder, items: Sequences) -> Any:
-    """The same list, in whose items each list of numbers is one tensor."""
-    if same(form := _numbers_as_vectors(items.form), items.form):
-        return items
-
-    def item(index: Scalar) -> Any:
-        return conform(g, item_at(g, items, index), form)
-
-    return collected(g, conform(g, [], ListSlot(form)), length(g, items), item)
 
 
 def _declared_part(declared: Attribute, index: int) -> Attribute:
@@ -184,6 +188,7 @@ class Interface:
         self.inputs: list[str] = []
         self.state: dict[int, Any] = {}
         """The first value of each input that holds state, by its position."""
+        self.cautions: list[str] = []
         self.outputs: list[tuple[str, SSAValue, Attribute]] = []
 
     def _argument(self, name: str, declared: Attribute, origin: Origin) -> SSAValue:
@@ -244,18 +249,14 @@ class Interface:
             declared = declared.element
         if value is None or value is UNDEFINED:
             return
-        if isinstance(value, Maybe):
+        if isinstance(value, Maybe | Entry):
             inner = value.present if present is True else both(present, value.present)
             return self.add_output(name, value.value, declared, inner)
         if isinstance(value, Sequences):
-            value = _with_vectors(self.g, value)
-        if isinstance(value, Sequences) and type(value.form) in (tuple, dict):
-            fields = list(_fields(name, value.form))
-            if not fields:
-                raise Refusal("the items of a list hold nothing; return its length instead")
-            for (label, found), column in zip(fields, value.columns, strict=True):
-                self._output(label, column, found, present)
-            return
+            if not same(item := _numbers_as_vectors(value.form), value.form):
+                value = conform(self.g, value, ListSlot(item))
+            if type(item) in (tuple, dict):
+                return self._outputs_by_field(name, value, present)
         form = list_form(value) if is_list(value) else form_of(value, constants=True)
         if isinstance(form, ListSlot) and form.item is UNDEFINED:
             kind = types.PYTHON_TYPES.get(getattr(declared, "element", types.UNKNOWN))
@@ -268,6 +269,21 @@ class Interface:
         if is_list(value) and isinstance(form, ListSlot) and form.kind is not None:
             found = types.tensor(DTYPE_OF_KIND[form.kind], (len(cast("list[Any]", value)),))
         self._output(name, flatten(self.g, value, form)[0], found, present)
+
+    def _outputs_by_field(self, name: str, items: Sequences, present: Any) -> None:
+        columns = iter(items.columns)
+        if not (fields := list(_fields(name, items.form))):
+            raise Refusal("the items of a list hold nothing; return its length instead")
+        for label, form in fields:
+            own = [next(columns) for _ in slot_types(form)]
+            field = form.value if isinstance(form, Entry) else form
+            found = _single_type(ListSlot(field))
+            if isinstance(field, ScalarSlot):
+                found = types.sequence_of(*slot_types(field))
+            if isinstance(form, Entry):
+                own = _where_present(self.g, Sequences(form, own))
+                self.cautions.append(f"{label!r} skips any item of the list that lacks this key")
+            self._output(label, own[0], found, present)
 
     def _output(self, name: str, result: SSAValue, found: Attribute, present: Any) -> None:
         if present is not True:

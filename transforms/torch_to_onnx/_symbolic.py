@@ -49,6 +49,17 @@ class Maybe:
         self.value = value
 
 
+class Entry:
+    """What a dict holds for a key that it has or lacks, as decided at run time.
+
+    The keys that it has are always in the order of the Python dict that stands for it.
+    """
+
+    def __init__(self, present: Any, value: Any):
+        self.present = present
+        self.value = value
+
+
 class Complex(facts.KnownTensor):
     """A complex tensor or number, as its two parts. onnxruntime has no complex tensors."""
 
@@ -83,6 +94,7 @@ class Undefined:
 
 
 UNDEFINED = Undefined()
+OPEN_KEYS = "the keys of a dict are decided at run time"
 
 Ints = list[Int] | Vector
 AnyList = list[Any] | Vector | Sequences
@@ -90,7 +102,7 @@ Tensors = list[Tensor] | Sequences
 
 
 def failures_in(value: Any) -> list[Failed]:
-    if isinstance(value, Maybe):
+    if isinstance(value, Maybe | Entry):
         return failures_in([value.present, value.value])
     if isinstance(value, Complex):
         return failures_in([value.real, value.imag])

@@ -95,6 +95,26 @@ CONTAINERS = {
         [([X, -X],), ([X],), ([],)],
         "xs -> output.kept output.count",
     ),
+    "a_key_that_some_items_gain": (
+        "xs: List[Tensor], n: int",
+        "out = [{'a': x} for x in xs]; for i in range(n):;   out[i]['b'] = xs[i].long(); "
+        "for i in range(len(out)):;   out[i]['a'] = out[i]['a'] * len(out[i]); "
+        "  if 'b' in out[i]:;     out[i]['b'] = out[i]['b'] + i; return out",
+        [([X, -X], 2), ([X, -X, X], 1), ([X], 0), ([], 0)],
+        "xs n -> output.a output.b",
+    ),
+    "a_key_that_a_branch_adds": (
+        "x, c: bool",
+        "d = {'a': x}; if c:;   d['b'] = -x; d['z'] = d.get('b', x * 3) * len(d); return d",
+        [(X, True), (X, False)],
+        "x c -> output.a output.b output.z",
+    ),
+    "a_stack_of_any_rank": (
+        "x, c: bool, dim: int",
+        "y = x if c else x[0]; return torch.stack([y, -y], dim)",
+        [(X, True, 2), (X, False, -1), (X, True, -3), (X[:, :0], True, 1)],
+        "x c dim -> output",
+    ),
     "a_tuple_for_each_turn": (
         "x, n: int",
         "return [(x * i, (i, [i, n])) for i in range(n)]",

@@ -14,11 +14,12 @@ from ....dialects.nn import NOT_CONSTANT, OperatorOp
 from ....dialects.schemas.kinds import CASTS
 from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, equal, kind_of, negated
 from .._builder import Builder
+from .._forms import as_entry, parts_of
 from .._lowering_table import lowers
-from .._symbolic import UNDEFINED, AnyList, Complex, Maybe, Vector
+from .._symbolic import OPEN_KEYS, UNDEFINED, AnyList, Complex, Entry, Maybe, Vector
 from .._tensor import Raises, Refusal, Tensor
 from .joining import chunk
-from .lists import item_at, length
+from .lists import either_value, item_at
 from .sizes import pick, size, sizes
 
 Key = int | float | str
@@ -212,28 +213,42 @@ def copy_dict(g: Builder, entries: dict[Any, Any]) -> Any:
 
 @lowers("len")
 def dict_length(g: Builder, entries: dict[Any, Any]) -> Int:
-    return length(g, list(entries))
+    return sum(choose(as_entry(item).present, 1, 0) for item in entries.values())
 
 
 @lowers("__getitem__")
 def lookup(g: Builder, entries: dict[Any, Any], key: Key) -> Any:
     if key not in entries:
         raise Raises(f"a dict has no key {key!r}")
-    return entries[key]
+    return as_entry(entries[key]).value
 
 
 @lowers("get")
 def get(g: Builder, entries: dict[Any, Any], key: Key, default_value: Any = None) -> Any:
-    return entries.get(key, default_value)
+    entry = as_entry(entries.get(key, default_value))
+    return either_value(g, entry.present, entry.value, default_value)
 
 
 @lowers("__contains__")
-def has_key(g: Builder, entries: dict[Any, Any], key: Key) -> bool:
-    return key in entries
+def has_key(g: Builder, entries: dict[Any, Any], key: Key) -> Any:
+    return key in entries and as_entry(entries[key]).present
 
 
 @lowers("keys", view=dict.keys)  # pyright: ignore
 @lowers("values", view=dict.values)  # pyright: ignore
 @lowers("items", view=dict.items)  # pyright: ignore
 def viewed(g: Builder, entries: dict[Any, Any], view: Any) -> list[Any]:
+    if has_open_keys(entries):
+        g.refuse(OPEN_KEYS)
     return list(view(entries))
+
+
+def has_open_keys(entries: Any) -> bool:
+    return type(entries) is dict and any(type(item) is Entry for item in parts_of(entries) or ())
+
+
+def with_key(g: Builder, entries: dict[Any, Any], key: Any, item: Any) -> dict[Any, Any]:
+    """The dict after `entries[key] = item`, unless the order of its keys would then be unknown."""
+    if not isinstance(key, Key) or (type(entries.get(key)) is Entry and key != list(entries)[-1]):
+        g.refuse(OPEN_KEYS)
+    return {**entries, key: item}
