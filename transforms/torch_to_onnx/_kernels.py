@@ -11,7 +11,7 @@ _KERNELS = {
         GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish InstanceNormalization LeakyRelu Mish
         PRelu RNN Resize Selu Sinh Softplus Tan
     """,
-    "f32": "Celu GRU LSTM",
+    "f32": "Celu GRU LSTM MaxRoiPool NonMaxSuppression",
     "f16 f32 f64": """
         BatchNormalization Ceil Cos Exp Floor Gemm LayerNormalization Log LogSoftmax MaxPool
         Reciprocal Round Sigmoid Sin Softmax Sqrt Tanh IsInf IsNaN
@@ -49,6 +49,7 @@ _WIDER = {
 _DATA_INPUTS = {
     "Where": (1, 2),
     "Pad": (0, 2),
+    "NonMaxSuppression": (0, 1),
     "RNN": (0, 1, 2, 3, 5),
     "GRU": (0, 1, 2, 3, 5),
     "LSTM": (0, 1, 2, 3, 5, 6),

@@ -33,6 +33,7 @@ from . import (
     strides,
     transcendental,
     views,
+    vision,
 )
 
 FAMILIES = (
@@ -65,4 +66,5 @@ FAMILIES = (
     strides,
     transcendental,
     views,
+    vision,
 )

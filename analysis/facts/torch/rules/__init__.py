@@ -19,13 +19,14 @@ from . import (
     _products,
     _reductions,
     _views,
+    _vision,
     _windows,
 )
 from ._registry import RULES, OperatorRule
 
 _FAMILIES = (
     *(_creation, _elementwise, _fourier, _indexing, _joining, _layers),
-    *(_products, _reductions, _views, _windows),
+    *(_products, _reductions, _views, _vision, _windows),
 )
 _TENSOR = ("Tensor",)
 _TENSOR_LIST = ("[]", _TENSOR)
