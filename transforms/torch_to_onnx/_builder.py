@@ -20,7 +20,8 @@ from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.literals import literal_key
 from ...dialects.core.origins import NO_ORIGIN
 from ...dialects.editing import erase, ops_of
-from ...dialects.nn import NOT_CONSTANT, ConstantOp, OperatorOp, WeightAttr
+from ...dialects.names import UNDERSCORED, Namespace
+from ...dialects.nn import NOT_CONSTANT, ConstantOp, InitializerOp, OperatorOp, WeightAttr
 from ._arithmetic import DTYPE_OF_KIND, Scalar, kind_of
 from ._kernels import OPSET, is_data_input, working_dtype
 from ._symbolic import Vector
@@ -72,6 +73,7 @@ class Builder:
         self._inferred: dict[Hashable, list[Attribute]] = {}
         self._emitted: dict[Hashable, tuple[OpenBlock, Operation]] = {}
         self._constants: dict[Hashable, Tensor] = {}
+        self._weight_names = Namespace(UNDERSCORED)
         self._scopes: dict[OpenBlock, None] = {}
         self.body = self._scope.block
         self.prologue: list[Operation] = []
@@ -186,6 +188,14 @@ class Builder:
             self.prologue.append(op := ConstantOp(weight))
             self._constants[weight] = self.wrap(op.result)
         return self._constants[weight]
+
+    def initializer(self, name: str, array: Any) -> Tensor:
+        """A weight that the source does not hold as a tensor. `name` is varied if it is taken."""
+        weight = WeightAttr.from_numpy(np.ascontiguousarray(array))
+        if (name, weight) not in self._constants:
+            self.prologue.append(op := InitializerOp(self._weight_names.claim(name), weight))
+            self._constants[name, weight] = self.wrap(op.result)
+        return self._constants[name, weight]
 
     def none(self) -> SSAValue:
         if None not in self._emitted:

@@ -16,7 +16,7 @@ from ._lowerings.sizes import full_like
 from ._symbolic import Complex, Sequences
 from ._tensor import Refusal, Tensor
 
-_MEASURES = aten("size sym_size dim numel sym_numel len is_same_size _shape_as_tensor")
+MEASURES = aten("size sym_size dim numel sym_numel len is_same_size _shape_as_tensor")
 _CASTS = aten("""
     to _to_copy tensor zeros empty full new_zeros new_empty new_full zeros_like empty_like full_like
 """)
@@ -102,7 +102,7 @@ def call_on_parts(g: Builder, schema: Schema, arguments: Sequence[Any]) -> Any:
         return call(g, schema, given)
     if any(isinstance(value, Sequences) for value in given):
         raise Refusal("the length of a list of complex tensors must be known at conversion time")
-    if kind in _MEASURES:
+    if kind in MEASURES:
         return call(g, schema, _part(given, "real", False))
     if not schema.returns or schema.returns[0].pattern not in (("Tensor",), ("[]", ("Tensor",))):
         return call(g, schema, given)

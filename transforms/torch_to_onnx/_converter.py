@@ -18,6 +18,7 @@ from ...analysis.facts.torch.rules import infer_call
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
+from ...dialects.core.literals import Tagged
 from ...dialects.editing import ops_of, ops_under
 from ...dialects.nn import (
     ConstantOp,
@@ -27,6 +28,7 @@ from ...dialects.nn import (
     OperatorOp,
     WeightAttr,
     is_operator,
+    name_of,
     origin_of,
 )
 from ...dialects.schemas import Schema
@@ -41,6 +43,8 @@ from ._known_layouts import UNKNOWN_LAYOUT, lacks_layout
 from ._lowering_table import NoLowering, candidates, custom_lowering
 from ._lowerings.containers import STRUCTURAL, has_open_keys, with_key
 from ._lowerings.lists import with_item
+from ._packed_weights import unpacked
+from ._quantized_calls import call_on_quantized, has_quantized
 from ._symbolic import UNDEFINED, Complex, Failed, failures_in
 from ._tensor import Raises, Refusal, Tensor
 
@@ -165,9 +169,11 @@ class Converter:
         finally:
             self._turns = outer
 
-    def constant(self, value: Any) -> Any:
+    def constant(self, value: Any, name: str = "packed") -> Any:
         if isinstance(value, WeightAttr):
             return _stored(value, lambda part, suffix: self.g.constant(part))
+        if isinstance(value, Tagged):
+            return unpacked(name, value)
         if isinstance(value, complex):
             return Complex(value.real, value.imag)
         if type(value) is dict:
@@ -180,7 +186,7 @@ class Converter:
         if is_elided(op.value):
             raise Refusal("graph text does not give this tensor exactly; convert the .pt file")
         if isinstance(op, ConstantOp):
-            return self.constant(op.value)
+            return self.constant(op.value, name_of(op.result) or "packed")
         if not isinstance(op.value, WeightAttr):
             raise Refusal("only dense tensors are supported")
 
@@ -227,6 +233,8 @@ class Converter:
             raise Refusal("it writes an operand")
         if (custom is not None or op.kind in _NEED_REAL) and has_complex(operands):
             raise Refusal("complex tensors are not supported")
+        if (custom is not None or op.kind in _NEED_REAL) and has_quantized(operands):
+            raise Refusal("quantized tensors are not supported")
         if custom is None and lacks_layout(op):
             raise Refusal(UNKNOWN_LAYOUT)
         if custom is not None:
@@ -235,7 +243,8 @@ class Converter:
             try:
                 if op.kind in STRUCTURAL or schema is None:
                     return STRUCTURAL[op.kind](self.g, op, *operands)
-                result = call_on_parts(self.g, schema, operands)
+                call = call_on_quantized if has_quantized(operands) else call_on_parts
+                result = call(self.g, schema, operands)
             except (ArithmeticError, LookupError, ValueError) as error:
                 raise Refusal(f"its arguments are not valid ({error})") from error
         if len(op.results) == 1:

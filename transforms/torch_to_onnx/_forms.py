@@ -27,6 +27,7 @@ from ._symbolic import (
     Entry,
     Failed,
     Maybe,
+    Quantized,
     Sequences,
     Vector,
     failures_in,
@@ -68,13 +69,15 @@ def parts_of(value: Any) -> list[Any] | None:
         return [value.present, value.value]
     if isinstance(value, Complex):
         return [value.real, value.imag]
+    if isinstance(value, Quantized):
+        return [value.integers, value.scale, value.zero_point]
     if type(value) is dict:
         return list(value.values())  # pyright: ignore
     return list(value) if type(value) in (list, tuple) else None
 
 
 def with_parts(value: Any, parts: list[Any]) -> Any:
-    if isinstance(value, Maybe | Entry | Complex):
+    if isinstance(value, Maybe | Entry | Complex | Quantized):
         return type(value)(*parts)
     return dict(zip(value, parts)) if type(value) is dict else type(value)(parts)  # pyright: ignore
 

@@ -30,7 +30,7 @@ from ._forms import (
     with_parts,
 )
 from ._lowerings.lists import item_at, joined, length
-from ._symbolic import OPEN_KEYS, UNDEFINED, Complex, Entry, Failed, Maybe, Sequences
+from ._symbolic import OPEN_KEYS, UNDEFINED, Complex, Entry, Failed, Maybe, Quantized, Sequences
 from ._tensor import Refusal, Tensor
 
 _BOOL = types.tensor("bool", ())
@@ -133,6 +133,8 @@ def _single_type(form: Any) -> Attribute:
         raise Refusal(_COMPLEX)
     if isinstance(form, Entry):
         raise Refusal(OPEN_KEYS)
+    if isinstance(item, Quantized):
+        raise Refusal("ONNX has no quantized tensors; dequantize it, or return its int_repr()")
     if _is_one_value(form):
         return slot_types(form)[0]
     if isinstance(form, ListSlot) and form.item is UNDEFINED:

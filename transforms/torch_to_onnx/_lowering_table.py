@@ -21,7 +21,7 @@ from ...dialects.schemas.schema import Pattern
 from ._arithmetic import Scalar, equal, from_start
 from ._builder import Builder
 from ._control import branch
-from ._symbolic import Complex, Maybe, Sequences, Vector
+from ._symbolic import Complex, Maybe, Quantized, Sequences, Vector
 from ._tensor import Refusal, Tensor
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -79,6 +79,8 @@ def _fault(value: Any) -> str:
     parts = value if is_list(value) else [value]
     if any(isinstance(part, Complex) for part in parts):
         return "is complex, which is not supported"
+    if any(isinstance(part, Quantized) for part in parts):
+        return "is quantized, which is not supported"
     if any(isinstance(part, Scalar | Vector | Sequences | Maybe) for part in parts):
         return "must be known at conversion time"
     return (

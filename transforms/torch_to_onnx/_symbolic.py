@@ -70,6 +70,20 @@ class Complex(facts.KnownTensor):
         self.imag = imag
 
 
+INTEGERS_OF = {"qu8": "u8", "qi8": "i8"}
+
+
+class Quantized(facts.KnownTensor):
+    """A quantized tensor, whose value is `(integers - zero_point) * scale`."""
+
+    def __init__(self, integers: Any, scale: Any, zero_point: Any):
+        dtype = getattr(integers, "dtype", None)
+        super().__init__(dtype and f"q{dtype}", getattr(integers, "shape", None))
+        self.integers = integers
+        self.scale = scale
+        self.zero_point = zero_point
+
+
 class Failed:
     """A value that could not be converted. That is an error only if an output depends on it."""
 
@@ -106,6 +120,8 @@ def failures_in(value: Any) -> list[Failed]:
         return failures_in([value.present, value.value])
     if isinstance(value, Complex):
         return failures_in([value.real, value.imag])
+    if isinstance(value, Quantized):
+        return failures_in([value.integers, value.scale, value.zero_point])
     if type(value) in (list, tuple, dict):
         items = value.values() if type(value) is dict else value  # pyright: ignore
         return [failure for item in items for failure in failures_in(item)]  # pyright: ignore

@@ -16,7 +16,7 @@ from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, equal, kind_
 from .._builder import Builder
 from .._forms import as_entry, parts_of
 from .._lowering_table import lowers
-from .._symbolic import OPEN_KEYS, UNDEFINED, AnyList, Complex, Entry, Maybe, Vector
+from .._symbolic import OPEN_KEYS, UNDEFINED, AnyList, Complex, Entry, Maybe, Quantized, Vector
 from .._tensor import Raises, Refusal, Tensor
 from .joining import chunk
 from .lists import either_value, item_at
@@ -95,7 +95,7 @@ def _is_instance(value: Any, candidate: Attribute) -> bool:
     if candidate in types.PYTHON_TYPES:
         return kind_of(value) is types.PYTHON_TYPES[candidate]
     if candidate == types.REF:
-        return isinstance(value.real if isinstance(value, Complex) else value, Tensor)
+        return isinstance(value.real if isinstance(value, Complex) else value, Tensor | Quantized)
     if candidate == types.NONE:
         return value is None
     is_container = isinstance(candidate, types.ListType | types.TupleType | types.DictType)

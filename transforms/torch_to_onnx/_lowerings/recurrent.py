@@ -116,9 +116,12 @@ def lstm_cell(
     b_ih: Tensor | None,
     b_hh: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
-    gates = _gates(g, x, w_ih, b_ih) + _gates(g, hx[0], w_hh, b_hh)
+    return lstm_step(g, _gates(g, x, w_ih, b_ih) + _gates(g, hx[0], w_hh, b_hh), hx[1])
+
+
+def lstm_step(g: Builder, gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     admit, keep, candidate, show = g.ops("Split", 4, gates, axis=1, num_outputs=4)
-    cell = g.op("Sigmoid", keep) * hx[1] + g.op("Sigmoid", admit) * g.op("Tanh", candidate)
+    cell = g.op("Sigmoid", keep) * cell + g.op("Sigmoid", admit) * g.op("Tanh", candidate)
     cell = cell.shaped(admit.shape)
     return g.op("Sigmoid", show) * g.op("Tanh", cell), cell
 
@@ -133,8 +136,11 @@ def gru_cell(
     b_ih: Tensor | None,
     b_hh: Tensor | None,
 ) -> Tensor:
-    given = g.ops("Split", 3, _gates(g, x, w_ih, b_ih), axis=1, num_outputs=3)
-    held = g.ops("Split", 3, _gates(g, hx, w_hh, b_hh), axis=1, num_outputs=3)
+    return gru_step(g, _gates(g, x, w_ih, b_ih), _gates(g, hx, w_hh, b_hh), hx)
+
+
+def gru_step(g: Builder, of_input: Tensor, of_state: Tensor, hx: Tensor) -> Tensor:
+    given, held = (g.ops("Split", 3, x, axis=1, num_outputs=3) for x in (of_input, of_state))
     reset, keep = (g.op("Sigmoid", given[index] + held[index]) for index in (0, 1))
     candidate = g.op("Tanh", given[2] + reset * held[2])
     return ((hx - candidate) * keep + candidate).shaped(keep.shape)
