@@ -1,4 +1,4 @@
-"""Quantized models give PyTorch's results to within a step, and onnxruntime runs them as integers."""
+"""Quantized models give PyTorch's results to within a step, and run as integers."""
 
 import warnings
 
@@ -86,7 +86,10 @@ def calibrated(qconfig, examples, *layers):
     quantization.prepare(model, inplace=True)
     for example in examples:
         model(*example)
-    return torch.jit.script(quantization.convert(model))
+    model = quantization.convert(model)
+    if isinstance(layers[0], nn.BatchNorm2d):  # PyTorch cannot run it when it is scripted.
+        model.layers = torch.jit.trace(model.layers, model.enter(*examples[0]))
+    return torch.jit.script(model)
 
 
 def saved(module, folder):

@@ -38,7 +38,7 @@ def nms(g: Builder, boxes: Tensor, scores: Tensor, iou_threshold: Number) -> Ten
 
 
 def _regions(rois: Tensor, scale: Number) -> tuple[Tensor, Tensor, float]:
-    """The image of each region, its corners, and the constant by which they are yet to be scaled."""
+    """The image of each region, its corners, and the constant that is yet to scale them."""
     rois = precise(_ranked(rois, 2))
     images, corners = cut(rois, 1, 0, 1), cut(rois, 1, 1, 5)
     if isinstance(scale, Scalar) or scale <= 0:
