@@ -10,6 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from ..dialects.core.weight_files import FileRange, WeightFile
+from ..dialects.core.weights import Derived
 from ..dialects.diagnostics import OutputDiagnostic
 from ..dialects.nn import WeightAttr
 from .files import replacing, write_errors
@@ -68,6 +69,7 @@ def _is_shared(data: Path, model: Path) -> bool:
 def _free_paths(model: Path, weights: Iterable[WeightAttr]) -> Iterator[Path]:
     """`model` with `.data`, `.1.data` and so on added, but for those that another model needs."""
     contents = (weight.data.content for weight in weights)
+    contents = (each.source.data.content if type(each) is Derived else each for each in contents)
     files = {content.path for content in contents if isinstance(content, FileRange)}
     replaced = os.path.realpath(model)
     needed = {

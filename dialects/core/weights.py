@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
@@ -23,6 +23,8 @@ from .weight_files import FileRange, WeightFile, stamped_file
 if TYPE_CHECKING:
     import numpy.typing as npt
 
+    ArrayChange = Callable[[npt.NDArray[Any]], npt.NDArray[Any]]
+
 
 LARGE = 1024
 """A weight of more bytes than this stays in its file, and is printed as a reference."""
@@ -35,12 +37,25 @@ def byte_count(dtype: str, shape: Sequence[int]) -> int:
     return (math.prod(shape) * DTYPES[dtype].bits + 7) // 8
 
 
+class Derived:
+    """Bytes that are worked out from another weight whenever they are read, and never kept."""
+
+    def __init__(self, source: WeightAttr, change: ArrayChange) -> None:
+        self.source, self.length, self._change = source, source.nbytes, change
+
+    def read(self, limit: int | None = None) -> bytes:
+        return self._change(self.source.numpy()).tobytes()[:limit]
+
+
+_ON_DEMAND = (FileRange, Derived)
+
+
 class Weight(NamedTuple):
     """The dtype, shape and elements of a dense tensor."""
 
     dtype: str
     shape: tuple[int, ...]
-    content: bytes | memoryview | FileRange | tuple[bytes, ...]
+    content: bytes | memoryview | FileRange | Derived | tuple[bytes, ...]
     """Little-endian elements in row-major order; for strings, a tuple of them."""
 
 
@@ -61,14 +76,14 @@ class WeightAttr(Data[Weight]):
     @property
     def nbytes(self) -> int:
         content = self.data.content
-        if isinstance(content, FileRange):
+        if isinstance(content, _ON_DEMAND):
             return content.length
         return sum(map(len, content)) if isinstance(content, tuple) else len(content)
 
     def read(self, limit: int | None = None) -> bytes | memoryview:
         """The raw bytes, or the first `limit` of them."""
         content = self.data.content
-        if isinstance(content, FileRange):
+        if isinstance(content, _ON_DEMAND):
             return content.read(limit)
         if isinstance(content, tuple):
             content = b"".join(len(item).to_bytes(8, "little") + item for item in content)
@@ -115,6 +130,12 @@ class WeightAttr(Data[Weight]):
         packed = onnx.numpy_helper.from_array(array).raw_data
         return WeightAttr(Weight(dtype.name, array.shape, packed))
 
+    def derived(self, shape: tuple[int, ...], change: ArrayChange) -> WeightAttr:
+        """As many elements of the same dtype. Large ones are changed at each read, not kept."""
+        if self.nbytes <= LARGE:
+            return WeightAttr.from_numpy(change(self.numpy()))
+        return WeightAttr(Weight(self.data.dtype, shape, Derived(self, change)))
+
     @cached_property
     def _hash(self) -> int:
         return hash((self.data.dtype, self.data.shape, zlib.crc32(self.read(_SAMPLED_BYTES))))
@@ -139,7 +160,7 @@ class WeightAttr(Data[Weight]):
         if type(other) is not WeightAttr or self.data[:2] != other.data[:2]:
             return False
         mine, theirs = self.data.content, other.data.content
-        if not isinstance(mine, FileRange) and not isinstance(theirs, FileRange):
+        if not isinstance(mine, _ON_DEMAND) and not isinstance(theirs, _ON_DEMAND):
             return mine == theirs
         if isinstance(mine, FileRange) and isinstance(theirs, FileRange):  # noqa: SIM102
             if mine.path is theirs.path and mine.offset == theirs.offset:

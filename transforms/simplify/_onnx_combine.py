@@ -140,6 +140,8 @@ def unsqueeze_once(op: OperatorOp, graph: Editor) -> bool:
     earlier, later = _axes(inner, graph), _axes(op, graph)
     if earlier is None or later is None or len({*earlier}) + len({*later}) < len(earlier + later):
         return False
+    if (earlier, later) == ([1], [2]) and len(graph.facts.shape_of(inner.operands[0]) or ()) == 2:
+        return False  # This is how onnxruntime's transformer optimizer knows an attention mask.
     for added in later:
         earlier = [axis + (axis >= added) for axis in earlier]
     axes = sorted(earlier + later)

@@ -44,6 +44,7 @@ from ._lowering_table import custom_lowering
 from ._objects import objects_to_values
 from ._options import ExportOptions, name_nodes, rename_interface, saved_state
 from ._saved_layouts import restore_saved_layouts
+from ._usual_forms import use_usual_forms
 
 
 def _entry(module: ModuleOp, name: str = "") -> FuncOp:
@@ -137,6 +138,7 @@ def convert_module(ctx: Context, module: ModuleOp, options: ExportOptions) -> No
     function, cautions = convert(*_without_mutation(ctx, module, options))
     result = ModuleOp([function], {MODEL_FACTS: literal({"opsets": {"": OPSET}})})
     _simplify_around_weights(function)
+    use_usual_forms(function)
     protect_fixed_branches(function)
     if options.opset != OPSET:
         ConvertOpsetPass(options.opset).apply(ctx, result)

@@ -22,6 +22,8 @@ _CONTAINERS = (types.ListType, types.DictType, types.TupleType)
 _ANY_OF_A_KIND = {
     "AnyListType": types.ListType,
     "AnyTupleType": types.TupleType,
+    "list": types.ListType,
+    "tuple": types.TupleType,
 }
 
 
@@ -69,6 +71,11 @@ def tested_types(op: OperatorOp) -> Sequence[Attribute] | None:
         return None
 
 
+def any_of_a_kind(wanted: Attribute) -> type[CompositeType] | None:
+    """The class of types that Python's `list` or `tuple` stands for in an `isinstance`."""
+    return _ANY_OF_A_KIND.get(wanted.labels[0]) if isinstance(wanted, types.OpaqueType) else None
+
+
 def _has_type(known: Attribute, wanted: Attribute) -> bool | None:
     if isinstance(known, types.OptionalType):
         present, absent = (_has_type(case, wanted) for case in (known.element, types.NONE))
@@ -79,8 +86,8 @@ def _has_type(known: Attribute, wanted: Attribute) -> bool | None:
         return None
     if isinstance(wanted, types.OptionalType):
         return known == types.NONE or _has_type(known, wanted.element)
-    if isinstance(wanted, types.OpaqueType) and wanted.labels[0] in _ANY_OF_A_KIND:
-        return type(known) is _ANY_OF_A_KIND[wanted.labels[0]]
+    if kind := any_of_a_kind(wanted):
+        return type(known) is kind
     if is_open(wanted):
         return True if wanted == types.NUMBER and known in _NUMBERS else None
     if isinstance(known, AnyTensorType):

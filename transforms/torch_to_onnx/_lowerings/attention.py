@@ -2,15 +2,15 @@
 
 import math
 
-from .._arithmetic import Number
+from .._arithmetic import Number, larger
 from .._builder import Builder
 from .._lowering_table import lowers
+from .._magnitudes import is_surely_finite
 from .._tensor import Tensor
 from .activations import dropout
 from .indexing import repeat_interleave
 from .promotion import precise
 from .reductions import reduce
-from .scalars import raised
 from .sizes import count_up, size, unsqueeze, where
 from .views import transpose
 
@@ -31,14 +31,20 @@ def attention(
     if enable_gqa:
         heads = size(query, -3)
         key, value = (repeat_interleave(g, x, heads // size(x, -3), -3, None) for x in (key, value))
-    scale = raised(g, size(query, -1), -0.5) if scale is None else scale
-    scores = (query * g.tensor(scale, query.dtype)) @ transpose(g, key, -2, -1)
+    # Scaling the scores, rather than the query, is the form that runtimes fuse.
+    scores = query @ transpose(g, key, -2, -1)
+    if scale is None:
+        scores = scores / g.op("Sqrt", g.tensor(larger(size(query, -1), 1), query.dtype))
+    else:
+        scores = scores * g.tensor(scale, query.dtype)
     if is_causal:
         visible = unsqueeze(count_up(g, size(query, -2)), 1) >= count_up(g, size(key, -2))
         scores = scores + _as_bias(visible, scores.dtype)
     if attn_mask is None:
         return dropout(g, g.op("Softmax", scores, axis=-1), dropout_p, True) @ value
     bias = _as_bias(attn_mask, scores.dtype)
+    if is_surely_finite(bias.value):
+        return dropout(g, g.op("Softmax", scores + bias, axis=-1), dropout_p, True) @ value
     # A query that may see no key gives zeros, where Softmax would give NaN.
     is_blind = reduce("ReduceMax", bias, -1, True).equals(-math.inf)
     weights = g.op("Softmax", scores + where(is_blind, 0, bias), axis=-1)

@@ -8,7 +8,7 @@ from xdsl.ir import Attribute
 
 from ....analysis.facts.lattice import without_shapes
 from ....analysis.facts.torch import scalars
-from ....analysis.facts.torch.type_tests import enum_part, tested_types
+from ....analysis.facts.torch.type_tests import any_of_a_kind, enum_part, tested_types
 from ....dialects.core import types
 from ....dialects.nn import NOT_CONSTANT, OperatorOp
 from ....dialects.schemas.kinds import CASTS
@@ -16,7 +16,17 @@ from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, equal, kind_
 from .._builder import Builder
 from .._forms import as_entry, parts_of
 from .._lowering_table import lowers
-from .._symbolic import OPEN_KEYS, UNDEFINED, AnyList, Complex, Entry, Maybe, Quantized, Vector
+from .._symbolic import (
+    OPEN_KEYS,
+    UNDEFINED,
+    AnyList,
+    Complex,
+    Entry,
+    Maybe,
+    Quantized,
+    Sequences,
+    Vector,
+)
 from .._tensor import Raises, Refusal, Tensor
 from .joining import chunk
 from .lists import either_value, item_at
@@ -98,6 +108,8 @@ def _is_instance(value: Any, candidate: Attribute) -> bool:
         return isinstance(value.real if isinstance(value, Complex) else value, Tensor | Quantized)
     if candidate == types.NONE:
         return value is None
+    if kind := any_of_a_kind(candidate):
+        return isinstance(value, tuple if kind is types.TupleType else list | Vector | Sequences)
     is_container = isinstance(candidate, types.ListType | types.TupleType | types.DictType)
     if is_container and kind_of(value) in (*DTYPE_OF_KIND, Tensor, type(None)):
         return False

@@ -98,7 +98,9 @@ def mean(
     count = count_of(x, dim)
     if isinstance(count, int) and count:
         return reduce("ReduceMean", x, dim, keepdim)
-    return reduce("ReduceSum", precise(x), dim, keepdim) / count  # The mean of nothing is NaN.
+    # The mean of nothing is NaN, where onnxruntime gives 0.
+    unless_empty = where(g.tensor(count) > 0, g.tensor(1, x.dtype), math.nan)
+    return reduce("ReduceMean", x, dim, keepdim) * unless_empty
 
 
 @lowers("nanmean")

@@ -43,7 +43,8 @@ def _nearest(g: Builder, x: Tensor, counts: list[Int], scales: list[Any], exact:
     """PyTorch has a kernel of its own for small images, and the two pick different pixels."""
     is_small = g.tensor(len(counts) == 2 and counts[0] + counts[1] <= _MOST_SMALL)
     dtype = "f64" if x.dtype == "f64" else "f32"
-    for dim, (count, scale) in enumerate(zip(counts, scales), 2):
+    # The last axis is the slow one to gather, so it goes first, before the others have grown.
+    for dim, (count, scale) in reversed(list(enumerate(zip(counts, scales), 2))):
         length, places = size(x, dim), count_up(g, count)
         centers = places.to(dtype) + 0.5 if exact else places.to(dtype)
         source = centers * _ratio(g, length, count, scale, dtype)
