@@ -117,7 +117,8 @@ class Emitter:
     ) -> Sequence[SSAValue]:
         """The same operator as `op`, on other operands."""
         source = cast(nn.OperatorOp, op)
-        new = nn.OperatorOp(source.operator, operands, types, source.attrs, self.origin)
+        origin = self.origin._replace(notes=nn.origin_of(op).notes)
+        new = nn.OperatorOp(source.operator, operands, types, source.attrs, origin)
         return self.insert(new).results
 
     def set(self, key: object, value: object) -> None:

@@ -117,6 +117,8 @@ FusedLoc.register(Origin)
 NO_ORIGIN = Origin()
 ITEM_ASSIGNMENT = ("fix-inplace", "item assignment")
 """The note on a sum of list slices that stands for `items[i] = item`, so that `i` is in range."""
+ON_CONTIGUOUS = ("layout", "contiguous")
+"""The note on an operator such as `as_strided` that sees only its operand, laid out row by row."""
 _NOTE = "note:"
 
 

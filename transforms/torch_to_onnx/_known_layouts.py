@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from ...analysis.aliases.graph import holds_tensor
 from ...analysis.aliases.permissions import reshapes
 from ...analysis.attributes.layouts import frozen_state
+from ...dialects.core.origins import ON_CONTIGUOUS
 from ...dialects.editing import ops_under
 from ...dialects.nn import AnyTensorType, FuncOp, InitializerOp, OperatorOp, constant_of, origin_of
 from ...dialects.schemas import Schema
@@ -20,7 +21,6 @@ UNKNOWN_LAYOUT = (
     "the strides of its operand are not known, and ONNX has none; "
     "clone it with memory_format=torch.contiguous_format first"
 )
-_KNOWN = ("layout", "contiguous")
 _SEE_LAYOUT = aten("""
     as_strided as_strided_copy as_strided_scatter stride sym_stride storage_offset
     sym_storage_offset is_contiguous sym_is_contiguous
@@ -28,6 +28,8 @@ _SEE_LAYOUT = aten("""
 _ALWAYS_CONTIGUOUS = aten("mm bmm addmm baddbmm matmul linear softmax log_softmax layer_norm")
 _KEEP_LAYOUT = RESHAPES | aten("view view_as unsqueeze squeeze unflatten detach alias to type_as")
 _PERMUTE = aten("t transpose permute movedim mT")
+_JOIN = aten("cat concat concatenate stack")
+_MAY_PUT_CHANNELS_LAST = _JOIN | aten("pad constant_pad_nd")
 _CONTIGUOUS_FORMAT = 0
 
 
@@ -60,10 +62,11 @@ def _of_result(op: OperatorOp, schema: Schema, given: list[_Layout]) -> _Layout:
         return _Layout.PLAIN
     if op.kind == "aten::clone" and memory_format == _CONTIGUOUS_FORMAT:
         return _Layout.PLAIN
-    # Padding may put the channels last, but only in tensors of rank 4 and 5.
-    padded = op.operands[0].type if op.kind in ("aten::pad", "aten::constant_pad_nd") else None
-    is_padding = isinstance(padded, AnyTensorType) and padded.rank not in (None, 4, 5)
-    if (schema.is_pointwise or is_padding) and not (schema.may_alias or schema.is_view):
+    made = op.results[0].type
+    may_have_channels = not isinstance(made, AnyTensorType) or made.rank in (None, 4, 5)
+    if op.kind in _MAY_PUT_CHANNELS_LAST and not may_have_channels:
+        return _Layout.PLAIN if op.kind in _JOIN or _Layout.ORDERED in first else _Layout.UNKNOWN
+    if schema.is_pointwise and not (schema.may_alias or schema.is_view):
         return _Layout.PLAIN if all(_Layout.ORDERED in x for x in given) else _Layout.UNKNOWN
     return _Layout.UNKNOWN
 
@@ -94,10 +97,10 @@ def mark_known_layouts(function: FuncOp, strided: Collection[int]) -> None:
                 op.kind.endswith("offset") or _argument(op, schema, "storage_offset") is not None
             )
             if (_Layout.PLAIN if sees_offset else _Layout.ORDERED) in given[0]:
-                op.location = origin_of(op)._replace(notes=(_KNOWN,)).location
+                op.location = origin_of(op)._replace(notes=(ON_CONTIGUOUS,)).location
         if len(op.results) == 1:
             layouts[op.results[0]] = _of_result(op, schema, given)
 
 
 def lacks_layout(op: OperatorOp) -> bool:
-    return op.kind in _SEE_LAYOUT and _KNOWN not in origin_of(op).notes
+    return op.kind in _SEE_LAYOUT and ON_CONTIGUOUS not in origin_of(op).notes

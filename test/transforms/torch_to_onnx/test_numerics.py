@@ -94,6 +94,20 @@ graph(%x : Byte(4)):
     exports.judge(model, lambda x: x.view(torch.int8), [(x,)])
 
 
+def test_writes_through_and_under_a_strided_view():
+    function = torch.jit.CompilationUnit("""
+def f(x):
+    y = x * 2
+    view = y.as_strided([2, 2], [1, x.size(1)], 1)
+    for i in range(len(x)):
+        view[1] += i
+        y.t()[1].mul_(3)
+    return view, y
+""").f
+    examples = [(torch.arange(12.0).view(3, 4),), (torch.arange(6.0).view(2, 3),)]
+    exports.judge(exports.export(function, examples), function, examples)
+
+
 class SpectralLayer(torch.nn.Module):
     def __init__(self):
         super().__init__()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ....dialects import nn
+from ....dialects.core.origins import ON_CONTIGUOUS
 from ....dialects.schemas.kinds import OVERLAPPING
 from .._action import Action, Workspace
 from .._groups import is_group
@@ -30,7 +31,8 @@ class TakeView(Action):
 
 def decide_view(op: nn.OperatorOp, trace: Trace) -> Action:
     parent = trace.place(op.operands[0])
-    if op.kind == "aten::as_strided":  # It can reach elements outside of its operand.
+    if op.kind == "aten::as_strided" and ON_CONTIGUOUS not in nn.origin_of(op).notes:
+        # It can reach elements outside of its operand.
         group = parent.storage.found
         trace.conflict(group, group.writes[0], op.results[0])
     trace.may_refuse |= reinterprets(op)
