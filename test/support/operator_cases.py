@@ -485,7 +485,8 @@ GROUPS = {
             """Z*Z.flip(0) Z/(Z+1) x/Z Z/2 (1j*x).exp() (x-Z) Z.conj() (Z@Z.t()) Z[:,1:].sum(0)
             torch.polar(x,y) torch.cat([Z,x]) F.pad(Z,[1,0],value=2.0) torch.where(x>0,Z,y)
             x.to(torch.complex128) torch.view_as_complex(torch.stack([x,y],-1)) Z.split(3,1)[1]
-            torch.einsum("ij,kj->ik",[Z,Z]) Z.new_full([2],3) 2/Z Z**2 Z**0.5""",
+            torch.einsum("ij,kj->ik",[Z,Z]) Z.new_full([2],3) 2/Z Z**2 Z**0.5
+            Z.sqrt() Z.log() Z.sgn() Z.mH torch.ones_like(Z)""",
         ).replace("Z", "torch.complex(x, y)")
         + ";"
         + _each(
@@ -514,6 +515,7 @@ GROUPS = {
         x.stride(); (x * 2).stride(-2); x.storage_offset(); x.is_contiguous()
         x.as_strided([2, 3, 2], [x.stride(0), 1, 0], 1); x.mT.contiguous().as_strided([3], [2], 1)
         x[1:].contiguous().as_strided([2], [3]); x.as_strided_scatter(x[0, 0, :2], [2], [5], 2)
+        torch.cat([x.mT, x.mT]).as_strided([3], [5], 1); (x * 2).add_(1).as_strided([2], [3])
         """,
         [{"x": (2, 3, 4)}],
     ),

@@ -15,7 +15,15 @@ from ._builder import Builder
 from ._converter import Converter
 from ._failures import HOW_TO_DESCRIBE, report
 from ._forms import ListSlot, conform, join, same
-from ._interface import Interface, Undescribed, form_of_type, input_values, state_form, type_text
+from ._interface import (
+    Interface,
+    Undescribed,
+    form_of_type,
+    input_values,
+    state_form,
+    type_text,
+    without_empty_lists,
+)
 from ._lowerings.lists import item_at
 from ._symbolic import failures_in
 from ._tensor import Raises, Refusal
@@ -139,6 +147,7 @@ def convert(function: FuncOp, inputs: Inputs) -> Converted:
             result = results[index]
             if index >= first_state and not same(state_form(result), forms[index - offset]):
                 result = conform(g, result, join(forms[index - offset], state_form(result)))
+            result = without_empty_lists(result) if index >= first_state else result
             interface.add_output(name, result, returned[index].type)
         except Refusal as refusal:
             cause = f"{refusal} (its type is {type_text(returned[index].type)})"

@@ -26,6 +26,7 @@ from ._symbolic import (
     Complex,
     Entry,
     Failed,
+    Gap,
     Maybe,
     Quantized,
     Sequences,
@@ -173,7 +174,8 @@ def join(a: Any, b: Any) -> Any:
     if same(a, b):
         return a
     if isinstance(a, Entry) or isinstance(b, Entry):
-        return join(as_entry(a), as_entry(b))
+        kind = Gap if isinstance(a, Gap) or isinstance(b, Gap) else Entry
+        return join(*(kind(each.present, each.value) for each in map(as_entry, (a, b))))
     if {a.__class__, b.__class__} == {dict} and all(x == y for x, y in zip(a, b)):
         keys = max(a, b, key=len)
         return join(_padded(a, keys), _padded(b, keys))

@@ -30,7 +30,7 @@ from ._forms import (
     with_parts,
 )
 from ._lowerings.lists import item_at, joined, length
-from ._symbolic import OPEN_KEYS, UNDEFINED, Complex, Entry, Failed, Maybe, Quantized, Sequences
+from ._symbolic import UNDEFINED, Complex, Entry, Failed, Maybe, Quantized, Sequences
 from ._tensor import Refusal, Tensor
 
 _BOOL = types.tensor("bool", ())
@@ -118,6 +118,18 @@ def _is_sequence(form: Any) -> bool:
     return isinstance(form, ListSlot) and form.kind is None
 
 
+def _is_always_empty(form: Any) -> bool:
+    return isinstance(form, ListSlot) and form.item is UNDEFINED
+
+
+def without_empty_lists(state: Any) -> Any:
+    """`state` with None for each list that is always empty, since no input holds that."""
+    if _is_always_empty(state_form(state)):
+        return None
+    parts = parts_of(state)
+    return state if parts is None else with_parts(state, list(map(without_empty_lists, parts)))
+
+
 def _is_one_value(form: Any) -> bool:
     """Whether a tensor or a sequence of tensors holds all of it."""
     if _is_sequence(form):
@@ -131,13 +143,11 @@ def _single_type(form: Any) -> Attribute:
     item = form.item if isinstance(form, ListSlot) else form
     if isinstance(item, Complex) or (isinstance(item, TensorSlot) and item.dtype in PART_OF):
         raise Refusal(_COMPLEX)
-    if isinstance(form, Entry):
-        raise Refusal(OPEN_KEYS)
     if isinstance(item, Quantized):
         raise Refusal("ONNX has no quantized tensors; dequantize it, or return its int_repr()")
     if _is_one_value(form):
         return slot_types(form)[0]
-    if isinstance(form, ListSlot) and form.item is UNDEFINED:
+    if _is_always_empty(form):
         raise Refusal("a list is always empty, so its items have no type; leave it out")
     if isinstance(form, ListSlot):
         raise Refusal("ONNX has no list of such items whose length varies; use lists of tensors")
@@ -214,8 +224,10 @@ class Interface:
         g = self.g
         if form is None:
             return lambda: None
-        if isinstance(form, Maybe):
-            return self._optional_reader(name, form.value, origin)
+        if _is_always_empty(form):
+            return list
+        if isinstance(form, Maybe | Entry):
+            return self._optional_reader(name, form, origin)
         if (parts := _labelled(name, form)) is not None:
             readers = [self._reader(*part, origin, witnesses) for part in parts]
             return lambda: with_parts(form, [read() for read in readers])
@@ -233,16 +245,16 @@ class Interface:
             g, form, iter(g.emit("onnx::OptionalGetElement", [argument], [declared]))
         )
 
-    def _optional_reader(self, name: str, form: Any, origin: Origin) -> Callable[[], Maybe]:
+    def _optional_reader(self, name: str, form: Any, origin: Origin) -> Callable[[], Any]:
         g, witnesses = self.g, list[SSAValue]()
-        element = self._reader(name, form, origin, witnesses)
+        element = self._reader(name, form.value, origin, witnesses)
         if not witnesses:
             raise Undescribed("no input would tell None from a value that holds only None")
 
-        def read() -> Maybe:
+        def read() -> Any:
             has_element = g.emit("onnx::OptionalHasElement", witnesses[:1], [_BOOL])[0]
             present = Scalar(g.wrap(has_element), bool)
-            return Maybe(present, branch(g, present, element, lambda: UNDEFINED))
+            return with_parts(form, [present, branch(g, present, element, lambda: UNDEFINED)])
 
         return read
 
@@ -260,7 +272,7 @@ class Interface:
             if type(item) in (tuple, dict):
                 return self._outputs_by_field(name, value, present)
         form = list_form(value) if is_list(value) else form_of(value, constants=True)
-        if isinstance(form, ListSlot) and form.item is UNDEFINED:
+        if _is_always_empty(form):
             kind = types.PYTHON_TYPES.get(getattr(declared, "element", types.UNKNOWN))
             form = ListSlot(TensorSlot("f32", None) if kind is None else ScalarSlot(kind))
         if not _is_one_value(form) and (parts := _labelled(name, value)) is not None:

@@ -8,6 +8,7 @@ from ...analysis.attributes.layouts import initial_values
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import ops_under
 from ...dialects.nn import FuncOp, IfOp, LoopOp, OperatorOp, origin_of
+from ._kernels import OPSET
 
 
 class ExportOptions(NamedTuple):
@@ -20,6 +21,11 @@ class ExportOptions(NamedTuple):
     fix_defaults: Sequence[str]
     reset_state: bool
     opset: int
+
+    def shape_the_model(self) -> bool:
+        """Whether any asks for another interface or opset than the default one."""
+        given = self.input_names, self.output_names, self.fix_defaults, self.reset_state
+        return any(given) or self.opset != OPSET
 
 
 def saved_state(function: FuncOp) -> dict[int, Any]:

@@ -134,6 +134,9 @@ def _settle_outputs(function: FuncOp) -> list[tuple[str, Origin]]:
 
 def convert_module(ctx: Context, module: ModuleOp, options: ExportOptions) -> None:
     if MODEL_FACTS in module.attributes:
+        if options.shape_the_model():
+            message = "this is an ONNX model already, so the export's options would have no effect"
+            raise PassDiagnostic(f"{message}; convert-opset changes its opset", _entry(module))
         return
     function, cautions = convert(*_without_mutation(ctx, module, options))
     result = ModuleOp([function], {MODEL_FACTS: literal({"opsets": {"": OPSET}})})

@@ -52,12 +52,17 @@ class Maybe:
 class Entry:
     """What a dict holds for a key that it has or lacks, as decided at run time.
 
-    The keys that it has are always in the order of the Python dict that stands for it.
+    The keys that it has are always in the order of the Python dict that stands for it. If it lacks
+    this key, it lacks all later ones, so adding the key keeps that order.
     """
 
     def __init__(self, present: Any, value: Any):
         self.present = present
         self.value = value
+
+
+class Gap(Entry):
+    """An entry that a dict may lack although it has a later one."""
 
 
 class Complex(facts.KnownTensor):
@@ -108,7 +113,7 @@ class Undefined:
 
 
 UNDEFINED = Undefined()
-OPEN_KEYS = "the keys of a dict are decided at run time"
+OPEN_KEYS = "the keys of a dict are decided at run time; add all of them first, in one order"
 
 Ints = list[Int] | Vector
 AnyList = list[Any] | Vector | Sequences

@@ -109,6 +109,19 @@ CONTAINERS = {
         [(X, True), (X, False)],
         "x c -> output.a output.b output.z",
     ),
+    "keys_that_a_loop_adds": (
+        "x, n: int",
+        "d: Dict[str, Tensor] = {}; for i in range(n):;   d['s'] = x * i;   d['t'] = x + i; "
+        "return x, d",
+        [(X, 0), (X, 2)],
+        "x n -> output.0 output.1.s output.1.t",
+    ),
+    "a_key_that_is_chosen_at_run_time": (
+        "x, n: int, head: str",
+        "d = {0: x, 3: -x[0]}; return {'a': x, 'b': x * 2}[head], n in d, d.get(n, x + 1)",
+        [(X, 0, "b"), (X, 3, "a"), (X, 1, "b")],
+        "x n head -> output.0 output.1 output.2",
+    ),
     "a_stack_of_any_rank": (
         "x, c: bool, dim: int",
         "y = x if c else x[0]; return torch.stack([y, -y], dim)",
@@ -155,6 +168,13 @@ def test_the_check_makes_up_stated_layouts_and_compares_every_field():
 def test_examples_that_settle_too_little(parameters, examples, message):
     with pytest.raises(Diagnostic, match=f"input 'v': .*{message}"):
         exports.export(script(parameters, "return v"), [(value,) for value in examples])
+
+
+def test_a_key_whose_place_would_be_decided_at_run_time():
+    body = "d = {'a': x}; if c:;   d['b'] = x; d['c'] = x; d['b'] = -x; return d"
+    with pytest.raises(Diagnostic) as error:
+        exports.export(script("x, c: bool", body), [(X, True)])
+    assert "the keys of a dict are decided at run time; add all of them first" in str(error.value)
 
 
 class Stream(nn.Module):
@@ -231,6 +251,40 @@ def test_defaults_and_state_are_left_out(exported, capfd, fixed, inputs):
 def test_bad_options(exported, capfd, options, message):
     assert exported(options) is None
     assert message in capfd.readouterr().err
+
+
+def test_options_for_a_model_that_is_exported_already(exported, capfd):
+    exported("reset-state=true")
+    assert _nn_opt.run(["m.onnx", "-p", f"{EXPORT}{{opset=17}}", "-o", "again.onnx"])
+    assert "convert-opset changes its opset" in capfd.readouterr().err
+
+
+class Caches(nn.Module):
+    frames: list[Tensor]
+    scratch: list[Tensor]
+    past: dict[str, Tensor]
+
+    def __init__(self):
+        super().__init__()
+        self.frames, self.scratch, self.past = [], [], {}
+
+    def forward(self, x):
+        self.frames.append(x)
+        self.scratch.append(torch.cat(self.frames))
+        y = self.scratch[0].sum(0)
+        self.scratch.clear()
+        if "key" in self.past:
+            y = y + self.past["key"] * self.past["value"]
+        self.past["key"], self.past["value"] = y, x.sum()
+        return y
+
+
+def test_state_that_starts_empty():
+    module = torch.jit.script(Caches())
+    graph = exports.export(module, [(X,)]).graph
+    assert names(graph.input) == "x frames past.key past.value"
+    assert names(graph.output) == "output frames.next past.next.key past.next.value"
+    check(module, EXPORT, inputs=[(X,), (X[:1],), (-X,)], runs=3)
 
 
 class Levels(nn.Module):

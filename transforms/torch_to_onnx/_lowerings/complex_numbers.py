@@ -12,7 +12,7 @@ from .._tensor import Tensor
 from .elementwise import div
 from .joining import broadcast_tensors, stack
 from .promotion import common_dtype, dtype_of
-from .sizes import full_like, pick
+from .sizes import full_like, pick, swap, where
 from .transcendental import atan2, hypot
 
 
@@ -66,6 +66,16 @@ def conjugate(g: Builder, x: Complex) -> Complex:
     return Complex(real, -imag)
 
 
+@lowers("mH adjoint")
+def adjoint(g: Builder, x: Complex) -> Complex:
+    return conjugate(g, Complex(*(swap(part, -1, -2) for part in _tensor_parts(g, x))))
+
+
+@lowers("ones_like")
+def ones_like(g: Builder, x: Complex) -> Complex:
+    return Complex(*(full_like(_tensor_parts(g, x)[0], value) for value in (1, 0)))
+
+
 @lowers("abs absolute prim::abs")
 def magnitude(g: Builder, x: Complex) -> Tensor:
     return hypot(g, *_tensor_parts(g, x))
@@ -81,6 +91,17 @@ def phase(g: Builder, x: Complex) -> Tensor:
 def exp(g: Builder, x: Complex) -> Complex:
     real, imag = _tensor_parts(g, x)
     return polar(g, g.op("Exp", real), imag)
+
+
+@lowers("log")
+def logarithm(g: Builder, x: Complex) -> Complex:
+    return Complex(g.op("Log", magnitude(g, x)), phase(g, x))
+
+
+@lowers("sgn")
+def direction(g: Builder, x: Complex) -> Complex:
+    length = magnitude(g, x)
+    return quotient(g, x, where(length.equals(0), 1, length))
 
 
 @lowers("div divide true_divide")
@@ -102,6 +123,7 @@ def reciprocal(g: Builder, x: Complex) -> Complex:
 
 @lowers("pow")
 @lowers("square", exponent=2)
+@lowers("sqrt", exponent=0.5)
 def power(g: Builder, x: Complex, exponent: float) -> Complex:
     real, imag = _tensor_parts(g, x)
     if exponent == 2:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from itertools import takewhile
 from typing import Any
 
 from xdsl.ir import Attribute
@@ -12,7 +13,7 @@ from ....analysis.facts.torch.type_tests import any_of_a_kind, enum_part, tested
 from ....dialects.core import types
 from ....dialects.nn import NOT_CONSTANT, OperatorOp
 from ....dialects.schemas.kinds import CASTS
-from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, equal, kind_of, negated
+from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, either, equal, kind_of, negated
 from .._builder import Builder
 from .._forms import as_entry, parts_of
 from .._lowering_table import lowers
@@ -22,6 +23,7 @@ from .._symbolic import (
     AnyList,
     Complex,
     Entry,
+    Gap,
     Maybe,
     Quantized,
     Sequences,
@@ -229,20 +231,27 @@ def dict_length(g: Builder, entries: dict[Any, Any]) -> Int:
 
 
 @lowers("__getitem__")
-def lookup(g: Builder, entries: dict[Any, Any], key: Key) -> Any:
+def lookup(g: Builder, entries: dict[Any, Any], key: Key | Scalar) -> Any:
+    if isinstance(key, Scalar) and entries:
+        place = sum(choose(equal(key, known), index, 0) for index, known in enumerate(entries))
+        return item_at(g, [as_entry(item).value for item in entries.values()], place)
     if key not in entries:
-        raise Raises(f"a dict has no key {key!r}")
+        raise Raises(f"a dict has no key {key!r}" if entries else "a dict is empty")
     return as_entry(entries[key]).value
 
 
 @lowers("get")
-def get(g: Builder, entries: dict[Any, Any], key: Key, default_value: Any = None) -> Any:
-    entry = as_entry(entries.get(key, default_value))
-    return either_value(g, entry.present, entry.value, default_value)
+def get(g: Builder, entries: dict[Any, Any], key: Key | Scalar, default_value: Any = None) -> Any:
+    if (is_present := has_key(g, entries, key)) is False:
+        return default_value
+    return either_value(g, is_present, lookup(g, entries, key), default_value)
 
 
 @lowers("__contains__")
-def has_key(g: Builder, entries: dict[Any, Any], key: Key) -> Any:
+def has_key(g: Builder, entries: dict[Any, Any], key: Key | Scalar) -> Any:
+    if isinstance(key, Scalar):
+        matches = (both(equal(key, known), has_key(g, entries, known)) for known in entries)
+        return reduce(either, matches, False)
     return key in entries and as_entry(entries[key]).present
 
 
@@ -256,11 +265,15 @@ def viewed(g: Builder, entries: dict[Any, Any], view: Any) -> list[Any]:
 
 
 def has_open_keys(entries: Any) -> bool:
-    return type(entries) is dict and any(type(item) is Entry for item in parts_of(entries) or ())
+    return type(entries) is dict and any(
+        isinstance(item, Entry) for item in parts_of(entries) or ()
+    )
 
 
 def with_key(g: Builder, entries: dict[Any, Any], key: Any, item: Any) -> dict[Any, Any]:
     """The dict after `entries[key] = item`, unless the order of its keys would then be unknown."""
-    if not isinstance(key, Key) or (type(entries.get(key)) is Entry and key != list(entries)[-1]):
+    if not isinstance(key, Key) or isinstance(entries.get(key), Gap):
         g.refuse(OPEN_KEYS)
-    return {**entries, key: item}
+    earlier = takewhile(lambda pair: pair[0] != key, entries.items())
+    gaps = {name: Gap(x.present, x.value) for name, x in earlier if isinstance(x, Entry)}
+    return {**entries, **gaps, key: item}
