@@ -1,6 +1,6 @@
 """Converts the entry function, with the module's state as further inputs and outputs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.ir import Attribute, SSAValue
@@ -109,7 +109,7 @@ def _attempt(
 def _saved_lengths(function: FuncOp, forms: list[Any]) -> dict[int, int]:
     """The first length of each piece of state that is a short list, by position."""
     initial = initial_values(function)
-    saved = enumerate(initial.get(name) for name in _input_names(function))
+    saved: Iterable[tuple[int, Any]] = enumerate(map(initial.get, _input_names(function)))
     lists = {i: len(x) for i, x in saved if is_list(x) and isinstance(forms[i], ListSlot)}
     return {index: count for index, count in lists.items() if 0 < count <= _LONGEST_KNOWN_STATE}
 

@@ -173,10 +173,11 @@ def join(a: Any, b: Any) -> Any:
         return with_parts(a, list(map(join, parts_of(a) or (), parts_of(b) or ())))
     if same(a, b):
         return a
+    is_dict = a.__class__ is dict
     if isinstance(a, Entry) or isinstance(b, Entry):
         kind = Gap if isinstance(a, Gap) or isinstance(b, Gap) else Entry
         return join(*(kind(each.present, each.value) for each in map(as_entry, (a, b))))
-    if {a.__class__, b.__class__} == {dict} and all(x == y for x, y in zip(a, b)):
+    if is_dict and b.__class__ is dict and all(x == y for x, y in zip(a, b)):
         keys = max(a, b, key=len)
         return join(_padded(a, keys), _padded(b, keys))
     if a is None or b is None or isinstance(a, Maybe) or isinstance(b, Maybe):
@@ -190,7 +191,7 @@ def join(a: Any, b: Any) -> Any:
         lists = list_form(a), list_form(b)
         failures = failures_in(lists)
         return Failed(failures) if failures else list_form([each.item for each in lists])
-    cause = OPEN_KEYS if a.__class__ is dict else "the type of a value is decided at run time"
+    cause = OPEN_KEYS if is_dict else "the type of a value is decided at run time"
     return Failed(refusal=Refusal(cause))
 
 

@@ -165,7 +165,7 @@ def _fields(name: str, item: Any) -> Iterator[tuple[str, Any]]:
 
 def _where_present(g: Builder, entries: Sequences) -> list[SSAValue]:
     """The sequence of the values of those entries that their dicts have."""
-    form = (entries.form.value,)
+    form = (cast(Entry, entries.form).value,)
 
     def body(index: Scalar, kept: tuple[Sequences]) -> tuple[bool, Any]:
         entry = item_at(g, entries, index)
