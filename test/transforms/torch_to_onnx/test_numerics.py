@@ -145,3 +145,13 @@ class ComplexState(torch.nn.Module):
 def test_complex_state_is_refused():
     with pytest.raises(PassDiagnostic, match="'phases': onnxruntime has no complex tensors"):
         exports.export(torch.jit.script(ComplexState()), [(torch.ones(2),)])
+
+
+def test_antialiased_images_of_integers_round_as_in_pytorch():
+    """Some of these means lie halfway between two integers."""
+    expression = 'F.interpolate(x, [40, 50], mode="bilinear", antialias=True).round()'
+    x = torch.randint(0, 256, (8, 3, 64, 80), generator=torch.Generator().manual_seed(0)).float()
+    function = compile_expressions([expression], {"x": x})
+    if torch.backends.cpu.get_cpu_capability() == "DEFAULT":
+        pytest.skip("PyTorch has no fused multiply-add here")
+    exports.judge(exports.export(function, [(x,)]), function, [(x,)])

@@ -6,12 +6,12 @@ import numpy as np
 
 from .._arithmetic import Int, Number, Scalar, either, equal, larger
 from .._builder import Builder
+from .._control import loop
 from .._lowering_table import lowers
 from .._tensor import Tensor
 from .convolution import adaptive_avg_pool
 from .joining import meshgrid, stack
 from .promotion import precise
-from .reductions import reduce
 from .scalars import converted
 from .sizes import (
     along,
@@ -39,12 +39,16 @@ def _ratio(g: Builder, length: Int, count: Int, scale: Number | None, dtype: str
     return g.tensor(length, dtype) / count if scale is None else g.tensor(1 / scale, dtype)
 
 
+def _last_axis_first(counts: list[Int], scales: list[Any]) -> list[tuple[int, Int, Any]]:
+    """PyTorch's order. That axis is also the slow one to gather, so the others grow after it."""
+    return list(zip(range(2, 2 + len(counts)), counts, scales))[::-1]
+
+
 def _nearest(g: Builder, x: Tensor, counts: list[Int], scales: list[Any], exact: bool) -> Tensor:
     """PyTorch has a kernel of its own for small images, and the two pick different pixels."""
     is_small = g.tensor(len(counts) == 2 and counts[0] + counts[1] <= _MOST_SMALL)
     dtype = "f64" if x.dtype == "f64" else "f32"
-    # The last axis is the slow one to gather, so it goes first, before the others have grown.
-    for dim, (count, scale) in reversed(list(enumerate(zip(counts, scales), 2))):
+    for dim, count, scale in _last_axis_first(counts, scales):
         length, places = size(x, dim), count_up(g, count)
         centers = places.to(dtype) + 0.5 if exact else places.to(dtype)
         source = centers * _ratio(g, length, count, scale, dtype)
@@ -79,18 +83,31 @@ def _keys_cubic(distance: Tensor) -> Tensor:
 
 
 def _antialiased(g: Builder, x: Tensor, dim: int, count: Int, ratio: Tensor, mode: str) -> Tensor:
-    """A weighted mean over a window that widens as the axis shrinks."""
+    """A weighted mean over a window that widens as the axis shrinks.
+
+    Images of integers are rounded afterwards, and many of their means lie halfway between two. So
+    this rounds where PyTorch does, which adds each term by a fused multiply-add.
+    """
     length, stretch = size(x, dim), g.op("Max", ratio, 1)
     reach, curve = (stretch, _triangle) if mode == "linear" else (stretch * 2, _keys_cubic)
-    centers = unsqueeze((count_up(g, count).to(x.dtype) + 0.5) * ratio, 1)
+    centers = (count_up(g, count).to(x.dtype) + 0.5) * ratio
     width = Scalar(g.op("Ceil", reach * 2).to("i64"), int, nonnegative=True)
-    places = g.op("Max", (centers - reach + 0.5).to("i64"), 0) + count_up(g, width)
-    weights = curve(g.op("Abs", places.to(x.dtype) - centers + 0.5) / stretch)
-    weights = where(places < length, weights, 0)
-    sums = reduce("ReduceSum", weights, 1, True)
-    weights = unsqueeze(weights / where(sums.equals(0), 1, sums), *range(2, x.ndim - dim + 1))
-    terms = where(weights.equals(0), 0, pick(x, dim, g.op("Min", places, length - 1))) * weights
-    return reduce("ReduceSum", terms, dim + 1)
+    first = g.op("Max", ((centers - reach).to("f64") + 0.5).to("i64"), 0)
+    places = unsqueeze(count_up(g, width), 1) + first
+    distance = ((places.to(x.dtype) - centers).to("f64") + 0.5) * (1 / stretch).to("f64")
+    weights = where(places < length, curve(g.op("Abs", distance.to(x.dtype))), 0)
+    sums = pick(g.op("CumSum", weights, g.tensor(0)), 0, -1)
+    weights = (weights / where(sums.equals(0), 1, sums)).to("f64")
+    places = g.op("Min", places, length - 1)
+
+    def term(tap: Int) -> Tensor:
+        weight = along(pick(weights, 0, tap), x, dim)
+        return where(weight.equals(0), 0, pick(x, dim, pick(places, 0, tap)).to("f64")) * weight
+
+    def add_next(done: Scalar, total: tuple[Tensor]) -> tuple[bool, tuple[Tensor]]:
+        return True, ((total[0].to("f64") + term(done + 1)).to(x.dtype),)
+
+    return loop(g, width - 1, True, (term(0).to(x.dtype),), add_next)[0]
 
 
 def _cubic_weights(t: Tensor) -> list[Tensor]:
@@ -122,7 +139,7 @@ def _by_axis(
     if mode.startswith("nearest"):
         return _nearest(g, x, counts, scales, mode != "nearest")
     x = precise(x)
-    for dim, (count, scale) in enumerate(zip(counts, scales), 2):
+    for dim, count, scale in _last_axis_first(counts, scales):
         length, places = size(x, dim), count_up(g, count).to(x.dtype)
         ratio = _ratio(g, length, count, scale, x.dtype)
         if aligned:
