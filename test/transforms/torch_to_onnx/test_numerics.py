@@ -28,6 +28,7 @@ def kinds(model):
         "torch.empty_like(x).cauchy_(1.0, 2.0)",
         "torch.empty_like(x).log_normal_(1.0, 0.5)",
         "torch.normal(x, x * 2)",
+        "torch.rrelu(-x, 0.1, 0.6, True)",
         "torch.poisson(x * 3.5)",
         "torch.randint_like(x, -2, 5)",
         "torch.randperm(len(x))[: len(x) // 2]",

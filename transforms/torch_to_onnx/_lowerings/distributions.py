@@ -64,6 +64,12 @@ def uniform(g: Builder, x: Tensor, from_: Number = 0, to: Number = 1) -> Tensor:
     return _random("Uniform", x, precise(x).dtype) * (to - from_) + from_
 
 
+@lowers("rrelu")
+def random_slopes(g: Builder, x: Tensor, lower: Number, upper: Number, training: bool) -> Tensor:
+    """The form outside training is among the activations."""
+    return where(x > 0, x, x * uniform(g, x, lower, upper).to(x.dtype))
+
+
 @lowers("normal_functional")
 def normal_like(g: Builder, x: Tensor, mean: Operand, std: Operand) -> Tensor:
     return _random("Normal", x, x.dtype) * g.tensor(std, x.dtype) + g.tensor(mean, x.dtype)
