@@ -76,6 +76,11 @@ def _is_bookkeeping(op: LoopOp, count: int) -> bool:
     return count <= _MOST_BOOKKEEPING_TURNS and count * len(ops_under(op)) <= _MOST_BOOKKEEPING_OPS
 
 
+def _builds_short_list(op: LoopOp, count: int) -> bool:
+    carries_list = any(isinstance(result.type, types.ListType) for result in op.results)
+    return carries_list and count <= _MOST_BOOKKEEPING_TURNS
+
+
 def _located(values: Any, op: Operation) -> Any:
     for failure in failures_in(values):
         failure.at = failure.at or op
@@ -85,8 +90,11 @@ def _located(values: Any, op: Operation) -> Any:
 class Converter:
     """Converts the ops of one function, and keeps what stands for each of its values."""
 
-    def __init__(self, g: Builder) -> None:
+    def __init__(self, g: Builder, unrolls_lists: bool = False) -> None:
         self.g = g
+        self.unrolls_lists = unrolls_lists
+        """Whether to unroll each short loop that carries a list, whose length then stays known."""
+        self.could_unroll_lists = False
         self.effects: dict[Operation, Failed] = {}
         """Failures that count even though no output depends on them."""
         self._values: dict[SSAValue, Any] = {}
@@ -138,11 +146,14 @@ class Converter:
             return initial
         is_static = isinstance(count, int) and isinstance(condition, int)
         can_unroll = is_static and count * self._turns <= _MOST_UNROLLED and op not in self._rolled
-        if can_unroll and _is_bookkeeping(op, count):
+        builds_list = can_unroll and _builds_short_list(op, count)
+        if (can_unroll and _is_bookkeeping(op, count)) or (builds_list and self.unrolls_lists):
             if (unrolled := self._unrolled(op, count, initial)) is not None:
                 return unrolled
             can_unroll = False
             self._rolled.add(op)
+        elif builds_list:
+            self.could_unroll_lists = True
 
         def body(index: Scalar, carried: tuple[Any, ...]) -> tuple[Any, Any]:
             again, *results = self.run(op.block, (index, True, *carried))

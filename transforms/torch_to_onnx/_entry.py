@@ -79,10 +79,14 @@ def _first_forms(function: FuncOp, inputs: Inputs) -> tuple[list[Any], list[int]
 
 
 def _attempt(
-    function: FuncOp, forms: list[Any], constants: Mapping[int, Any], lengths: Mapping[int, int]
+    function: FuncOp,
+    forms: list[Any],
+    constants: Mapping[int, Any],
+    lengths: Mapping[int, int],
+    unrolls_lists: bool,
 ) -> tuple[Interface, Converter, tuple[Any, ...]]:
     interface, arguments = Interface(Builder()), list[Any]()
-    converter, initial = Converter(interface.g), initial_values(function)
+    converter, initial = Converter(interface.g, unrolls_lists), initial_values(function)
     for name, form, argument in zip(_input_names(function), forms, function.block.args):
         start = len(interface.inputs)
         try:
@@ -123,14 +127,20 @@ def convert(function: FuncOp, inputs: Inputs) -> Converted:
     count = first_state if first_state - offset in inputs.constants else len(returned)
     # Only if the model needs it, a list in the state is taken to keep its length, which is checked.
     lengths: dict[int, int] | None = None
+    unrolls_lists = False
     while True:
-        interface, converter, results = _attempt(function, forms, inputs.constants, lengths or {})
+        interface, converter, results = _attempt(
+            function, forms, inputs.constants, lengths or {}, unrolls_lists
+        )
         ends = {index: results[index + offset] for index in lengths or ()}
         kept = {i: len(end) for i, end in ends.items() if is_list(end)}
         if lengths and kept != lengths:
             lengths = dict(kept.items() & lengths.items())
             continue
         if failures := [*failures_in(results[:count]), *converter.effects.values()]:
+            if converter.could_unroll_lists:
+                unrolls_lists = True
+                continue
             if lengths is None and (lengths := _saved_lengths(function, forms)):
                 continue
             raise report(failures, function)

@@ -117,6 +117,14 @@ PROGRAMS = {
         x = x.flip([dim]).cumsum(dim)
     return x * n
     """,
+    "a_loop_is_unrolled_if_the_length_of_its_list_is_needed": """
+    levels = [x]
+    for i in range(2):
+        x = x * 2 + n
+        levels.insert(0, x)
+    named = dict([pair for pair in zip(["a", "b", "c"], levels)])
+    return named["a"] - named["c"], len(named)
+    """,
     "a_branch_that_raises_is_dropped": """
     if n < 0:
         raise ValueError("bad {}".format(x.digamma()))

@@ -30,7 +30,9 @@ def nms(boxes, scores, threshold):
 def sample(image, y, x):
     """Bilinear, with zeros around the image."""
     total = image.new_zeros(len(image))
-    for row, column in itertools.product(*(range(math.floor(v), math.floor(v) + 2) for v in (y, x))):
+    for row, column in itertools.product(
+        *(range(math.floor(v), math.floor(v) + 2) for v in (y, x))
+    ):
         if 0 <= row < image.size(1) and 0 <= column < image.size(2):
             total += image[:, row, column] * (1 - abs(y - row)) * (1 - abs(x - column))
     return total
@@ -85,7 +87,9 @@ def deform_conv2d(x, weight, offset, mask, bias, *settings):
     return products.flatten(1, 2) + bias[:, None, None]
 
 
-REGIONS = "Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width"
+REGIONS = (
+    "Tensor input, Tensor rois, float spatial_scale, SymInt pooled_height, SymInt pooled_width"
+)
 SCHEMAS = {
     nms: "(Tensor dets, Tensor scores, float iou_threshold) -> Tensor",
     roi_align: f"({REGIONS}, int sampling_ratio, bool aligned) -> Tensor",

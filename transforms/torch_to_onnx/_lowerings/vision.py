@@ -1,5 +1,6 @@
 """torchvision's operators on boxes and regions, and its deformable convolution."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from .._lowering_table import lowers
 from .._symbolic import unsupported
 from .._tensor import Tensor
 from .promotion import precise
-from .sizes import concat, count_up, cut, pick, reshape, size, sizes, unsqueeze
+from .sizes import concat, count_up, cut, is_nan, pick, reshape, size, sizes, unsqueeze, where
+
+_FLOAT32 = np.finfo(np.float32)
 
 
 def _ranked(x: Tensor, rank: int) -> Tensor:
@@ -20,19 +23,19 @@ def _ranked(x: Tensor, rank: int) -> Tensor:
 @lowers("torchvision::nms")
 def nms(g: Builder, boxes: Tensor, scores: Tensor, iou_threshold: Number) -> Tensor:
     boxes = precise(_ranked(boxes, 2))
-    if isinstance(iou_threshold, Scalar):
-        limit = g.op("Min", g.tensor(iou_threshold, "f32"), 1)
-    elif iou_threshold < 0:
+    if not isinstance(iou_threshold, Scalar) and iou_threshold < 0:
         g.refuse("ONNX needs an `iou_threshold` that is not negative")
-    else:
-        # An overlap in float32 exceeds the threshold just when it exceeds the float32 below it.
-        nearest = np.float32(min(iou_threshold, 1))
-        limit = np.nextafter(nearest, np.float32(0)) if float(nearest) > iou_threshold else nearest
-        limit = g.tensor(float(limit), "f32")
+    # An overlap in float32 exceeds the threshold just when it exceeds the float32 below it.
+    exact = g.op("Min", g.tensor(iou_threshold, "f64"), 1)
+    nearest = exact.to("f32")
+    limit = where(nearest.to("f64") > exact, nearest * (1 - float(_FLOAT32.epsneg)), nearest)
     # ONNX would swap the corners of a box that is inside out. In torchvision it overlaps nothing.
     start = cut(boxes, 1, 0, 2)
     boxes = concat([start, g.op("Max", start, cut(boxes, 1, 2, 4))], 1)
-    ranking = unsqueeze(_ranked(scores, 1).to(boxes.dtype), 0, 1)
+    # torchvision ranks NaN above infinity, and one NaN would upset onnxruntime's whole order.
+    scores = _ranked(scores, 1).to(boxes.dtype)
+    scores = where(is_nan(scores), math.inf, g.op("Min", scores, float(_FLOAT32.max)))
+    ranking = unsqueeze(scores, 0, 1)
     kept = g.op("NonMaxSuppression", unsqueeze(boxes, 0), ranking, [INT_MAX], unsqueeze(limit, 0))
     return pick(kept.shaped((None, 3)), 1, 2)
 
