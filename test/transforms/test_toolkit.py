@@ -120,6 +120,22 @@ def test_a_number_takes_the_dtype_of_an_untyped_operand():
     assert b.op("onnx::Add", unknown, 0.1).owner.operands[1].owner.kind == "onnx::CastLike"
 
 
+def test_numbers_keep_their_precision():
+    pytest.importorskip("onnxruntime")
+    b, x = at_end(module := onnx_model("y = Neg (x)"))
+    doubles = b.op(
+        "onnx::Abs", b.op("onnx::Cast", b.op("onnx::Concat", [x, x], axis=0), to=np.float64)
+    )
+    ones = b.op("onnx::ConstantOfShape", [2], value=[1.0])
+    assert ones.type == nn.tensor("f32", (2,))
+    (roots,) = run(to_model_proto(returning(module, b.op("onnx::Pow", doubles, 1 / 3))), {"x": X})
+    np.testing.assert_allclose(roots, np.cbrt(np.abs(np.vstack([X, X]), dtype=float)), rtol=1e-14)
+    for value, dtype in ((1e9, "f16"), (9, "i4"), (1e3, "f8e4m3fn")):
+        with pytest.raises(PassDiagnostic, match=f"does not fit in {dtype}"):
+            b.constant(value, dtype)
+    assert nn.array_of(b.constant(-np.inf, "bf16")) == -np.inf
+
+
 def test_building_torchscript():
     torch = pytest.importorskip("torch")
     from xdsl_nn.targets.pt.writer import to_script_module
@@ -131,6 +147,7 @@ def test_building_torchscript():
     values, indices = b.op("aten::max", b.op("aten::reshape", pooled, [3, -1]), 1)
     assert (values.type, indices.type) == (nn.ref("f32", (3,)), nn.ref("i64", (3,)))
     assert b.op("aten::__getitem__", b.op("aten::size", x), 0).type == nn.INT
+    assert b.op("aten::tensor", [1, 2.5]).type == nn.ref("f32", (2,))
     given = torch.from_numpy(X)
     steps = torch.nn.functional
     expected = steps.max_pool1d(steps.leaky_relu(torch.cat([given, 3 * given], 1)), 2)
@@ -145,6 +162,8 @@ def test_building_torchscript():
         ("onnx::Softmax", (), {"axes": 1}, "did you mean 'axis'"),
         ("onnx::Add", (np.int64(1),), {}, "needs one type"),
         ("onnx::Reshape", ([1.5],), {}, "does not fit in i64"),
+        ("onnx::Add", ([[1], [1, 2]],), {}, "differ in length"),
+        ("relu", (), {}, "a kind has a namespace"),
         ("aten::softmax", (), {"dims": 1}, "did you mean 'dim'"),
         ("aten::relu", ("text",), {}, "no overload takes"),
     ],
@@ -239,6 +258,45 @@ def test_a_bad_body_is_refused(body, message):
     with pytest.raises(PassDiagnostic, match=message):
         run_passes(module, "expand-operators")
     assert kinds(module) == ["toolkit::bad"]
+
+
+@pytest.mark.parametrize("call", ["toolkit.scale (x, x)", "toolkit.scale <bye = 3.0> (x)"])
+def test_an_op_that_does_not_fit_its_declaration_is_not_expanded(call):
+    with pytest.raises(PassDiagnostic, match=r"needs 1 operand|no attribute bye"):
+        run_passes(onnx_model(f"y = {call}"), "expand-operators")
+
+
+def test_a_list_before_other_operands_does_not_take_them():
+    kind = define_operator(
+        "toolkit::weigh(Tensor[] xs, Tensor w) -> Tensor",
+        reference=lambda b, xs, w: b.op("onnx::Mul", b.op("onnx::Sum", xs), w),
+    )
+    run_passes(module := onnx_model("y = toolkit.weigh (x, x)"), "expand-operators")
+    assert [len(op.operands) for op in operators(module)] == [1, 2]
+    b, x = at_end(module)
+    with pytest.raises(PassDiagnostic, match="xs must have one item"):
+        b.op(kind, [x, x], x)
+
+
+@pytest.mark.parametrize(
+    ("schema", "body", "clones"),
+    [
+        ("(Tensor x) -> Tensor", lambda b, x: x, 1),
+        ("(Tensor x) -> Tensor", lambda b, x: b.op("aten::reshape", b.op("aten::t", x), [-1]), 1),
+        ("(Tensor x) -> Tensor", lambda b, x: b.op("aten::t", b.op("aten::neg", x)), 0),
+        ("(Tensor(a) x) -> Tensor(a)", lambda b, x: b.op("aten::t", x), 0),
+    ],
+)
+def test_a_result_that_is_declared_new_is_new_when_expanded(schema, body, clones):
+    torch = pytest.importorskip("torch")
+    from xdsl_nn.targets.pt.writer import to_script_module
+
+    kind = define_operator(f"toolkit::passes{schema}", reference=body)
+    module = torch_graph(f"%p : Tensor = {kind}(%x)", "%y : Tensor = aten::zero_(%p)")
+    run_passes(module, "expand-operators")
+    assert kinds(module).count("aten::clone") == clones
+    to_script_module(module)(given := torch.ones(2, 3))
+    assert bool(given.all()) == ("(a)" not in schema)
 
 
 @pytest.mark.parametrize(

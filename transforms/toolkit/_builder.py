@@ -123,6 +123,8 @@ class OperatorBuilder:
         """
         draft = self._new_draft()
         try:
+            if "::" not in kind:
+                raise BadArguments('a kind has a namespace, as in "onnx::Relu" or "aten::relu"')
             if (opset := self._opset_of(kind)) is None:
                 call = bind_torch(draft, kind, operands, named, self._writable)
             else:

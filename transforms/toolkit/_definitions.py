@@ -7,6 +7,7 @@ from typing import Any, Literal
 from xdsl.builder import Builder
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
+from xdsl.utils.exceptions import VerifyException
 
 from ...analysis.facts.lattice import meet
 from ...analysis.facts.user_rules import USER_RULES
@@ -34,8 +35,10 @@ def _argument(op: nn.OperatorOp, name: str) -> Any:
             raise PassDiagnostic(f"{name} is known only once inline-calls has run", op)
         return value
     position = schema.operand_position[name]
-    is_variadic = schema.operands[position].is_variadic
-    return list(op.operands)[position:] if is_variadic else op.argument(name)
+    if not schema.operands[position].is_variadic:
+        return op.argument(name)
+    is_last = position == len(schema.operands) - 1  # In ONNX, no other list has a second item.
+    return list(op.operands)[position : None if is_last else position + 1]
 
 
 def _run_body(
@@ -52,11 +55,41 @@ def _run_body(
     return values
 
 
+def _new_values(made: Sequence[Operation]) -> set[SSAValue]:
+    """The results that share no storage with a constant, or with a value from before `made`."""
+    new: set[SSAValue] = set()
+    for op in made:
+        if type(op) is nn.OperatorOp:
+            known = op.schema
+            may_pass_on = known is None or any(
+                (known.is_view, known.may_alias, known.writes, known.is_generic, known.variadic)
+            )
+            if not may_pass_on or all(v in new for v in op.operands if is_mutable(v.type)):
+                new.update(op.results)
+    return new
+
+
+def _copy_shared(
+    schema: Schema, values: list[SSAValue], made: Sequence[Operation], builder: Builder
+) -> None:
+    """The graph may write a result that the schema says is new, and must change nothing else."""
+    new = _new_values(made)
+    for index, (value, result) in enumerate(zip(values, schema.returns)):
+        if type(value.type) is nn.RefType and not result.alias and value not in new:
+            values[index] = OperatorBuilder(builder).op("aten::clone", value)
+        new.discard(value)
+
+
 def _expand(schema: Schema, body: Callable[..., Any], op: nn.OperatorOp) -> list[Operation]:
+    try:
+        op.verify_()  # The body would never see an operand or an attribute that the schema lacks.
+    except VerifyException as error:
+        raise PassDiagnostic(str(error), op) from None
     made: list[Operation] = []
     builder = Builder(InsertPoint.before(op), operation_insertion_handler=[made.append])
     try:
         values = _run_body(schema, body, builder, op)
+        _copy_shared(schema, values, made, builder)
     except BaseException:
         for new in reversed(made):
             erase(new)

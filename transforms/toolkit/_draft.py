@@ -27,7 +27,7 @@ class BoundCall(NamedTuple):
 
 def is_array(value: Any) -> bool:
     """Whether it is a numpy array or scalar. Asking this way imports nothing."""
-    return hasattr(value, "dtype") and hasattr(value, "tolist")
+    return hasattr(value, "dtype") and hasattr(value, "tolist") and not isinstance(value, type)
 
 
 def as_python(value: Any) -> Any:

@@ -11,21 +11,32 @@ from ...dialects.core.literals import Tagged
 from ...dialects.core.onnx_types import DTYPE_ATTRIBUTES, implied_spelling
 from ...dialects.core.operator_op import operator
 from ...dialects.schemas.onnx_catalog import onnx_schema
-from ...dialects.schemas.onnx_schema import OnnxSchema, Parameter, parameter_at
+from ...dialects.schemas.onnx_schema import OnnxSchema, parameter_at
 from ._draft import BadArguments, BoundCall, Draft, as_python, as_weight, is_array, unknown_name
 
 _FIRST_WITH_CAST_LIKE = 15
 _NATURAL_DTYPES = {"b": "bool", "i": "i64", "f": "f32", "U": "string"}
 
 
+def _is_tensor(value: Any) -> bool:
+    return is_array(value) or type(value) is nn.WeightAttr
+
+
+def _dtype_code(value: Any) -> Any:
+    """ONNX's code for one of our names or for a numpy dtype. Any other value stays."""
+    name = getattr(value, "__name__", None) or str(value)
+    found = DTYPES.get(name) or next((d for d in DTYPES.values() if d.numpy == name), None)
+    return value if found is None else found.onnx
+
+
 def _attribute(name: str, value: Any, type_name: str) -> Any:
     if isinstance(value, Tagged):
         return value
     if type_name == "tensor" or (not type_name and getattr(value, "ndim", 0)):
-        return as_weight(value)
+        return as_weight(value) if _is_tensor(value) else numbers_as_weight(value, None)
     value = as_python(value)
-    if type_name == "int" and name in DTYPE_ATTRIBUTES and isinstance(value, str):
-        return DTYPES[value].onnx if value in DTYPES else value
+    if type_name == "int" and name in DTYPE_ATTRIBUTES:
+        value = _dtype_code(value)
     if type(value) is not list:
         is_whole = isinstance(value, int)
         return (float if type_name == "float" else int)(value) if is_whole else value
@@ -40,28 +51,36 @@ def numbers_as_weight(value: Any, dtype: str | None) -> nn.WeightAttr:
     import ml_dtypes
     import numpy as np
 
-    given = np.asarray(value)
+    try:
+        given = np.asarray(value)
+    except ValueError:
+        raise BadArguments(f"the rows of {value!r} differ in length") from None
     dtype = dtype or _NATURAL_DTYPES.get(given.dtype.kind)
     name = DTYPES[dtype].numpy if dtype in DTYPES else None
     if name is None or (given.dtype.kind not in "biufc") != (dtype == "string"):
         raise BadArguments(f"{value!r} cannot be a tensor{f' of {dtype}' * bool(dtype)}")
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         array = given.astype(getattr(np, name, None) or getattr(ml_dtypes, name))
-    if array.dtype.kind in "biu" and not np.array_equal(array, given):
+    if dtype == "string":
+        return as_weight(array)
+    is_exact = dtype == "bool" or "int" in name
+    if not np.all(array == given if is_exact else np.isfinite(array) == np.isfinite(given)):
         raise BadArguments(f"{value!r} does not fit in {dtype}")
     return as_weight(array)
 
 
-def _numbers(
-    draft: Draft, value: Any, parameter: Parameter | None, peer: SSAValue | None, opset: int
-) -> SSAValue:
-    """A constant of the dtype that the schema asks for, which may be that of the operand `peer`."""
-    if peer is None:
-        allowed = parameter.allowed if parameter else ()
-        weight = numbers_as_weight(value, allowed[0] if len(allowed) == 1 else None)
-        if allowed and weight.data.dtype not in allowed and "f32" in allowed:
-            weight = numbers_as_weight(value, "f32")
-        return draft.constant(weight)
+def _free_numbers(value: Any, allowed: Sequence[str], beside_f64: bool) -> nn.WeightAttr:
+    """Numbers whose dtype no other operand fixes, such as an exponent."""
+    if len(allowed) == 1:
+        return numbers_as_weight(value, allowed[0])
+    weight = numbers_as_weight(value, None)
+    is_float = weight.data.dtype == "f32" or (weight.data.dtype not in allowed and "f32" in allowed)
+    if not is_float:
+        return weight
+    return numbers_as_weight(value, "f64" if beside_f64 and "f64" in allowed else "f32")
+
+
+def _numbers_like(draft: Draft, value: Any, peer: SSAValue, opset: int) -> SSAValue:
     if (dtype := implied_spelling(peer)) in DTYPES:
         return draft.constant(numbers_as_weight(value, dtype))
     if opset < _FIRST_WITH_CAST_LIKE:
@@ -76,10 +95,7 @@ def _operands(
     draft: Draft, given: Sequence[Any], schema: OnnxSchema | None, opset: int
 ) -> list[SSAValue]:
     parameters = [schema and parameter_at(schema.operands, n) for n in range(len(given))]
-    values = [
-        draft.constant(as_weight(item)) if is_array(item) or type(item) is nn.WeightAttr else item
-        for item in given
-    ]
+    values = [draft.constant(as_weight(item)) if _is_tensor(item) else item for item in given]
     peers: dict[str, SSAValue] = {}
     for parameter, value in zip(parameters, values):
         is_given = isinstance(value, SSAValue) and value.type != nn.NONE  # pyright: ignore
@@ -90,9 +106,14 @@ def _operands(
     for index, (parameter, value) in enumerate(zip(parameters, values)):
         if value is None:
             values[index] = draft.constant(None)
-        elif not isinstance(value, SSAValue):
-            peer = peers.get(parameter.variable or "") if parameter else None
-            values[index] = _numbers(draft, value, parameter, peer, opset)
+        elif isinstance(value, SSAValue):
+            continue
+        elif parameter and parameter.variable in peers:
+            values[index] = _numbers_like(draft, value, peers[parameter.variable], opset)
+        else:
+            allowed = parameter.allowed if parameter else ()
+            beside_f64 = "f64" in map(implied_spelling, peers.values())
+            values[index] = draft.constant(_free_numbers(value, allowed, beside_f64))
     return values
 
 
@@ -108,6 +129,12 @@ def _by_name(
     return {**given, **named}
 
 
+def _stands_for_many(last: Any, schema: OnnxSchema) -> bool:
+    """A list of numbers is one tensor."""
+    items = cast("Sequence[Any]", last if isinstance(last, list | tuple) else ())
+    return schema.operands[-1].is_variadic and any(isinstance(item, SSAValue) for item in items)
+
+
 def bind_onnx(
     draft: Draft,
     kind: str,
@@ -121,6 +148,8 @@ def bind_onnx(
     given, attrs = list(positional), dict[str, Any]()
     if schema and not schema.is_standard:
         given, named = [], _by_name(schema, positional, named)
+    elif schema and len(given) == len(schema.operands) > 0 and _stands_for_many(given[-1], schema):
+        given += given.pop()
     for name, value in named.items():
         if schema is None or name in schema.attributes:
             if value is not None:
@@ -132,6 +161,8 @@ def bind_onnx(
             if given[position] is not None:
                 raise BadArguments(f"{name} is given twice")
             is_many = schema.operands[position].is_variadic and isinstance(value, list | tuple)
+            if is_many and position < len(schema.operands) - 1 and len(value) != 1:
+                raise BadArguments(f"in ONNX, {name} must have one item, as it is not last")
             given[position : position + 1] = value if is_many else [value]
         else:
             raise unknown_name(name, list(schema.position))

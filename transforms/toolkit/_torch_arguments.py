@@ -73,6 +73,8 @@ def _plan(value: Any, pattern: Pattern, tensor: Attribute, length: int | None = 
         element: Pattern = pattern[1] if head == "[]" else ("Any",)
         given = cast("Sequence[Any]", value)
         items = [_plan(item, element, tensor) for item in given]
+        if element != ("Scalar",) and {item.type for item in items} == {types.INT, types.FLOAT}:
+            items = [_plan(item, ("float",), tensor) for item in given]
         if items and element[0] != "?":
             held = reduce(join, (item.type for item in items))
         else:
