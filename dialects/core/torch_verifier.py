@@ -29,7 +29,8 @@ _CONTAINERS: dict[str, type[types.CompositeType]] = {
     **dict.fromkeys(aten("prim::TupleIndex prim::TupleSlice"), types.TupleType),
     "prim::DictConstruct": types.DictType,
 }
-_TAKE_A_TENSOR = aten("prim::ConstantChunk prim::tolist")
+_OPERAND_COUNTS = {"prim::ConstantChunk": 1, "prim::tolist": 3}
+_INT_ATTRIBUTES = {"prim::ConstantChunk": ("chunks", "dim"), "prim::TupleSlice": ("beg", "end")}
 _PRIVATE = re.compile(r"aten::_[^_]")
 _NO_TYPE = (types.NONE, types.UNKNOWN)
 
@@ -57,8 +58,8 @@ def torch_fault(op: OperatorOp) -> str | None:
     if not (kind.startswith(("aten::", "prim::")) or is_defined(kind)):
         return None
     is_typed = not kind.startswith("prim::")  # The interpreter does not check its instructions.
-    if op.attrs and (is_typed or any(len(s.arguments) > len(op.operands) for s in candidates)):
-        return None  # Early versions gave operands as attributes.
+    if op.attrs and any(_may_be_early_form(op, schema) for schema in candidates):
+        return None
     given = [t if is_typed and _is_plain(t) else types.UNKNOWN for t in op.operand_types]
     if any(accepts(s, given, len(op.results), lenient=True, defaults=False) for s in candidates):
         return None
@@ -68,11 +69,23 @@ def torch_fault(op: OperatorOp) -> str | None:
     return f"no overload of {kind} fits; the nearest is {best.text}: {_why(op, best)}"
 
 
+def _may_be_early_form(op: OperatorOp, schema: Schema) -> bool:
+    """Early versions gave all but the tensors as attributes, some under other names."""
+    if op.kind.startswith("prim::") and len(op.operands) >= len(schema.arguments):
+        return False
+    needed = [a.name for a in schema.arguments if a.pattern == ("Tensor",) or a.name == "self"]
+    has_operands = len(op.operands) >= sum(name not in op.attrs for name in needed)
+    return has_operands and bool(op.results or not schema.returns)
+
+
 def _instruction_fault(op: OperatorOp) -> str | None:
     """What the schemas of the interpreter's instructions leave open."""
     kind, count = op.kind, len(op.operands)
-    if kind in _TAKE_A_TENSOR and not count:
-        return f"{kind} needs an operand"
+    if count != _OPERAND_COUNTS.get(kind, count):
+        return f"{kind} needs {_OPERAND_COUNTS[kind]} operand(s), not {count}"
+    for name in _INT_ATTRIBUTES.get(kind, ()):
+        if type(value := op.attrs.get(name, 0)) is not int:
+            return f"{kind} needs an integer for attribute {name}, not {value!r}"
     if kind not in _CONTAINERS:
         return None
     container = (op.results if kind in CONSTRUCTS else op.operands)[0].type

@@ -254,3 +254,27 @@ nn.func @f(%x: !nn.ref) {
 
 // CHECK: 1.0 is not a constant of type !nn.tensor
 %c = "nn.constant"() <{literal = #nn.literal<1.0>}> : () -> !nn.tensor
+
+// -----
+
+// CHECK: no overload of aten::clone fits; {{.*}}: no operand is given for self
+nn.func @f() {
+  %y = nn.op "aten::clone"[memory_format = 0]() : () -> !nn.ref
+  nn.return
+}
+
+// -----
+
+// CHECK: prim::ConstantChunk needs an integer for attribute dim, not [0]
+nn.func @f(%x: !nn.ref) {
+  %y = nn.op "prim::ConstantChunk"[chunks = 1, dim = [0]](%x) : (!nn.ref) -> !nn.ref
+  nn.return
+}
+
+// -----
+
+// CHECK: prim::tolist needs 3 operand(s), not 1
+nn.func @f(%x: !nn.ref) {
+  %y = nn.op "prim::tolist"(%x) : (!nn.ref) -> !nn.list<!nn.int>
+  nn.return
+}
