@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, cast
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...dialects.core import types
-from ...dialects.core.function_info import is_onnx_function
+from ...dialects.core.function_info import is_onnx_function, takes_any_dtypes
 from ...dialects.core.types import Dim, TensorInfo
+from ...dialects.editing import function_around
 from ...dialects.nn import (
     NOT_CONSTANT,
     AnyTensorType,
@@ -77,6 +78,7 @@ class FactTable(FactQueries):
         """False where `sharing` does not see every write to the items of a tensor."""
         self._inventors: dict[str, SSAValue] = {}
         self._binding_names: dict[FuncOp, Collection[str]] = {}
+        self._is_generic: dict[Block | None, bool] = {}
 
     def of(self, value: SSAValue) -> Fact:
         fact = self._known.get(value)
@@ -111,12 +113,22 @@ class FactTable(FactQueries):
         func = owner.parent_op() if isinstance(owner, Block) else None
         if type(func) is not FuncOp or is_onnx_function(func):
             is_stored = type(owner) is ConstantOp or type(owner) is InitializerOp
+            if not is_stored and self._is_in_generic_function(owner):
+                return without_shapes(declared, dtypes=False)
             return map_tensors(
                 declared, lambda t: without_shapes(t, is_stored or not is_recorded(t))
             )
         if func not in self._binding_names:
             self._binding_names[func] = binding_names(func)
         return _promised(declared, self._binding_names[func])
+
+    def _is_in_generic_function(self, owner: Block | Operation) -> bool:
+        block = owner if isinstance(owner, Block) else owner.parent
+        if block not in self._is_generic:
+            outer = None if block is None else block.parent_op()
+            function = None if outer is None else function_around(outer)
+            self._is_generic[block] = type(function) is FuncOp and takes_any_dtypes(function)
+        return self._is_generic[block]
 
     def _record(self, value: SSAValue, found: Attribute, content: Any) -> Fact:
         known = meet(self._trusted(value), found)

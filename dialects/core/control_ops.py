@@ -50,7 +50,7 @@ from . import types
 from ._strings import text_attr, text_of
 from ._symbols import callee_of
 from .effects import DeclaredEffects, Effect, EffectfulOperation
-from .function_info import MODEL_FACTS, FunctionInfo, is_onnx_function, verify_info
+from .function_info import FunctionInfo, is_onnx_function, takes_any_dtypes, verify_info
 from .literals import (
     LiteralAttr,
     entries_literal,
@@ -377,11 +377,10 @@ def _verify_call(call: CallOp, callee: Operation) -> None:
     if is_ours and not _is_well_formed(callee):
         return  # The error is the callee's.
     info = callee.info if is_ours else FunctionInfo()
-    is_local = is_ours and is_onnx_function(callee)
     if fault := count_fault(call, callee):
         raise VerifyException(fault)
-    if is_local and MODEL_FACTS in cast(Operation, callee.parent_op()).attributes:
-        return  # In a model, onnxruntime ignores the types and attributes that a function declares.
+    if is_ours and takes_any_dtypes(callee):
+        return  # onnxruntime also ignores an attribute that the function does not declare.
     is_traced = "inputs" in info  # A saved method may record the dtypes of one run.
     for what, given, declared in _sides(call, callee):
         for index, pair in enumerate(zip(given, declared)):

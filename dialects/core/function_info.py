@@ -164,6 +164,12 @@ def is_onnx_function(function: FuncOp) -> bool:
     return "domain" in function.info
 
 
+def takes_any_dtypes(function: FuncOp) -> bool:
+    """Whether this is a local function in a model. onnxruntime ignores the types it declares."""
+    module = function.parent_op()
+    return is_onnx_function(function) and module is not None and MODEL_FACTS in module.attributes
+
+
 def is_reference(value: Any) -> bool:
     return type(value) is Tagged and value.tag == "ref"
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..schemas.onnx_schema import OnnxSchema
 from .control_ops import FuncOp
 from .dtypes import BY_ONNX_CODE
 from .function_info import is_reference
-from .onnx_types import ANY_DTYPE, DTYPE_ATTRIBUTES, spelling, stated_dtype
+from .onnx_types import ANY_DTYPE, DTYPE_ATTRIBUTES, stated_dtype
 from .raising import certain_shape
 
 if TYPE_CHECKING:
@@ -50,7 +50,9 @@ def _fault_in(op: OperatorOp, schema: OnnxSchema, name: str, value: Any) -> str 
     return None
 
 
-def value_faults(op: OperatorOp, schema: OnnxSchema) -> Iterator[str]:
+def value_faults(
+    op: OperatorOp, schema: OnnxSchema, results: Sequence[str | None]
+) -> Iterator[str]:
     """The counts, and the types of the attributes, must be right already."""
     attrs = op.attrs
     if attrs and any(map(is_reference, attrs.values())):
@@ -61,7 +63,7 @@ def value_faults(op: OperatorOp, schema: OnnxSchema) -> Iterator[str]:
     if op.kind == "onnx::Constant" and len(attrs.keys() & schema.attributes.keys()) != 1:
         yield f"needs exactly one of the attributes {', '.join(schema.attributes)}"
     if stated := stated_dtype(op, schema):
-        result, allowed = spelling(op.results[0].type), schema.results[0].allowed
+        result, allowed = results[0], schema.results[0].allowed
         if stated not in allowed:
             yield f"cannot give {stated}, as its attributes ask, but only {', '.join(allowed)}"
         if result and ANY_DTYPE not in result and result != stated:

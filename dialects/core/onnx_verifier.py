@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from ..diagnostics import nearest
 from ..formats.onnx.attributes import OVERLOAD, attribute_type
@@ -20,14 +21,9 @@ from ..formats.onnx.protos import Malformed
 from ..schemas.onnx_catalog import forms, newest_opset, onnx_kinds, onnx_schema
 from ..schemas.onnx_schema import OnnxSchema, Parameter, parameter_at
 from .control_ops import CallOp, FuncOp
-from .function_info import is_onnx_function, is_reference
+from .function_info import is_onnx_function, is_reference, takes_any_dtypes
 from .literals import Tagged
-from .onnx_types import (
-    ANY_DTYPE,
-    OMITTED,
-    implied_spelling,
-    spelling,
-)
+from .onnx_types import ANY_DTYPE, OMITTED, implied_spelling, spelling
 from .onnx_values import value_faults
 
 if TYPE_CHECKING:
@@ -68,9 +64,10 @@ def _can_run(function: FuncOp, functions: list[FuncOp]) -> bool:
 
 
 def _is_excused(op: OperatorOp) -> bool:
-    """Whether the op calls a local function, or onnxruntime finds no fault with its own.
+    """Whether the op calls a local function, or stands in one that onnxruntime accepts.
 
-    That inlines a function at the model's opset, and never looks at one that nothing calls.
+    onnxruntime inlines a function at the model's opset, ignores the types that it declares, and
+    never looks at one that nothing calls.
     """
     module = op.get_toplevel_object()
     if not isinstance(module, ModuleOp):
@@ -81,11 +78,18 @@ def _is_excused(op: OperatorOp) -> bool:
         return True
     if (around := next((f for f in local if f.is_ancestor(op)), None)) is None:
         return False
-    of_model = declared_opsets(module).get(split_kind(op.kind)[0])
-    return bool(of_model and not any(_faults(op, of_model))) or not _can_run(around, functions)
+    opsets = filter(None, (op.opset, declared_opsets(module).get(split_kind(op.kind)[0])))
+    typed = not takes_any_dtypes(around)
+    if any(not any(_faults(op, opset, typed)) for opset in opsets):
+        return True
+    return not _can_run(around, functions)
 
 
-def _faults(op: OperatorOp, opset: int) -> Iterator[str]:
+def _omissions(values: Sequence[SSAValue]) -> Spellings:
+    return tuple(OMITTED if spelling(value.type) == OMITTED else None for value in values)
+
+
+def _faults(op: OperatorOp, opset: int, typed: bool = True) -> Iterator[str]:
     kind = op.kind
     schema, newest = onnx_schema(kind, opset), newest_opset(kind)
     if schema is None or schema.is_standard:
@@ -97,13 +101,16 @@ def _faults(op: OperatorOp, opset: int) -> Iterator[str]:
         if schema is None or schema.is_deprecated:
             yield _absence(kind, opset, schema)
             return
-    operands = tuple([implied_spelling(value) for value in op.operands])
-    results = tuple([spelling(value.type) for value in op.results])
+    if typed:
+        operands = tuple([implied_spelling(value) for value in op.operands])
+        results = tuple([spelling(value.type) for value in op.results])
+    else:
+        operands, results = _omissions(op.operands), _omissions(op.results)
     yield from _attribute_faults(op, schema)
     if fault := _signature_fault(schema, operands, results):
         yield fault
     if schema.is_standard:
-        yield from value_faults(op, schema)
+        yield from value_faults(op, schema, results)
 
 
 def _lasting_faults(op: OperatorOp, last: OnnxSchema) -> Iterator[str]:

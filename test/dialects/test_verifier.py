@@ -162,3 +162,42 @@ def test_a_pass_may_leave_the_lists_of_a_model_behind():
     run_passes(module := load(mlir_text(module)), "nn-optimize")
     graph = to_model_proto(module).graph
     assert [value.name for value in graph.input] == ["x", "w", "added"] and len(graph.output) == 2
+
+
+@pytest.mark.parametrize("pipeline", PASSES.split())
+def test_a_local_function_may_declare_other_dtypes_than_it_gets(pipeline):
+    pytest.importorskip("onnxruntime")
+    text = f"""<ir_version: 10, opset_import: ["" : 18, "l" : 1]> {GRAPH} {{ y = l.F (x) }}
+    <domain: "l", opset_import: ["" : 18]>
+    F (int64[2,2] a) => (b) <double[2,2] m> {{
+        m = Sin (a)  c = Cast <to = 11> (m)  b = CastLike (c, a)
+    }}"""
+    feed = {"x": np.ones((2, 2), "f"), "w": np.ones(2, "f")}
+    (expected,) = session(onnx.parser.parse_model(text)).run(None, feed)
+    run_passes(module := load(mlir_text(read(text))), pipeline)
+    module.verify()
+    assert session(to_model_proto(module)).run(None, feed)[0].tolist() == expected.tolist()
+    with pytest.raises(Diagnostic, match="has no attribute too"):
+        load(mlir_text(read(text.replace("to = 11", "too = 11"))))
+
+
+@pytest.mark.parametrize("pipeline", ["nn-simplify", "infer-types,inline-calls", "nn-optimize"])
+def test_one_local_function_serves_two_dtypes(pipeline):
+    pytest.importorskip("onnxruntime")
+    text = """<ir_version: 10, opset_import: ["" : 18, "l" : 1]>
+    g (float[2] x, double[2] d, int64 n) => (float[2] y, double[2] z) {
+        y = l.F (x, n)  z = l.F (d, n)
+    }
+    <domain: "l", opset_import: ["" : 18]>
+    F (float[2] a, int64 n) => (b) <float[2] r> {
+        r = Cast <to = 1> (a)
+        s = CastLike (r, a)
+        b = Loop (n, "", s) <body = l (int64 i, bool go, v) => (bool more, w) {
+            more = Identity (go)  w = Add (v, a)
+        }>
+    }"""
+    feed = {"x": np.ones(2, "f"), "d": np.full(2, 0.1), "n": np.array(2)}
+    expected = session(onnx.parser.parse_model(text)).run(None, feed)
+    run_passes(module := read(text), pipeline)
+    module.verify()
+    np.testing.assert_equal(session(to_model_proto(module)).run(None, feed), expected)

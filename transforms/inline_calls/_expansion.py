@@ -10,8 +10,17 @@ from ...dialects.core import types
 from ...dialects.core.function_info import is_onnx_function
 from ...dialects.core.operation import NNOperation
 from ...dialects.editing import OpCopier, ops_of
-from ...dialects.nn import CallOp, ConstantOp, FuncOp, GetAttrOp, Origin, name_of, origin_of
-from ._onnx_functions import bind, without_dim_names
+from ...dialects.nn import (
+    CallOp,
+    ConstantOp,
+    FuncOp,
+    GetAttrOp,
+    InitializerOp,
+    Origin,
+    name_of,
+    origin_of,
+)
+from ._onnx_functions import bind, gives_other_dtypes, without_dim_names, without_type
 
 _MOST_CALL_SITES = 32
 
@@ -61,6 +70,8 @@ class Expansion(OpCopier):
         """The calls among the new ops, at any depth."""
         self._call, self._callee = call, callee
         self._is_onnx = is_onnx_function(callee)
+        is_other_use = self._is_onnx and gives_other_dtypes(call, callee)
+        self._kept_of = without_type if is_other_use else without_dim_names
         self._site = _call_site(call)
         is_method = "class" in callee.info and operands
         self._scope = (_attribute_path(operands[0]) if is_method else "") or self._site.scope
@@ -87,7 +98,10 @@ class Expansion(OpCopier):
         names = origin.names or tuple([result.name_hint or "" for result in results])
         result_types = [result.type for result in results]
         if self._is_onnx:
-            result_types = [without_dim_names(t) for t in result_types]
+            is_stored = type(op) is ConstantOp or type(op) is InitializerOp
+            result_types = list(
+                map(without_dim_names if is_stored else self._kept_of, result_types)
+            )
         if op in self._stand_ins:
             renamed = [name_of(result) for result in results]
             for index, result in self._stand_ins[op].items():
@@ -97,7 +111,7 @@ class Expansion(OpCopier):
         return result_types, self._inlined(origin, names)
 
     def empty_block(self, old: Block) -> Block:
-        arg_types = map(without_dim_names, old.arg_types) if self._is_onnx else old.arg_types
+        arg_types = map(self._kept_of, old.arg_types) if self._is_onnx else old.arg_types
         block = Block(arg_types=arg_types)
         for source, target in zip(old.args, block.args):
             target.location = self._inlined(origin_of(source), (name_of(source),)).location

@@ -9,6 +9,7 @@ from ...dialects.core import types
 from ...dialects.core.control_ops import entries_of
 from ...dialects.core.function_info import bound_attributes, is_reference
 from ...dialects.core.literals import Tagged, literal
+from ...dialects.core.onnx_types import ANY_DTYPE, OMITTED, implied_spelling, spelling
 from ...dialects.core.operation import NNOperation
 from ...dialects.editing import function_around
 from ...dialects.nn import CallOp, ConstantOp, FuncOp, is_operator, origin_of
@@ -49,6 +50,20 @@ def bind(op: NNOperation, call: CallOp, callee: FuncOp) -> NNOperation:
             stated = op.results[0].type if isinstance(weight, Tagged) else None
             return ConstantOp(weight, stated, origin_of(op))
     return op
+
+
+def gives_other_dtypes(call: CallOp, callee: FuncOp) -> bool:
+    """Whether the types that the function declares are those of some other call."""
+    for operand, argument in zip(call.operands, callee.block.args):
+        if (declared := spelling(argument.type)) is not None:
+            pair = declared, implied_spelling(operand) or ANY_DTYPE
+            if declared != pair[1] and not any(ANY_DTYPE in x or x == OMITTED for x in pair):
+                return True
+    return False
+
+
+def without_type(type: Attribute) -> Attribute:
+    return type if type == types.NONE else types.UNKNOWN
 
 
 def without_dim_names(type: Attribute) -> Attribute:

@@ -161,9 +161,10 @@ def bind_onnx(
             if given[position] is not None:
                 raise BadArguments(f"{name} is given twice")
             is_many = schema.operands[position].is_variadic and isinstance(value, list | tuple)
-            if is_many and position < len(schema.operands) - 1 and len(value) != 1:
+            items = cast("Sequence[Any]", value if is_many else [value])
+            if len(items) != 1 and position < len(schema.operands) - 1:
                 raise BadArguments(f"in ONNX, {name} must have one item, as it is not last")
-            given[position : position + 1] = value if is_many else [value]
+            given[position : position + 1] = items
         else:
             raise unknown_name(name, list(schema.position))
     while given and given[-1] is None:
