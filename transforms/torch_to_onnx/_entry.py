@@ -1,6 +1,6 @@
 """Converts the entry function, with the module's state as further inputs and outputs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.ir import Attribute, SSAValue
@@ -113,7 +113,7 @@ def _attempt(
 def _saved_lengths(function: FuncOp, forms: list[Any]) -> dict[int, int]:
     """The first length of each piece of state that is a short list, by position."""
     initial = initial_values(function)
-    saved: Iterable[tuple[int, Any]] = enumerate(map(initial.get, _input_names(function)))
+    saved = [(i, initial[name]) for i, name in enumerate(_input_names(function)) if name in initial]
     lists = {i: len(x) for i, x in saved if is_list(x) and isinstance(forms[i], ListSlot)}
     return {index: count for index, count in lists.items() if 0 < count <= _LONGEST_KNOWN_STATE}
 

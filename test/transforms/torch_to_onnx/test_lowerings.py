@@ -53,6 +53,8 @@ def test_every_lowering_has_a_case():
     kinds.update(["aten::lstm", "aten::dict", "aten::_nested_tensor_from_mask_left_aligned"])
     kinds.update(["aten::rsub", "aten::swapaxes"])
     functions = {entry.function for entries in BUILT_IN.values() for entry in entries}
+    # These families need packed weights or torchvision's schemas, and have test files of their own.
+    functions -= {each for each in functions if each.__module__.endswith(("quantized", "vision"))}
     for name, entries in BUILT_IN.items():
         if name.partition(".")[0] in kinds:
             functions -= {entry.function for entry in entries}

@@ -19,4 +19,6 @@ def test_each_listed_operator_has_a_schema_that_its_lowering_takes():
         schemas = [s for s in overloads(kind) if not dot or s.overload == overload]
         return any(takes(lowering, schema) for lowering in BUILT_IN[name] for schema in schemas)
 
-    assert [name for name in BUILT_IN if not is_reached(name)] == []
+    # torchvision brings its own schemas, and `test_vision` calls each of its operators.
+    own = [name for name in BUILT_IN if not name.startswith("torchvision::")]
+    assert [name for name in own if not is_reached(name)] == []
