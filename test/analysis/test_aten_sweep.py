@@ -24,8 +24,9 @@ UNSIZED = """
 
 
 def overloads_by_rule():
-    found = {name: [] for name in RULES}
-    for kind in {name.partition(".")[0] for name in RULES} & set(kinds()):
+    """torchvision's rules are left to the tests of its export, which define its operators."""
+    found = {name: [] for name in RULES if not name.startswith("torchvision::")}
+    for kind in {name.partition(".")[0] for name in found} & set(kinds()):
         for schema in filter(rule_for, overloads(kind)):
             full = f"{kind}.{schema.overload}"
             found[full if full in RULES else kind].append(schema)
@@ -181,6 +182,7 @@ def test_each_operator_that_is_exported_has_a_rule():
 
     exported = [s for kind in kinds() for s in overloads(kind) if candidates(s) and not s.writes]
     missing = {s.kind for s in exported if gives_tensors(s) and rule_for(s) is None}
+    missing -= {kind for kind in missing if kind.startswith("quantized::")}  # Weights are packed.
     assert _lowerings.FAMILIES and len(exported) > 500
     # These are exported for dicts and lists of numbers, and only share a name with the overloads.
     assert missing == {"aten::values", "aten::sorted"}

@@ -232,7 +232,10 @@ def _normalization(c):
 
 def _recurrent(c):
     steps, batch, width, hidden = c.sizes(4, 1)
-    gates = hidden * {"lstm": 4, "gru": 3, "rnn": 1}[c.name.partition("_")[0]]
+    gates = (
+        hidden
+        * {"lstm": 4, "gru": 3, "rnn": 1}[c.name.removeprefix("quantized_").partition("_")[0]]
+    )
     weights = [c.tensor([gates, width]), c.tensor([gates, hidden])]
     if c.name.endswith("cell"):
         state = c.tensor([batch, hidden])
@@ -246,6 +249,27 @@ def _recurrent(c):
         given |= {"bidirectional": both, "batch_first": batch_first}
         given |= {"has_biases": False, "num_layers": 1, "dropout": 0.0}
     return given | {"hx": [state, state] if "lstm" in c.name else state}
+
+
+def _quantized_recurrent(c):
+    c.dtype, quantized = torch.float32, torch.ops.quantized
+    given = _recurrent(c)
+    packed = [quantized.linear_prepack_fp16(weight, None) for weight in given["params"][:2]]
+    cells = [quantized.make_quantized_cell_params_fp16(*packed)] * (1 + given["bidirectional"])
+    return given | {
+        "params": cells,
+        "has_biases": True,
+        "dtype": torch.float16,
+        "use_dynamic": True,
+    }
+
+
+def _quantized(c):
+    return {"first": torch.quantize_per_tensor(torch.rand(c.shape), 0.1, 3, torch.quint8)}
+
+
+def _quantizing(c):
+    return {"first": torch.rand(c.shape), "dtype": c.rng.choice((torch.quint8, torch.qint8))}
 
 
 def _fused_attention(c):
@@ -469,6 +493,9 @@ _FAMILIES = [
     (r".*(pool|upsample|_pad\dd|im2col|col2im|grid_sampler|interpolate).*", _windows),
     (r".*(batch|instance|layer|group|rms)_norm.*", _normalization),
     (r"(lstm|gru|rnn).*", _recurrent),
+    (r"quantized_(lstm|gru)", _quantized_recurrent),
+    (r"dequantize|int_repr", _quantized),
+    (r"quantize_per_tensor", _quantizing),
     (r"_native_multi_head_attention|_transformer_encoder_layer_fwd", _fused_attention),
     (r"scaled_dot_product_attention", _attention),
     (r"b?(add)?b?m[mv]", _product),

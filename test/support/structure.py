@@ -1,5 +1,7 @@
 """What a reader owes even for a damaged file, whose operators may break their schemas."""
 
+import re
+
 from xdsl_nn.analysis.verification import verify
 from xdsl_nn.dialects.diagnostics import InputDiagnostic
 
@@ -9,6 +11,6 @@ def has_valid_operators(module):
     try:
         verify(module, InputDiagnostic)
     except InputDiagnostic as error:
-        assert error.message.startswith("nn.op: "), error
+        assert re.match(r"nn\.op: |nn\.(if|loop): in ONNX, ", error.message), error
         return False
     return True

@@ -47,6 +47,9 @@ def weight_normalized(call: Call) -> Shape:
 
 
 rule("_transformer_encoder_layer_fwd")(unchanged)
+rule("dequantize", always("f32"))(unchanged)
+# The other rules are not made for quantized dtypes, so those stay unknown.
+rule("quantize_per_tensor int_repr", lambda call: None)(unchanged)
 
 
 @rule("_native_multi_head_attention", same, same)
@@ -59,7 +62,7 @@ def _states(call: Call, count: int, rank: int) -> list[Shape]:
     return [getattr(state, "shape", None) or unknown(rank) for state in given]
 
 
-@rule("lstm gru rnn_tanh rnn_relu", *[if_float(same)] * 3)
+@rule("lstm gru rnn_tanh rnn_relu quantized_lstm quantized_gru", *[if_float(same)] * 3)
 def recurrent(call: Call) -> list[Shape | None]:
     states, both = _states(call, 2, 3), call["bidirectional"]
     width = sizes.multiply(states[0][2], 1 + both if isinstance(both, bool) else None)
