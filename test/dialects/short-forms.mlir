@@ -49,6 +49,10 @@ nn.func @omitted_condition_and_scan_output(%n: !nn.tensor<i64[]>, %x: !t) {
 %c = nn.constant 0.5 : !nn.tensor<i64[2]>
 
 // -----
+// CHECK: error: this is not the content of a bool[2] tensor
+%c = nn.constant 0.5 : !nn.tensor<bool[2]>
+
+// -----
 // CHECK: error: a f32[1000000, 1000000] tensor is too large to fill with one element
 %c = nn.constant #nn.weight<f32[1000000, 1000000] = 0.0>
 

@@ -11,6 +11,7 @@ import pytest
 torch = pytest.importorskip("torch")
 pytest.importorskip("onnxruntime")
 
+from support import inferred_types  # noqa: E402
 from support.exports import export, judge  # noqa: E402
 from xdsl_nn.dialects.diagnostics import PassDiagnostic  # noqa: E402
 
@@ -123,6 +124,8 @@ def check(exported):
         source = f"def forward({parameters}):\n    return torch.ops.torchvision.{call}\n"
         function = torch.jit.CompilationUnit(source).forward
         judge(exported(function, examples), function, examples)
+        inferred = inferred_types.compare(function, examples[-1])
+        assert inferred.compared and not inferred.faults
 
     return compare
 
