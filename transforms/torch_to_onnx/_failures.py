@@ -8,7 +8,8 @@ from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import ops_under
 from ...dialects.nn import FuncOp, IfOp, LoopOp, OperatorOp, name_of
-from ._lowering_table import NoLowering
+from ...dialects.schemas import find_schema
+from ._lowering_table import BUILT_IN, NoLowering
 from ._symbolic import Failed
 from ._tensor import Refusal, UnknownRank
 
@@ -59,6 +60,8 @@ def _inputs_behind(op: Operation, function: FuncOp) -> list[SSAValue]:
 
 def _message(refusal: Refusal, ops: list[Operation], function: FuncOp) -> str:
     subject = _label(ops[0])
+    if isinstance(refusal, NoLowering) and subject in BUILT_IN and not find_schema(subject):
+        refusal = Refusal("graph text does not give its schema; convert the .pt file")
     if isinstance(refusal, NoLowering):
         is_own = not subject.startswith(("aten::", "prim::", "quantized::"))
         cure = "; --import MODULE can register one" * is_own

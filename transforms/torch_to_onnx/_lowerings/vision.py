@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arithmetic import INT_MAX, Int, Number, Scalar
+from .._arithmetic import INT_MAX, Int, Number, Scalar, smaller
 from .._builder import Builder
 from .._lowering_table import lowers
 from .._symbolic import unsupported
@@ -26,7 +26,7 @@ def nms(g: Builder, boxes: Tensor, scores: Tensor, iou_threshold: Number) -> Ten
     if not isinstance(iou_threshold, Scalar) and iou_threshold < 0:
         g.refuse("ONNX needs an `iou_threshold` that is not negative")
     # An overlap in float32 exceeds the threshold just when it exceeds the float32 below it.
-    exact = g.op("Min", g.tensor(iou_threshold, "f64"), 1)
+    exact = g.tensor(smaller(iou_threshold, 1.0), "f64")
     nearest = exact.to("f32")
     limit = where(nearest.to("f64") > exact, nearest * (1 - float(_FLOAT32.epsneg)), nearest)
     # ONNX would swap the corners of a box that is inside out. In torchvision it overlaps nothing.
