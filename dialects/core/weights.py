@@ -291,7 +291,7 @@ def _from_literal(dtype: str, shape: tuple[int, ...], written: Any) -> Weight:
         if len(strings) != math.prod(shape):
             raise ValueError
         return Weight(dtype, shape, strings)
-    if dtype == "bool" and isinstance(written, list) and not set(written) <= {0, 1}:
+    if dtype == "bool" and not isinstance(written, FileRange | bytes) and set(written) - {0, 1}:
         raise ValueError
     try:
         content = written if isinstance(written, FileRange | bytes) else pack(dtype, written)

@@ -14,6 +14,8 @@ _LEAST_SCALE = 0.1
 _LEAST_MASK = 1e3
 MARGIN = 4
 """How many times as far as rounding moved an element of the original it may be off."""
+OPAQUE = "an object"
+"""Stands for a TorchScript object whose contents are not compared."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from .._examples import Example
-from .comparison import EXACT, Band, Comparison, flattened
+from .comparison import EXACT, OPAQUE, Band, Comparison, flattened
 from .runs import Outcome
 
 
@@ -106,6 +106,8 @@ class Judge:
         for path, value in wanted.items():
             if self.is_frozen and path not in actual.state:
                 continue
+            if is_export and isinstance(value, str) and value == OPAQUE:
+                continue  # The export holds its numbers, which show in the next call's results.
             if found := self._differs(f"state {path}", value, actual.state.get(path)):
                 return f"after the call, {found}"
         return None

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
+from enum import Enum
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,7 +23,7 @@ from ...dialects.nn import WeightAttr, is_operator
 from ...targets.pt.writer import to_script_module
 from ...targets.torchscript.writer import write_text
 from .._examples import Example, entry_of, inputs_of
-from .comparison import map_leaves
+from .comparison import OPAQUE, map_leaves
 from .runs import Invocation, Original, Outcome, RunFailed, is_method
 
 _SCALARS = (types.INT, types.FLOAT, types.BOOL, types.STR)
@@ -83,7 +84,7 @@ def to_numpy(value: Any) -> Any:
         if isinstance(leaf, torch._C.ScriptDict):
             return to_numpy(dict(leaf.items()))
         if isinstance(leaf, torch._C.ScriptObject):
-            return "an object"
+            return OPAQUE
         if not isinstance(leaf, torch.Tensor):
             return leaf.numpy() if isinstance(leaf, WeightAttr) else leaf
         if leaf.is_nested:
@@ -139,14 +140,25 @@ def _by_reference(value: Any, declared: Attribute) -> Any:
     return (native.ScriptList if isinstance(declared, types.ListType) else native.ScriptDict)(value)
 
 
+def _is_python_object(value: Any) -> bool:
+    """PyTorch hands out an object of a script class as one of Python's, if Python has the class."""
+    return not isinstance(value, Enum) and type(value) in pytorch().jit._state._script_classes
+
+
 def _attributes(stored: Instance, live: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, held in stored.attributes.items():
-        with suppress(RuntimeError, AttributeError):  # It cannot hand out some objects.
+        try:
             value = live.getattr(name)
-            if isinstance(held, Instance):
-                yield from _attributes(held, value, f"{prefix}{name}.")
-            else:
-                yield prefix + name, value
+        except (RuntimeError, AttributeError):  # It cannot hand out some objects.
+            if held is None:
+                yield prefix + name, OPAQUE
+            continue
+        if isinstance(held, Instance):
+            yield from _attributes(held, value, f"{prefix}{name}.")
+        elif held is None and _is_python_object(value):
+            yield prefix + name, OPAQUE
+        else:
+            yield prefix + name, value
 
 
 class TorchRunner:

@@ -248,7 +248,8 @@ def _interface(
     """State is named by its path, so an argument or result of the same name gives way."""
     info = function.info
     written = map(name_of, function.block.args[:own])
-    if len(given := info.get("inputs", ())) != own:
+    given: Sequence[str] = info.get("inputs", ())
+    if len(given) != own:
         given = [source_name(name) or "input" for name in written]
     paths = [slot.member.name for slot in state]
     unique = Namespace(UNDERSCORED, paths).claim

@@ -287,6 +287,37 @@ def test_state_that_starts_empty():
     check(module, EXPORT, inputs=[(X,), (X[:1],), (-X,)], runs=3)
 
 
+class Scaler:
+    def __init__(self, factor: int):
+        self.factor = factor
+
+
+class Lazy(nn.Module):
+    scaler: Optional[Scaler]  # noqa: UP045 (TorchScript reads it)
+
+    def __init__(self):
+        super().__init__()
+        self.scaler = None
+
+    def forward(self, x):
+        scaler = self.scaler
+        if scaler is None:
+            scaler = Scaler(x.size(0))
+            self.scaler = scaler
+        return x * scaler.factor
+
+
+@pytest.mark.parametrize("python_has_the_class", [True, False])
+def test_an_object_that_is_made_on_first_use(python_has_the_class, monkeypatch):
+    module = torch.jit.script(Lazy())
+    if not python_has_the_class:
+        monkeypatch.setattr(torch.jit._state, "_name_to_pyclass", {})
+    assert check(module, EXPORT, inputs=[(X,), (X[:1],)], runs=2).runs
+    passes = [*parse_passes(EXPORT), Planted(swapping("onnx::Mul", "onnx::Add"))]
+    with pytest.raises(CheckDiagnostic, match="output differs"):
+        check(module, passes, inputs=[(X,)])
+
+
 class Levels(nn.Module):
     """Each turn makes a list as long as the state, so that length has to be known."""
 

@@ -138,9 +138,8 @@ def recurrent(
     present: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
     ways, finals = 1 + bidirectional, list[list[Tensor]]()
-    x, *states = (
-        y.shaped(y.shape or (None,) * 3) for y in [x, *(hx if type(hx) is list else [hx])]
-    )
+    given = [x, *hx] if isinstance(hx, list) else [x, hx]
+    x, *states = (y.shaped(y.shape or (None,) * 3) for y in given)
     x = swap(x, 0, 1) if batch_first else x
     for layer in range(num_layers):
         x, outputs = dropped(g, x, dropout, train and layer > 0).to(x.dtype), list[Tensor]()
