@@ -284,6 +284,16 @@ def test_ties_and_uninitialized_memory_are_no_difference():
         check(filled, [ones, Planted(skipping("aten::neg"))], inputs=[example])
 
 
+def test_a_ranking_that_rounding_decides_is_no_difference():
+    """The scores are a few ulps apart, which onnxruntime's `Sigmoid` does not resolve."""
+    scores = "(x * 1e-6 - 4.6).sigmoid()"
+    ranking = graph("x: Tensor", f"return x[{scores}.topk(20).indices]")
+    examples = [
+        (torch.randn(500, generator=torch.Generator().manual_seed(seed)),) for seed in range(4)
+    ]
+    assert check(ranking, EXPORT, inputs=examples).runs >= len(examples)
+
+
 def test_a_loop_that_a_pass_makes_endless(monkeypatch):
     monkeypatch.setattr(candidate, "_LEAST_PATIENCE", 0.3)
     monkeypatch.setattr(candidate, "_PATIENCE_FACTOR", 1)

@@ -26,13 +26,15 @@ from ...dialects.nn import (
     constant_of,
     tensor,
 )
-from .comparison import Band, distance, epsilon, is_float, map_leaves
+from .comparison import Band, distance, epsilon, is_float, magnitudes, map_leaves
 from .onnx_runner import OnnxRunner
 from .runs import Invocation, Outcome, copy_module
 
 TRIALS = 12
 _NARROWEST_FIRST = ("bf16", "f16", "f32")
 _DTYPE_KEYS = ("to", "dtype")
+_JUMP = 0.1
+"""A move by this share of a tensor's largest magnitude is a choice that went another way."""
 _QUANTIZED_NOISE = 1e-4
 """Enough to send some values to the next step of 8 bits, as rounding does to a rare one."""
 
@@ -161,6 +163,12 @@ def _is_numbers(value: Any) -> bool:
     return bool(items) and all(type(item) in (bool, int, float, complex) for item in items)
 
 
+def _is_reshuffled(array: Any, spread: Any) -> bool:
+    """Whether most elements jumped, as when rounding decides a ranking. The rest were lucky."""
+    least = _JUMP * magnitudes(array).max(initial=0) if is_float(array) else 0
+    return 2 * np.count_nonzero(spread > least) > array.size
+
+
 def widened(expected: Any, other: Any) -> Any:
     """`expected`, with a `Band` wherever `other`, the same value in a trial, has moved."""
     value, spread = (expected.value, expected.spread) if type(expected) is Band else (expected, 0)
@@ -172,6 +180,8 @@ def widened(expected: Any, other: Any) -> Any:
         if a.shape != b.shape or (a.dtype != b.dtype and not (is_float(a) and is_float(b))):
             return Band(value, None)
         spread = np.maximum(spread, distance(a, b.astype(a.dtype)))
+        if _is_reshuffled(a, spread):
+            spread = np.full_like(spread, spread.max())
         return Band(value, spread) if spread.any() else value
     if kind is dict and list(value) == list(other):
         return {key: widened(item, other[key]) for key, item in value.items()}

@@ -90,7 +90,8 @@ class ShakenTorch(TorchRunner):
         places = self._shaker.numbers.permutation(tensor.shape[axis])
         places = places if self._shaker.trial else sorted(places, reverse=True)
         order = pytorch().as_tensor(places, dtype=pytorch().int64)
-        values, indices = operator(tensor.index_select(axis, order), *arguments[1:], **keywords)
+        keys = self._shaken(tensor.index_select(axis, order))  # Near ties may go either way too.
+        values, indices = operator(keys, *arguments[1:], **keywords)
         return values, order[indices]
 
     def _dispatch(self, operator: Any, _: Any, arguments: Any = (), keywords: Any = None) -> Any:
