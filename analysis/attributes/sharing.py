@@ -178,9 +178,11 @@ class ModuleState:
     @cached_property
     def _turned_fields(self) -> set[Field]:
         """The attributes on which an operator such as `t_` changes the shape or the strides."""
-        writes = (write for run in self._flow.runs for write in run.writes)
-        turned = self._at_start(w for w in writes if nn.is_operator(w[1], *_CHANGE_THE_VIEW))
-        return {_held(leaf).field for leaf in turned}
+        return self.fields_written_by(lambda op: nn.is_operator(op, *_CHANGE_THE_VIEW))
+
+    def fields_written_by(self, is_chosen: Callable[[Operation], bool]) -> set[Field]:
+        writes = (write for run in self._flow.runs for write in run.writes if is_chosen(write[1]))
+        return {_held(leaf).field for leaf in self._at_start(writes)}
 
     @cached_property
     def shared_fields(self) -> set[Field]:

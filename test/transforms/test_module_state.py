@@ -501,3 +501,27 @@ def test_a_method_whose_state_is_its_own_is_not_inlined(training):
     names = [function.function_name for function in functions(module)]
     assert sum(name.endswith("BatchNorm2d.forward") for name in names) == 1
     assert str(module).count('"aten::_native_batch_norm_legit_functional"') == training
+
+
+class Refills(Two):
+    def forward(self, x: Tensor):
+        self.a.copy_(x + 1)
+        return x * 1
+
+
+class ResizesWhatAChildRefills(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.child = Refills()
+
+    @torch.jit.export
+    def resize(self, x: Tensor):
+        torch.add(x, 2, out=self.child.a)
+
+    def forward(self, x: Tensor):
+        return self.child(x)
+
+
+def test_a_second_run_inlines_nothing_more():
+    scripted = torch.jit.script(ResizesWhatAChildRefills())
+    assert str(after("fix-inplace,fix-inplace", scripted)) == str(after("fix-inplace", scripted))

@@ -13,6 +13,7 @@ from xdsl.ir import Operation
 
 from ...analysis.aliases.classes import AliasClass, reachable
 from ...analysis.aliases.graph import Aliases
+from ...analysis.attributes.accesses import Field
 from ...analysis.attributes.callees import Summary, fields_in, summarize
 from ...analysis.attributes.sharing import ModuleState
 from ...analysis.call_graph import CallGraph
@@ -21,6 +22,7 @@ from ...dialects.editing import erase, ops_under
 from ...dialects.formats.torchscript.saved_code import SavedCode
 from ..forks import inline_forks, is_fork
 from ..inline_calls.inliner import inline_selected
+from ._twins import changes_shape
 
 
 def _has_calls_or_forks(function: nn.FuncOp) -> bool:
@@ -61,6 +63,7 @@ class Calls:
         if not callers:
             return
         roots, code = self._graph.roots(), SavedCode.of(self._module)
+        entangled = self._state.entangled_fields | self._rebound_and_copied_fields()
         for function in self._graph.callees_first(everything, allow_recursion=True):
             aliases = (
                 self._inline_into(function, save)
@@ -72,7 +75,7 @@ class Calls:
             if (
                 summary.writes_arguments
                 or (summary.writes_self and not code.is_module(function.info.get("class", "")))
-                or not summary.fields.isdisjoint(self._state.entangled_fields)
+                or not summary.fields.isdisjoint(entangled)
                 or not summary.leaks.isdisjoint(self._state.written_fields)
             ):
                 self._always_inlined.add(function.function_name)
@@ -81,6 +84,11 @@ class Calls:
             if function not in needed:
                 save(function)
                 erase(function)
+
+    def _rebound_and_copied_fields(self) -> set[Field]:
+        """The attributes that the pass itself will entangle, by writing them back in both ways."""
+        rebound = self._state.fields_written_by(changes_shape)
+        return rebound and rebound & self._state.fields_written_by(lambda op: not changes_shape(op))
 
     def _inline_into(self, function: nn.FuncOp, save: Callable[[nn.FuncOp], None]) -> Aliases:
         while True:
