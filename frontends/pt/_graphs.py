@@ -14,11 +14,12 @@ from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import erase, functions, ops_under, replace_uses, retype
 from ...dialects.formats.torchscript.type_text import parse_torch_type
 from ...dialects.nn import CallOp, ConstantOp, FuncOp, LoopOp, OperatorOp, Origin, origin_of
-from ...dialects.schemas.catalog import parse_schema
+from ...dialects.schemas.catalog import parse_schema, resolve
 from ...dialects.schemas.kinds import CALLS
 from ..torchscript.reader import read_text
 from ._constants import Constants
 
+_NUMBERS = (int, float, complex)
 _ODD_ATTRIBUTE = re.compile(r'GetAttr\[name="\w*[^\w"]')
 
 
@@ -149,6 +150,11 @@ class FunctionReader:
         declared = op.result.type
         if is_elided(op.value) or isinstance(declared, types.AnyTensorType | types.ObjectType):
             value = node.output().toIValue()
+            if isinstance(declared, types.AnyTensorType) and isinstance(value, _NUMBERS):
+                _pass_as_number(op, value)
+                if not op.result.uses:
+                    return erase(op)
+                value = node.t("value")
             op.literal = literal(self._constants.literal(value))
             device = self._constants.device_of(op.value)
             if device != "cpu" and isinstance(declared, types.AnyTensorType):
@@ -181,6 +187,21 @@ class FunctionReader:
 def _was_printed(op: Operation) -> bool:
     """Whether PyTorch has a node for it. Terminators and filled-in operands have none."""
     return op.next_op is not None and (type(op) is not ConstantOp or bool(origin_of(op).names))
+
+
+def _pass_as_number(constant: ConstantOp, number: complex) -> None:
+    """A live trace keeps the 2 of `x * 2` in a special tensor, which promotes like a number."""
+    for use in list(constant.result.uses):
+        user = use.operation
+        if type(user) is not OperatorOp:
+            continue
+        scalar, given = ConstantOp(number), list(user.operand_types)
+        given[use.index] = scalar.result.type
+        found = resolve(user.kind, tuple(given), len(user.results))
+        if found and len(found.arguments) == len(given):
+            cast(Block, constant.parent).insert_op_before(scalar, constant)
+            user.operands[use.index] = scalar.result
+            user.operator = operator(found.kind, found.overload)
 
 
 def _add_schema(op: OperatorOp, node: Any) -> None:

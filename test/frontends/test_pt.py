@@ -15,6 +15,7 @@ from xdsl_nn.dialects.diagnostics import InputDiagnostic, OutputDiagnostic  # no
 from xdsl_nn.dialects.editing import functions  # noqa: E402
 from xdsl_nn.dialects.formats.torchscript.stored_objects import StoredTensor, identity, root_object  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
+from xdsl_nn.targets.pt.writer import to_script_module  # noqa: E402
 
 
 def test_methods_are_public_and_calls_resolve():
@@ -63,6 +64,19 @@ def test_live_functions_and_graphs():
     weight = torch.rand(40, 2).t()
     traced = torch.jit.trace(lambda x: x @ weight, x)
     assert torch.equal(traced(x), run(rewritten(traced), (x,)))
+
+
+def test_the_numbers_of_a_live_trace_stay_numbers():
+    def arithmetic(x):
+        y = (x * 0.5 + 1) / 2
+        y -= 3
+        return y, 2 - x, x // 2, x % 2, x * 1j, x.div(2, rounding_mode="floor")
+
+    x = torch.arange(3, dtype=torch.int32)
+    module = load(torch.jit.trace(arithmetic, x))
+    module.verify()
+    with torch.jit.optimized_execution(False):
+        torch.testing.assert_close(to_script_module(module)(x), arithmetic(x))
 
 
 def test_the_graph_of_a_loaded_module_finds_its_callees():
