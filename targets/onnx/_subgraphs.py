@@ -89,7 +89,7 @@ def needed_copies(op: Operation, end: Operation, inputs: Sequence[Attribute]) ->
 
     Only a loop may return an input that is typed as a tensor, though not the iteration number: a
     sequence would be emptied for its other users. No value may be returned twice, except by a loop
-    as one carried value and one scan output.
+    as one carried value and one scan output, if it has a type: the checker infers it only once.
     """
     block, outputs, is_loop = end.parent, end.operands, type(op) is LoopOp
     first_scanned = len(op.operands) - 1 if is_loop else len(outputs)
@@ -103,7 +103,8 @@ def needed_copies(op: Operation, end: Operation, inputs: Sequence[Attribute]) ->
             bare = bare and isinstance(inputs[value.index], types.TensorType)
         else:
             bare = cast(Operation, value.owner).parent is block
-        role = value, index >= first_scanned
+        has_type = type(value) is BlockArgument or bool(type_bytes(value.type))
+        role = value, index >= first_scanned and has_type
         needed.append(not bare or role in seen)
         seen.add(role)
     return needed
