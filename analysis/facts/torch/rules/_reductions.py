@@ -94,9 +94,11 @@ def quantiles(call: Call) -> Shape:
 def _areas(call: Call) -> Shape:
     """Of the trapezoids along an axis. A vector of places lies along that axis."""
     shape, places, dim = call.shape, shape_of(call.get("x", 0)), call["dim"]
-    if len(places) not in (0, 1, len(shape)) or not is_positive(size_along(shape, dim)):
+    if call["x"] is not None and len(places) not in (1, len(shape)):
         raise Undecided
     given = (shape, places) if len(places) > 1 else (shape,)
+    if not all(is_positive(size_along(s, dim)) for s in given):
+        raise Undecided
     return broadcast(*(with_size(s, dim, sizes.subtract(size_along(s, dim), 1)) for s in given))
 
 
