@@ -45,7 +45,7 @@ from ._lowerings.containers import STRUCTURAL, has_open_keys, with_key
 from ._lowerings.lists import with_item
 from ._packed_weights import unpacked
 from ._quantized_calls import call_on_quantized, has_quantized
-from ._symbolic import UNDEFINED, Complex, Failed, failures_in
+from ._symbolic import UNDEFINED, Complex, Failed, Maybe, failures_in
 from ._tensor import Raises, Refusal, Tensor
 
 DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
@@ -136,9 +136,21 @@ class Converter:
         return Scalar(value.tensor.to("bool"), bool) if isinstance(value, Scalar) else value
 
     def _if(self, op: IfOp, condition: Any) -> Sequence[Any]:
-        then, otherwise = (region.block for region in op.regions)
         truth = self._truth(condition)
-        return branch(self.g, truth, lambda: self.run(then, ()), lambda: self.run(otherwise, ()))
+        return branch(self.g, truth, lambda: self._side(op, True), lambda: self._side(op, False))
+
+    def _side(self, op: IfOp, truth: bool) -> tuple[Any, ...]:
+        """An optional that this side finds to be None is None here, whatever else it may hold."""
+        test, values = op.condition.owner, self._values
+        before: dict[SSAValue, Any] = {}
+        if is_operator(test, "aten::__is__" if truth else "aten::__isnot__"):
+            tested, other = test.operands
+            if isinstance(values[tested], Maybe) and values[other] is None:
+                before[tested], values[tested] = values[tested], None
+        try:
+            return self.run(op.regions[0 if truth else 1].block, ())
+        finally:
+            values.update(before)
 
     def _loop(self, op: LoopOp, operands: list[Any]) -> Sequence[Any]:
         count, condition, initial = operands[0], self._truth(operands[1]), tuple(operands[2:])

@@ -76,6 +76,12 @@ CONTAINERS = {
         [(X, None), (X, (X, X + 1)), (X, (None, X))],
         "x s.0 s.1 -> output.0 output.1.0 output.1.1",
     ),
+    "an_optional_that_changes_its_dtype": (
+        "x, mask: Optional[Tensor]",
+        "if mask is not None:;   mask = mask.float(); return x if mask is None else x + mask",
+        [(X, None), (X, X > 0)],
+        "x mask -> output",
+    ),
     "optional_nested_list": (
         "x, s: Optional[List[List[Tensor]]]",
         "return x if s is None else x - s[0][0] * s[0][1][0]",
