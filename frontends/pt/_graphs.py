@@ -199,9 +199,22 @@ def _pass_as_number(constant: ConstantOp, number: complex) -> None:
         given[use.index] = scalar.result.type
         found = resolve(user.kind, tuple(given), len(user.results))
         if found and len(found.arguments) == len(given):
-            cast(Block, constant.parent).insert_op_before(scalar, constant)
-            user.operands[use.index] = scalar.result
+            added: list[Operation] = [scalar]
             user.operator = operator(found.kind, found.overload)
+        elif use.index == 0 and given[1:] and isinstance(given[1], types.AnyTensorType):
+            added = [scalar, *_as_tensor_beside(scalar.result, user.operands[1])]
+        else:
+            continue
+        cast(Block, user.parent).insert_ops_before(added, user)
+        user.operands[use.index] = added[-1].results[0]
+
+
+def _as_tensor_beside(number: SSAValue, other: SSAValue) -> list[Operation]:
+    """Ops that give `number` as a tensor, in the dtype to which it promotes with `other`."""
+    promoted, none = OperatorOp("aten::mul", [other, number], [types.REF]), ConstantOp(None)
+    dtype = OperatorOp("prim::dtype", promoted.results, [types.INT])
+    operands = [number, dtype.results[0], *[none.result] * 3]
+    return [promoted, dtype, none, OperatorOp("aten::scalar_tensor", operands, [types.REF])]
 
 
 def _add_schema(op: OperatorOp, node: Any) -> None:

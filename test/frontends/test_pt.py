@@ -70,7 +70,8 @@ def test_the_numbers_of_a_live_trace_stay_numbers():
     def arithmetic(x):
         y = (x * 0.5 + 1) / 2
         y -= 3
-        return y, 2 - x, x // 2, x % 2, x * 1j, x.div(2, rounding_mode="floor")
+        first = torch.mul(2.5, x), torch.sub(1, x.sum(dtype=x.dtype)), torch.div(3, x + 1)
+        return *first, y, 2 - x, x // 2, x % 2, x * 1j, x.div(2, rounding_mode="floor")
 
     x = torch.arange(3, dtype=torch.int32)
     module = load(torch.jit.trace(arithmetic, x))
