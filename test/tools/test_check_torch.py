@@ -294,6 +294,14 @@ def test_a_ranking_that_rounding_decides_is_no_difference():
     assert check(ranking, EXPORT, inputs=examples).runs >= len(examples)
 
 
+def test_equal_values_stay_equal_when_they_are_sorted():
+    steps = "y = (x.round() * 0.3).sort().values"
+    distinct = graph("x: Tensor", steps, "return y[1:][y[1:] != y[:-1]] + 1")
+    example = (torch.randn(40, generator=torch.Generator().manual_seed(0)),)
+    with pytest.raises(CheckDiagnostic):
+        check(distinct, [Planted(swapping("aten::add", "aten::sub"))], inputs=[example])
+
+
 def test_a_loop_that_a_pass_makes_endless(monkeypatch):
     monkeypatch.setattr(candidate, "_LEAST_PATIENCE", 0.3)
     monkeypatch.setattr(candidate, "_PATIENCE_FACTOR", 1)

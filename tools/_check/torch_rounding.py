@@ -23,7 +23,8 @@ _ACCUMULATING = aten("""
     _transformer_encoder_layer_fwd quantize_per_tensor sin cos exp
 """)
 _UNINITIALIZED = aten("empty empty_like empty_strided new_empty new_empty_strided")
-_ANY_TIE = aten("topk sort kthvalue median mode")
+_RANKING = aten("topk sort")
+_ANY_TIE = _RANKING | aten("kthvalue median mode")
 
 
 class WideTorch(TorchRunner):
@@ -90,9 +91,13 @@ class ShakenTorch(TorchRunner):
         places = self._shaker.numbers.permutation(tensor.shape[axis])
         places = places if self._shaker.trial else sorted(places, reverse=True)
         order = pytorch().as_tensor(places, dtype=pytorch().int64)
-        keys = self._shaken(tensor.index_select(axis, order))  # Near ties may go either way too.
-        values, indices = operator(keys, *arguments[1:], **keywords)
-        return values, order[indices]
+        shuffled = tensor.index_select(axis, order)
+        if operator._schema.name not in _RANKING:
+            values, indices = operator(shuffled, *arguments[1:], **keywords)
+            return values, order[indices]
+        # Near ties may go either way too. The values are not shaken, so equal ones stay equal.
+        indices = operator(self._shaken(shuffled), *arguments[1:], **keywords)[1]
+        return shuffled.gather(axis, indices), order[indices]
 
     def _dispatch(self, operator: Any, _: Any, arguments: Any = (), keywords: Any = None) -> Any:
         kind, keywords = operator._schema.name, keywords or dict[str, Any]()
