@@ -40,6 +40,20 @@ class Between(nn.Module):
         return y.dequantize(), y.q_scale() if y.is_quantized else 0.0
 
 
+class HalfScale(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("scale", torch.tensor(0.1))
+
+    def forward(self, x):
+        return torch.quantize_per_tensor(x, float(self.scale.half()), 60, torch.quint8).q_scale()
+
+
+def test_a_scale_keeps_the_rounding_of_a_cast():
+    module, example = torch.jit.script(HalfScale()), (torch.ones(3),)
+    assert run(session(export(module, [example])), example)[0] == module(*example)
+
+
 class Residual(nn.Module):
     def __init__(self):
         super().__init__()

@@ -29,7 +29,8 @@ def _number(value: Operand, kind: type) -> Any:
     given = source = value.tensor if isinstance(value, Scalar) else value
     while any(is_operator(source.value.owner, each) for each in _ONLY_RELABEL):
         inner = given.builder.wrap(source.value.owner.operands[0])  # pyright: ignore
-        if inner.is_float and not source.is_float:
+        wide = ("f32", "f64") if inner.is_float else ("f32", "f64", "i64")
+        if source.dtype not in (inner.dtype, *wide):  # This cast may change the number.
             break
         source = inner
     if source.weight is not None and source.weight.size == 1:
