@@ -95,9 +95,10 @@ class ShakenTorch(TorchRunner):
         if operator._schema.name not in _RANKING:
             values, indices = operator(shuffled, *arguments[1:], **keywords)
             return values, order[indices]
-        # Near ties may go either way too. The values are not shaken, so equal ones stay equal.
+        # Near ties may go either way too, here and in a later `nms`. Equal values stay equal.
         indices = operator(self._shaken(shuffled), *arguments[1:], **keywords)[1]
-        return shuffled.gather(axis, indices), order[indices]
+        distinct, which = shuffled.gather(axis, indices).unique(return_inverse=True)
+        return self._shaken(distinct)[which], order[indices]
 
     def _dispatch(self, operator: Any, _: Any, arguments: Any = (), keywords: Any = None) -> Any:
         kind, keywords = operator._schema.name, keywords or dict[str, Any]()
