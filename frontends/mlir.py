@@ -4,8 +4,10 @@ import re
 import sys
 from collections.abc import Generator
 from contextlib import contextmanager
+from functools import cached_property
 
 from xdsl.context import Context
+from xdsl.dialect_interfaces.op_asm import OpAsmDialectInterface
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.parser import Parser
@@ -17,6 +19,22 @@ from ..dialects.diagnostics import Diagnostic, InputDiagnostic
 from ..dialects.editing import ops_of, paused_gc
 
 _FRAMES_PER_GENERIC_REGION = 12
+
+
+class _Parser(Parser):
+    """Resources are global to a process. xDSL renames one whose key is taken, and loses it."""
+
+    @cached_property
+    def _resource_keys(self) -> dict[tuple[str, str], str]:
+        return {}
+
+    def _parse_dialect_resource_handle(
+        self, dialect_name: str, interface: OpAsmDialectInterface
+    ) -> str:
+        written = self.parse_identifier(context_msg=" for resource handle")
+        if (dialect_name, written) not in self._resource_keys:
+            self._resource_keys[dialect_name, written] = interface.declare_resource(written)
+        return self._resource_keys[dialect_name, written]
 
 
 def full_context() -> Context:
@@ -54,7 +72,7 @@ def read_mlir(text: str, name: str, ctx: Context, implicit_module: bool = True) 
     """The module is not verified."""
     parser = None
     try:
-        parser = Parser(ctx, text.encode("utf-8", "surrogateescape"), name)
+        parser = _Parser(ctx, text.encode("utf-8", "surrogateescape"), name)
         with _room_for_generic_form():
             module = parser.parse_module(implicit_module)
         _require_depth(module)

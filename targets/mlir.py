@@ -2,11 +2,13 @@
 
 import os
 import zlib
+from collections.abc import Iterable
 from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import Builtin, ModuleOp
+from xdsl.ir import Dialect
 
 from ..dialects.core.literals import Tagged, print_literal
 from ..dialects.core.weight_files import SIDE_FILE_MARK, STAMP_LENGTH, FileRange
@@ -14,7 +16,7 @@ from ..dialects.core.weights import WeightPrinter
 from ..dialects.editing import paused_gc
 from ..dialects.nn import WeightAttr
 from ._data_files import DataFile, write_with_data
-from .files import is_stream, write_text_file
+from .files import is_stream, replacing, write_text_file
 
 
 class _ElidingPrinter(WeightPrinter):
@@ -24,6 +26,10 @@ class _ElidingPrinter(WeightPrinter):
         if isinstance(weight.data.content, FileRange):
             return super().large_weight(weight)
         return Tagged("elided", f"{weight.nbytes} bytes")
+
+    def print_metadata(self, dialects: Iterable[Dialect]) -> None:
+        if self._dialect_resources:
+            self.print_string("\n// The data of the resources is left out: write a file with -o.")
 
 
 class _SideFilePrinter(WeightPrinter):
@@ -50,10 +56,15 @@ class _SideFilePrinter(WeightPrinter):
 def mlir_text(
     module: ModuleOp, *, locations: bool = True, generic: bool = False, elide: bool = False
 ) -> str:
-    """Large weights print as references to their files; `elide` leaves out those that have none."""
+    """Large weights print as references to their files.
+
+    `elide` leaves out those that have none, and the data of each `dense_resource`.
+    """
     text = StringIO()
-    printer = _ElidingPrinter if elide else WeightPrinter
-    printer(text, print_generic_format=generic, print_debuginfo=locations).print_op(module)
+    kind = _ElidingPrinter if elide else WeightPrinter
+    printer = kind(text, print_generic_format=generic, print_debuginfo=locations)
+    printer.print_op(module)
+    printer.print_metadata([Builtin])
     return text.getvalue() + "\n"
 
 
@@ -66,9 +77,10 @@ def write_mlir(module: ModuleOp, path: str | os.PathLike[str], *, generic: bool 
     stream = StringIO()
     printer = _SideFilePrinter(stream, generic)
     printer.print_op(module)
-    text, data = stream.getvalue() + "\n", printer.data
+    text, data = stream.getvalue(), printer.data
     if not data.weights:
-        write_text_file(path, text)
+        with replacing(path) as draft:
+            _write_with_resources(draft, text, printer)
         return
     stamp = ""
 
@@ -78,9 +90,18 @@ def write_mlir(module: ModuleOp, path: str | os.PathLike[str], *, generic: bool 
 
     def write_model(draft: Path, data_name: str) -> None:
         named = text.replace(f'"{printer.name_placeholder}"', _quoted(data_name))
-        draft.write_bytes(named.replace(printer.stamp_placeholder, stamp).encode())
+        _write_with_resources(draft, named.replace(printer.stamp_placeholder, stamp), printer)
 
     write_with_data(Path(path), data.weights, write_data, write_model)
+
+
+def _write_with_resources(path: Path, text: str, printer: WeightPrinter) -> None:
+    """The resources that `printer` has met go straight to the file, one at a time."""
+    with open(path, "w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+        file.write(text)
+        printer.stream = file
+        printer.print_metadata([Builtin])
+        file.write("\n")
 
 
 def _write_side_file(path: Path, data: DataFile) -> str:

@@ -53,8 +53,6 @@ class NNOpt(xDSLOptMain):
     """The `nn-opt` command: reads a model, runs passes, checks the result and writes it."""
 
     passes: list[ModulePass]
-    has_resources = False
-    """Whether the input has `dense_resource` blobs, which only xDSL's own target prints."""
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
         self.progress = Progress()
@@ -188,7 +186,6 @@ class NNOpt(xDSLOptMain):
 
         explicit = self.args.no_implicit_module or getattr(frontend, "no_implicit_module", False)
         text = loading.read_source_text(source, name)
-        self.has_resources = "dialect_resources" in text
         return read_mlir(text, name, self.ctx, not explicit)
 
     def verify(self, module: ModuleOp, error: type[Diagnostic], context: str = "") -> None:
@@ -278,7 +275,7 @@ class NNOpt(xDSLOptMain):
     def write(self, module: ModuleOp, into: StringIO | None) -> None:
         """To `into` if it is given, and else to the output file or to standard output."""
         format, path = self.target_spec.name, None if into else self.output
-        styled = self.args.syntax_highlight or self.args.print_no_properties or self.has_resources
+        styled = self.args.syntax_highlight or self.args.print_no_properties
         plain = not self.target_spec.parameters and not (format == "mlir" and styled)
         if format == "mlir" and plain:
             if path:
