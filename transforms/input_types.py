@@ -248,6 +248,11 @@ def _stated(
     return types.composite(type(declared), tuple(cast(list[Attribute], elements)), declared.labels)
 
 
+def restated_type(declared: Attribute, stated: Attribute, for_onnx: bool) -> Attribute | None:
+    """`declared` with what `stated` adds to it, or None if no value has both types."""
+    return _stated(declared, stated, for_onnx, layouts=False)
+
+
 def entry_function(module: ModuleOp) -> FuncOp:
     """The function whose inputs are the model's."""
     if (func := first_public(module)) is None:
@@ -262,7 +267,8 @@ def _named_inputs(func: FuncOp) -> list[tuple[str, BlockArgument]]:
     return inputs[1:] if arguments and isinstance(arguments[0].type, types.ObjectType) else inputs
 
 
-def _find(func: FuncOp, key: str | None, place: int) -> tuple[str, BlockArgument]:
+def find_input(func: FuncOp, key: str | None, place: int) -> tuple[str, BlockArgument]:
+    """The input that has this name or position, or without a `key` the one at `place`."""
     inputs = _named_inputs(func)
     matches = [entry for entry in inputs if entry[0] == key]
     matches = matches or [entry for entry in inputs if source_name(entry[0]) == key]
@@ -278,7 +284,7 @@ def _find(func: FuncOp, key: str | None, place: int) -> tuple[str, BlockArgument
 
 def _position(func: FuncOp, key: str | None, place: int = 0) -> int:
     """The position, without `self`, of the input that has this key, or else is at `place`."""
-    return _find(func, key, place)[1].index - _named_inputs(func)[0][1].index
+    return find_input(func, key, place)[1].index - _named_inputs(func)[0][1].index
 
 
 def by_position(func: FuncOp, items: Sequence[str]) -> list[str]:
@@ -316,7 +322,7 @@ def without_inputs(func: FuncOp, items: Sequence[str], positions: Collection[int
 def strided_inputs(func: FuncOp, items: Sequence[str]) -> list[int]:
     """The positions of the arguments that are stated to be `strided<...>`, or to hold such."""
     return [
-        _find(func, parse_input_type(item)[0], place)[1].index
+        find_input(func, parse_input_type(item)[0], place)[1].index
         for place, item in enumerate(items)
         if re.search(rf"\b{_STRIDED}\s*<", item)
     ]
@@ -333,7 +339,7 @@ def stated_types(
     for_onnx = is_onnx(func)
     for place, item in enumerate(items):
         key, stated = parse_input_type(item)
-        name, argument = _find(func, key, place)
+        name, argument = find_input(func, key, place)
         if argument in found:
             raise InputDiagnostic(f"the type of input {name!r} is given twice", argument)
         if (new := _stated(argument.type, stated, for_onnx, layouts)) is None:

@@ -1,0 +1,77 @@
+"""`resize-inputs`: gives the inputs of an ONNX model other sizes.
+
+`_request` reads the options. A size that was fixed may also be written into the model's constants,
+so each that changes becomes a symbol (`_changes`), and `_walk` follows the symbols through a copy
+of the model. On the way, `_reshapes` and `_partners` repair the constants that must follow, with
+ops from `_emit`, and `_hazards` finds the operators that cannot. `_failures` then tries the real
+sizes, and `_declared` renews the types that the model declares.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from ...dialects.diagnostics import warn
+from ...dialects.editing import copy_op, erase, ops_of, ops_under, paused_gc
+from ...dialects.nn import CallOp
+from ..embedding import on_nn_functions
+from ..inline_calls import InlineCallsPass
+from ..interface import model_entry, onnx_entry
+from ._changes import Changes
+from ._declared import declare_anew
+from ._failures import FailureFacts, require_runnable
+from ._request import read_request
+from ._walk import SymbolWalk
+
+__all__ = ["ResizeInputsPass"]
+
+
+def _inlined_copy(ctx: Context, module: ModuleOp) -> ModuleOp:
+    """Two calls of one function may need different repairs."""
+    copy = ModuleOp(list(map(copy_op, ops_of(module.body.block))), module.attributes.copy())
+    if any(type(op) is CallOp for op in ops_under(copy)):
+        InlineCallsPass().apply(ctx, copy)
+    return copy
+
+
+def _adopt(module: ModuleOp, copy: ModuleOp) -> None:
+    for op in ops_of(module.body.block):
+        erase(op)
+    for op in ops_of(copy.body.block):
+        op.detach()
+        module.body.block.add_op(op)
+    module.attributes.update(copy.attributes)
+
+
+@dataclass(frozen=True)
+class ResizeInputsPass(ModulePass):
+    """Changes the sizes of an ONNX model's inputs, and whatever has to follow them."""
+
+    name = "resize-inputs"
+
+    inputs: tuple[str, ...] = ()
+    """New shapes, such as `x:[batch,3,320,320]`."""
+    sizes: tuple[str, ...] = ()
+    """Values or other names for named sizes, such as `length=128`."""
+    batch: int | str | None = None
+    """The first size of the first input, and of each other input that starts with the same."""
+
+    @paused_gc()
+    @on_nn_functions
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        func = onnx_entry(op, "--input-types states the sizes")
+        request = read_request(func, self.inputs, self.sizes, self.batch)
+        changes = Changes(func.block.arg_types, request.types)
+        copy = _inlined_copy(ctx, op)
+        trial = model_entry(copy)
+        before = FailureFacts(trial)
+        walk = SymbolWalk(trial, changes, before)
+        doubts = walk.run() if changes.old else []
+        doubts += require_runnable(trial, changes, before)
+        for message, place in doubts:
+            warn(message, place)
+        if walk.repaired:
+            _adopt(op, copy)
+        declare_anew(ctx, op, request, keeps_numbers=not changes.old)
