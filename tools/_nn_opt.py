@@ -65,9 +65,21 @@ class NNOpt(xDSLOptMain):
         self.target_spec = parse_spec(implied or self.args.target)
         if self.target_spec.name == "dot" and saving.named_format(self.output or "") == "svg":
             self.target_spec = ArgSpec("svg", self.target_spec.parameters)
+        if self.args.external_data is not None:
+            self.target_spec = self.with_external_data(self.args.external_data)
         self.target: Target = configure(
             "target", self.target_spec, cast(Any, self.available_targets)
         )
+
+    def with_external_data(self, is_wanted: bool) -> ArgSpec:
+        spec, flag = self.target_spec, "--external-data" if is_wanted else "--no-external-data"
+        has_file = "path" in spec.parameters or (self.output and not is_stream(self.output))
+        if spec.name != "onnx" or (is_wanted and not has_file):
+            raise OutputDiagnostic(f"{flag} is for a binary ONNX file, as in -o out.onnx")
+        others = {
+            k: v for k, v in spec.parameters.items() if k.replace("_", "-") != "external-data"
+        }
+        return ArgSpec(spec.name, {**others, "external-data": (is_wanted,)})
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
@@ -92,7 +104,12 @@ class NNOpt(xDSLOptMain):
         add("--check-input-types", metavar="TYPES", help="Like --input-types, for the check alone")
         add("--check-timeout", metavar="S", type=float, default=TIMEOUT, help="Seconds for one run")
         add("--check-ops", metavar="LIB", action="append", default=[], help="For onnxruntime")
-        add("--stats", action="store_true", help="Print ops, weights and times to standard error")
+        add(
+            "--external-data",
+            action=argparse.BooleanOptionalAction,
+            help="Write ONNX weights to OUTPUT.data, or not; by default, as the input has them",
+        )
+        add("--stats", action="store_true", help="Describe the model on standard error")
         add("--verify-each", action="store_true", help="Run the verifier after each pass")
 
     def setup_pipeline(self) -> None:
@@ -141,19 +158,32 @@ class NNOpt(xDSLOptMain):
     def compile(
         self, module: ModuleOp, into: StringIO | None, source: Path | bytes, format: str
     ) -> None:
-        from ._stats import census, table
+        stats = None
+        if self.args.stats:
+            from ._stats import Stats
 
-        before = census(module) if self.args.stats else None
+            path = getattr(self.target, "path", None) or (None if into else self.output)
+            stats = Stats(module, source, path)
         if self.args.check:
             self.transform_and_check(module, source, format)
         else:
             self.transform(module, self.passes_for(module))
-        with self.progress.stage("write"):
-            self.write(module, into)
+        if not self.shows_only_stats:
+            with self.progress.stage("write"):
+                self.write(module, into)
         if self.args.save_state or any(hasattr(step, "reset_state") for step in self.passes):
             self.hand_over_state(module)
-        if before:
-            self.progress.say(table(before, census(module), self.progress.times))
+        if stats:
+            report = stats.table if self.passes else stats.summary
+            self.progress.say(report(module, self.progress.times))
+
+    @property
+    def shows_only_stats(self) -> bool:
+        """A person who asks only for a summary does not want the whole module above it."""
+        asks_for_more = (
+            self.passes or self.args.output_file or not isinstance(self.args.target, _NotGiven)
+        )
+        return self.args.stats and not asks_for_more and sys.stdout.isatty()
 
     def hand_over_state(self, module: ModuleOp) -> None:
         from ._state_inputs import save_state, state_note

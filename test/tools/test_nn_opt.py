@@ -114,6 +114,64 @@ def test_stats_count_weights():
     assert census(load(f"nn.func @f() {{\n%w = {weight}\nnn.return\n}}")).weight_bytes == 12
 
 
+def save_layer(path="layer.onnx"):
+    model = onnx.parser.parse_model(
+        """<ir_version: 10, opset_import: ["" : 18]>
+        layer (float[1,32] x) => (float[1,32] y) { y = MatMul (x, w) }"""
+    )
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(32, dtype="f"), "w"))
+    onnx.save(model, path)
+
+
+def size_of(*paths):
+    return f"{sum(map(os.path.getsize, paths)):,}"
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+def test_stats_without_passes_are_a_summary(capfd):
+    save_layer()
+    assert run(["layer.onnx", "--stats"]) == 0
+    module, summary = capfd.readouterr()
+    assert "onnx::MatMul" in module
+    assert words(summary).startswith(
+        f"nn.initializer 1 onnx::MatMul 1 all ops 2 weight bytes 4,096 "
+        f"file bytes {size_of('layer.onnx')} inputs x: f32[1,32] outputs y: f32[1,32] "
+        "opsets ai.onnx 18 IR version 10 read"
+    )
+    assert run(["g.torchscript", "--stats"]) == 0
+    assert "inputs x: ? outputs y: ? read" in words(capfd.readouterr().err)
+
+
+@pytest.mark.parametrize(("flags", "has_module"), [([], False), (["-t", "mlir"], True)])
+def test_a_terminal_gets_only_the_summary(flags, has_module, capfd, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert run(["g.torchscript", "--stats", *flags]) == 0
+    module, summary = capfd.readouterr()
+    assert (bool(module), "all ops" in summary) == (has_module, True)
+
+
+def test_external_data_is_written_and_counted(capfd):
+    save_layer()
+    flags = ["-p", "resize-inputs{batch=n}", "--stats"]
+    assert run(["layer.onnx", "-o", "out.onnx", "--external-data", *flags]) == 0
+    both, table = size_of("out.onnx", "out.onnx.data"), words(capfd.readouterr().err)
+    assert f"file bytes {size_of('layer.onnx')} {both} " in table
+    assert "inputs before x: f32[1,32] inputs after x: f32[n,32]" in table
+    assert run(["out.onnx", "-o", "out.onnx", "--no-external-data", *flags]) == 0
+    assert f"file bytes {both} {size_of('out.onnx')} " in words(capfd.readouterr().err)
+    assert onnx.load("out.onnx", load_external_data=False).graph.initializer[0].raw_data
+
+
+@pytest.mark.parametrize("flags", [["-o", "out.mlir"], ["-t", "onnx"]])
+def test_external_data_needs_an_onnx_file(flags, capfd):
+    save_layer()
+    assert run(["layer.onnx", "--external-data", *flags]) == 1
+    assert "--external-data is for a binary ONNX file" in capfd.readouterr().err
+
+
 def test_closed_pipe_is_silent():
     reader, writer = os.pipe()
     os.close(reader)
