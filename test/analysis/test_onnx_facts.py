@@ -1,6 +1,7 @@
 """What is folded or inferred for an ONNX operator agrees with onnxruntime, to the bit."""
 
 import itertools
+import re
 
 import numpy as np
 import onnx
@@ -45,6 +46,8 @@ def calls(name, a):
     grid, ints = a.reshape(2, 3), lambda *items: np.array(items, np.int64)
     if name in ("Neg", "Abs", "Sqrt", "Reciprocal", "Floor", "Ceil", "Not", "Transpose", "Trilu"):
         return [([grid], {})]
+    if name in ("EyeLike", "NonZero"):
+        return [([grid], {})]
     if name.startswith("Reduce"):
         return [([grid, ints(1)], {"keepdims": 0}), ([grid[:1]], {})]
     bounds = [(1, 5, 2), (-1, -(2**63) + 1, -1), (-9, -20, -1), (3, 2**63 - 1, -1), (9, 0, -2)]
@@ -55,8 +58,22 @@ def calls(name, a):
         "Concat": [([grid, grid], {"axis": -1})],
         "ConstantOfShape": [([ints(2, 1)], {"value": numpy_helper.from_array(a[1:2])})],
         "CumSum": [([a, np.array(0)], {"reverse": r, "exclusive": r}) for r in (0, 1)],
+        "Compress": [
+            ([grid, np.array([False, True])], {"axis": 1}),
+            ([grid, np.arange(6) > 2], {}),
+        ],
+        "DepthToSpace": [([a[:4].reshape(1, 4, 1, 1)], {"blocksize": 2})],
         "Expand": [([grid, ints(2, 1, 1)], {})],
         "Gather": [([grid, ints(-1, 0)], {"axis": 1})],
+        "GatherElements": [([grid, ints(-1, 0)[:, None]], {"axis": 1})],
+        "GatherND": [([grid, ints(1, -1)[None]], {})],
+        "OneHot": [([ints(1, -1, 5), ints(3), a[:2]], {})],
+        "Pad": [([a, ints(1, 2)], {}), ([a, ints(1, -1), a[:1].reshape(())], {})],
+        "ReverseSequence": [([grid, ints(2, 1, 2)], {})],
+        "Scatter": [([a, ints(4, -1), a[:2]], {})],
+        "ScatterElements": [([a, ints(4, -1), a[:2]], {})],
+        "ScatterND": [([grid, ints(1)[None], grid[:1]], {})],
+        "SpaceToDepth": [([a[:4].reshape(1, 1, 2, 2)], {"blocksize": 2})],
         "Mod": [(pair, {"fmod": fmod}) for fmod in (0, 1)],
         "Range": [([np.array(a[i]) for i in order], {}) for order in ((2, 0, 3), (0, 2, 1))],
         "Slice": [([a, ints(s), ints(e), ints(0), ints(step)], {}) for s, e, step in bounds],
@@ -76,13 +93,29 @@ def model_of(name, inputs, attributes):
         [onnx.ValueInfoProto(name=output) for output in outputs],
         list(map(numpy_helper.from_array, inputs, names)),
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
-    return onnx.shape_inference.infer_shapes(model)
+    opsets = [helper.make_opsetid("", 10 if name == "Scatter" else 21)]
+    return onnx.shape_inference.infer_shapes(
+        helper.make_model(graph, opset_imports=opsets, ir_version=10)
+    )
+
+
+def readable(model):
+    """The model with those outputs widened that onnxruntime cannot give as arrays."""
+    model = onnx.ModelProto.FromString(model.SerializeToString())
+    for output in model.graph.output:
+        tensor = output.type.tensor_type
+        if not hasattr(np, helper.tensor_dtype_to_np_dtype(tensor.elem_type).name):
+            model.graph.node.append(
+                helper.make_node("Cast", [output.name], [output.name + "_"], to=1)
+            )
+            output.name, tensor.elem_type = output.name + "_", onnx.TensorProto.FLOAT
+    return model
 
 
 def stored_outputs(model):
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    return [stored[output.name] for output in model.graph.output]
+    arrays = [stored[output.name] for output in model.graph.output]
+    return [a if hasattr(np, a.dtype.name) else a.astype(np.float32) for a in arrays]
 
 
 @pytest.mark.parametrize("kind", EXACT)
@@ -101,10 +134,10 @@ def test_evaluation_agrees_with_onnxruntime(kind):
             if after.graph.node:
                 continue
             try:
-                expected = run(before, {})
+                expected = run(readable(before), {})
             except Exception as error:
                 # A type that onnxruntime has no kernel for is no disagreement.
-                assert "NOT_IMPLEMENTED" in str(error) or "INVALID_GRAPH" in str(error)
+                assert re.search("NOT_IMPLEMENTED|INVALID_GRAPH|Unsupported value attr", str(error))
                 continue
             assert same(expected, stored_outputs(after)), (inputs, attributes)
             compared += 1

@@ -166,9 +166,14 @@ def _(d):
     return [d.floats()], {}, d.one(1, 2)
 
 
-@generates("EyeLike Bernoulli RandomNormalLike RandomUniformLike")
+@generates("Bernoulli RandomNormalLike RandomUniformLike")
 def _(d):
     return [d.array(d.shape(1, 3), "f4", 0, 1)], d.some(dtype=d.one(1, 11))
+
+
+@generates("EyeLike")
+def _(d):
+    return [d.data(2, 2)], d.some(dtype=d.one(1, 7, 11), k=d.randint(-3, 3))
 
 
 @generates("RandomNormal RandomUniform")
@@ -208,7 +213,9 @@ def _(d):
 @generates("ReverseSequence")
 def _(d):
     x = d.data(2)
-    return [x, np.ones(x.shape[1:2], "i8")], {}
+    time = d.one(0, 1)
+    lengths = d.array(x.shape[1 - time : 2 - time], "i8", 0, x.shape[time] + 1)
+    return [x, lengths], {"time_axis": time, "batch_axis": 1 - time}
 
 
 @generates("Shape")
@@ -312,17 +319,21 @@ def _(d):
 
 @generates("Pad")
 def _(d):
-    x, mode = d.floats(1), d.some(mode=d.one("reflect", "edge"))
+    x, mode = d.floats(1), d.some(mode=d.one("reflect", "edge", "wrap"))
+    filler = d.one(None, d.like(x, []), np.array(-0.0, x.dtype))
     if d.opset >= 18 and d.random() < 0.4:
         axes = d.axes(x.ndim, 1)
-        return [x, ints(d.several(2 * len(axes), 0, 1, 2, -1)), None, ints(axes)], mode
-    return d.listed(11, x, "pads", d.several(2 * x.ndim, 0, 0, 0, 1, 2, -1), **mode)
+        return [x, ints(d.several(2 * len(axes), 0, 1, 2, -1)), filler, ints(axes)], mode
+    pads = d.several(2 * x.ndim, 0, 0, 0, 1, 2, d.one(-1, 3))
+    if d.opset < 11:
+        return [x], {"pads": pads, **mode, **d.some(value=0.1)}
+    return [x, ints(pads), filler], mode
 
 
 @generates("DepthToSpace SpaceToDepth")
 def _(d):
     shape = [d.size(), d.one(4, 8, 9, 36), *d.several(2, 0, 2, 6, 12)]
-    return [d.array(shape)], {"blocksize": d.one(1, 2, 3)}
+    return [d.array(shape)], {"blocksize": d.one(1, 2, 3), **d.since(11, mode="CRD")}
 
 
 @generates("Slice")
@@ -347,31 +358,42 @@ def _(d):
     return [x, d.array(d.shape(0, 2), d.one("i8", "i4"), -size, size)], {"axis": axis}
 
 
+def _element_indices(d, x, axis):
+    shape = [d.one(n, d.randint(0, n)) for n in x.shape]
+    shape[axis] = d.one(1, shape[axis])
+    return d.array(shape, d.one("i8", "i4"), -x.shape[axis], x.shape[axis])
+
+
+def _slice_indices(d, outer, sizes):
+    return np.stack([d.array(outer, "i8", -size, size) for size in sizes or [1]], -1)
+
+
 @generates("GatherElements")
 def _(d):
     x = d.data(1)
-    return [x, np.zeros([d.randint(0, n) for n in x.shape], "i8")], {"axis": d.axis(x.ndim)}
+    return [x, _element_indices(d, x, axis := d.axis(x.ndim))], {"axis": axis}
 
 
 @generates("Scatter ScatterElements")
 def _(d):
     x = d.data(1)
-    shape = [d.randint(0, n) for n in x.shape]
-    return [x, np.zeros(shape, "i8"), d.like(x, shape)], {"axis": d.axis(x.ndim)}
+    indices = _element_indices(d, x, axis := d.axis(x.ndim))
+    return [x, indices, d.like(x, indices.shape)], {"axis": axis, **d.since(16, reduction="add")}
 
 
 @generates("GatherND")
 def _(d):
     x = d.data(1)
     attrs = d.since(12, batch_dims=1)
-    shape = [*x.shape[: len(attrs)], *d.shape(0, 2), d.randint(1, 3)]
-    return [x, np.zeros(shape, "i8")], attrs
+    outer, rest = [*x.shape[: len(attrs)], *d.shape(0, 2)], x.shape[len(attrs) :]
+    return [x, _slice_indices(d, outer, rest[: d.randint(1, 3)])], attrs
 
 
 @generates("ScatterND")
 def _(d):
     x, outer, depth = d.data(1), d.shape(0, 2), d.one(1, 2)
-    return [x, np.zeros([*outer, depth], "i8"), d.like(x, [*outer, *x.shape[depth:]])], {}
+    indices, updates = _slice_indices(d, outer, x.shape[:depth]), [*outer, *x.shape[depth:]]
+    return [x, indices, d.like(x, updates)], d.since(16, reduction="add")
 
 
 @generates("Compress")

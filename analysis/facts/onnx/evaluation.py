@@ -22,7 +22,7 @@ _INTEGERS = frozenset(("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"))
 _FLOATS = frozenset(("f32", "f64"))
 _NUMBERS = _INTEGERS | _FLOATS | {"bool"}
 """onnxruntime keeps more than 16 bits between operators on `f16`, so only moving it is exact."""
-_MOVABLE = _NUMBERS | {"f16"}
+_MOVABLE = _NUMBERS | {"f16", "bf16", "f8e4m3fn", "f8e5m2"}
 
 RELABELLING = frozenset(
     f"onnx::{name}" for name in ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
@@ -36,10 +36,12 @@ def _kinds(names: str, dtypes: frozenset[str]) -> dict[str, frozenset[str]]:
 
 EXACT = {
     **_kinds("Concat Gather Slice Split Transpose Expand Tile ConstantOfShape Trilu", _MOVABLE),
+    **_kinds("GatherElements GatherND Scatter ScatterElements ScatterND Compress Pad", _MOVABLE),
+    **_kinds("DepthToSpace SpaceToDepth ReverseSequence OneHot EyeLike", _MOVABLE),
     **_kinds("Add Sub Mul Div Neg Abs Sqrt Reciprocal Floor Ceil Where", _NUMBERS),
-    **_kinds("Equal Less Greater LessOrEqual GreaterOrEqual Not And Or Xor", _NUMBERS),
+    **_kinds("Equal Less Greater LessOrEqual GreaterOrEqual Not And Or Xor NonZero", _NUMBERS),
     **_kinds("Mod Min Max Range ReduceSum ReduceProd ReduceMin ReduceMax CumSum", _INTEGERS),
-    **_kinds("Cast", _MOVABLE | {"bf16", "f8e4m3fn", "f8e5m2"}),
+    **_kinds("Cast", _MOVABLE),
 }
 """The operators that are evaluated, with the element types that they may take and give."""
 
@@ -122,7 +124,7 @@ def _run(node: OnnxNode, shapes: Sequence[tuple[int, ...]]) -> list[WeightAttr] 
                 return None
     except GIVING_UP:  # Whatever fails here is left to fail, or never to run, in the model.
         return None
-    computes = EXACT[node.kind] is not _MOVABLE
+    computes = EXACT[node.kind] is not _MOVABLE or node.kind == "onnx::Cast"
     if computes and any(np.isnan(a).any() for a in (*inputs, *outputs) if a.dtype.kind == "f"):
         return None
     return list(map(WeightAttr.from_numpy, outputs))

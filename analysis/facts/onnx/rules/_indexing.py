@@ -1,6 +1,7 @@
 """Operators that pick or reduce items."""
 
 from .....dialects.core.types import Dim
+from .....dialects.core.weights import LARGE, WeightAttr
 from ... import sizes
 from ...lattice import Shape
 from ..node import Cut, NotKnown, OnnxNode, axis_in, replaced
@@ -55,15 +56,26 @@ def _(node: OnnxNode) -> Shape | None:
     return *outer, *node.shape(0)[node.attrs.get("batch_dims", 0) + depth :]
 
 
+def _count_of_true(node: OnnxNode, index: int, among: Dim = sizes.LARGEST) -> Dim:
+    """How many of the first items of a constant are not zero."""
+    content = node.operands[index][1]
+    if type(content) is not WeightAttr or content.nbytes > LARGE or type(among) is not int:
+        return None
+    is_number = content.data.dtype != "string"
+    return int((content.numpy().ravel()[:among] != 0).sum()) if is_number else None
+
+
 @rule("NonZero", "i64")
 def _(node: OnnxNode) -> Shape:
     """Of a scalar, onnxruntime gives one row and onnx none."""
-    return len(node.shape_if_known(0) or ()) or None, None
+    return len(node.shape_if_known(0) or ()) or None, _count_of_true(node, 0)
 
 
 @rule("Compress")
 def _(node: OnnxNode) -> Shape:
-    return replaced(node.shape(0), node.attrs["axis"], None) if "axis" in node.attrs else (None,)
+    if (axis := node.attrs.get("axis")) is None:
+        return (_count_of_true(node, 1, sizes.product(node.shape_if_known(0) or (None,))),)
+    return replaced(node.shape(0), axis, _count_of_true(node, 1, node.shape(0)[int(axis)]))
 
 
 @rule("TopK", 0, "i64")
