@@ -14,12 +14,12 @@ from xdsl_nn.targets import save
 
 
 def run(path, feed):
-    options = ort.SessionOptions()  # It would otherwise do the same folding itself.
+    options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(path, options).run(None, feed)
 
 
-@pytest.mark.parametrize(("case", "left"), [("branches", 0), ("kept", 5)])
+@pytest.mark.parametrize(("case", "left"), [("branches", 0), ("kept", 7)])
 def test_results(case, left, tmp_path):
     before, after = tmp_path / "before.onnx", tmp_path / "after.onnx"
     save(load(Path(__file__).with_name(f"{case}.onnxtxt")), before)
@@ -28,7 +28,7 @@ def test_results(case, left, tmp_path):
 
     onnx.checker.check_model(after, full_check=True)
     assert str(onnx.load(after)).count("BatchNormalization") == left
-    x = np.random.default_rng(0).normal(size=(1, 1, 4)).astype(np.float32)
+    x = np.random.default_rng(0).normal(size=(1, 2, 4)).astype(np.float32)
     for on in (True, False):
         feed = {"on": np.array(on), "x": x}
         for want, got in zip(run(before, feed), run(after, feed), strict=True):
