@@ -66,10 +66,15 @@ def _is_shared(data: Path, model: Path) -> bool:
     return any(_mentions(file, data.name) for file in models)
 
 
+def _stored_content(weight: WeightAttr) -> object:
+    while isinstance(content := weight.data.content, Derived):
+        weight = content.source
+    return content
+
+
 def _free_paths(model: Path, weights: Iterable[WeightAttr]) -> Iterator[Path]:
     """`model` with `.data`, `.1.data` and so on added, but for those that another model needs."""
-    contents = (weight.data.content for weight in weights)
-    contents = (each.source.data.content if type(each) is Derived else each for each in contents)
+    contents = map(_stored_content, weights)
     files = {content.path for content in contents if isinstance(content, FileRange)}
     replaced = os.path.realpath(model)
     needed = {

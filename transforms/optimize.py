@@ -17,7 +17,7 @@ from .canonicalize_outputs import CanonicalizeOutputsPass
 from .inline_calls import InlineCallsPass
 from .input_types import entry_function, stated_types
 from .lift_constants import LiftConstantsPass
-from .simplify import SimplifyPass
+from .simplify import PATTERN_NAMES, SimplifyPass
 from .simplify.finish import copy_repeated_outputs
 from .simplify.patterns import FOLD_LIMIT, check_options
 
@@ -39,7 +39,7 @@ class OptimizePass(ModulePass):
     skip: tuple[str, ...] = ()
     """Patterns of `nn-simplify` to leave out."""
     fold_limit: int = FOLD_LIMIT
-    """The most bytes that folding one operator may add to the model."""
+    """The most bytes that folding may add to the model, for one operator and in all."""
 
     @paused_gc()
     def apply(self, ctx: Context, op: ModuleOp) -> None:
@@ -53,10 +53,10 @@ class OptimizePass(ModulePass):
             require_dominance(module)
             stated_types(entry_function(module), self.input_types)
         yield InlineCallsPass()
-        yield SimplifyPass((), self.skip, self.input_types, self.fold_limit)
+        yield SimplifyPass(PATTERN_NAMES, self.skip, self.input_types, self.fold_limit)
         if any(map(_writes, ops_under(module))):
             yield _TryFixInplacePass()
-            yield SimplifyPass((), self.skip, (), self.fold_limit)
+            yield SimplifyPass(PATTERN_NAMES, self.skip, (), self.fold_limit)
         yield LiftConstantsPass(scope="local")
         if MODEL_FACTS in module.attributes:
             copy_repeated_outputs(ops_under(module))

@@ -57,7 +57,8 @@ def rewrite(source, pipeline="", through_mlir=False):
     return to_model_proto(apply(module, pipeline))
 
 
-def session(model):
+def session(model, repacks=True):
+    """Whether onnxruntime repacks a weight, which changes last bits, depends on where it is."""
     import onnxruntime as ort
 
     ort.set_default_logger_severity(4)
@@ -65,6 +66,7 @@ def session(model):
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
+    options.add_session_config_entry("session.disable_prepacking", "0" if repacks else "1")
     source = str(model) if isinstance(model, Path) else model.SerializeToString()
     return ort.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 

@@ -3,7 +3,7 @@
 `patterns` names them and registers their rules, which are in the private modules and change the
 graph through `_editor`. `fixpoint` runs them, along with `_cse` and `_dce`, and `finish` holds the
 last steps. `_local` tries rules on a single op, and `canonical` offers some of those to xDSL's
-`canonicalize`.
+`canonicalize`. `_idioms` knows what runtimes fuse, and `_growth` how much a model may grow.
 """
 
 from dataclasses import dataclass
@@ -24,14 +24,15 @@ from ...dialects.nn import FuncOp
 from ..embedding import foreign_types_kept, has_foreign_user, on_nn_functions
 from ..inline_calls.inliner import remove_uncalled
 from ..rewriting import Edits, rewriter_for
+from ._growth import Growth
 from .fixpoint import simplify_function
-from .patterns import FOLD_LIMIT, PATTERN_NAMES, all_rules, check_options, rules_of
+from .patterns import EXACT_PATTERNS, FOLD_LIMIT, PATTERN_NAMES, all_rules, check_options, rules_of
 
 __all__ = ["PATTERN_NAMES", "Simplify", "SimplifyPass"]
 
 
 class Simplify(RewritePattern):
-    """The patterns or single rules of `nn-simplify` that have these names; all, if given none.
+    """The patterns or single rules of `nn-simplify` with these names; by default, all but `fuse`.
 
     On an `nn.func` it does what the pass does, once the function respects dominance. On any other
     op it tries the rules with what the op and its operands show.
@@ -44,7 +45,7 @@ class Simplify(RewritePattern):
             if name not in known:
                 nearest = ", ".join(get_close_matches(name, known, cutoff=0))
                 raise InputDiagnostic(f"there is no pattern or rule {name!r}; nearest: {nearest}")
-        self._names, self._fold_limit = frozenset(names or PATTERN_NAMES), fold_limit
+        self._names, self._fold_limit = frozenset(names or EXACT_PATTERNS), fold_limit
 
     @property
     def rule_names(self) -> tuple[str, ...]:
@@ -77,12 +78,12 @@ class SimplifyPass(ModulePass):
     name = "nn-simplify"
 
     only: tuple[str, ...] = ()
-    """The patterns to run; all of them if empty."""
+    """The patterns to run; all but `fuse` if empty."""
     skip: tuple[str, ...] = ()
     input_types: tuple[str, ...] = ()
     """Types for the inputs of the entry function, such as `x:f32[batch,3]`."""
     fold_limit: int = FOLD_LIMIT
-    """The most bytes that folding one operator may add to the model."""
+    """The most bytes that folding may add to the model, for one operator and in all."""
 
     @paused_gc()
     @on_nn_functions
@@ -90,7 +91,7 @@ class SimplifyPass(ModulePass):
         self, ctx: Context, op: ModuleOp, listener: PatternRewriterListener | None = None
     ) -> None:
         check_options((*self.only, *self.skip), self.fold_limit)
-        names = frozenset(self.only or PATTERN_NAMES).difference(self.skip)
+        names = frozenset(self.only or EXACT_PATTERNS).difference(self.skip)
         require_dominance(op)
         rewriter = rewriter_for(op, listener)
         if self.input_types:
@@ -99,7 +100,8 @@ class SimplifyPass(ModulePass):
             apply_input_types(entry := entry_function(op), self.input_types)
             Edits(rewriter).modified(entry, *ops_under(entry))  # Any may have been retyped.
         opset = declared_opsets(op).get("")
+        growth = Growth(self.fold_limit)
         for function in functions(op):
-            simplify_function(function, names, self.fold_limit, opset, rewriter)
+            simplify_function(function, names, self.fold_limit, opset, rewriter, growth=growth)
         if "dce" in names:
             remove_uncalled(op, listener=listener)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -31,8 +31,8 @@ def _result_key(value: SSAValue) -> Hashable:
     return type(value.type) if isinstance(value.type, types.AnyTensorType) else value.type
 
 
-def expression_key(op: Operation) -> Hashable | None:
-    """Equal for two ops without regions that compute the same from the same values."""
+def expression_key(op: Operation, number: Callable[[SSAValue], int] = id) -> Hashable | None:
+    """Equal for two ops without regions that compute the same from values with equal numbers."""
     properties: dict[str, Any] = op.properties
     if op.attributes:
         return None
@@ -42,7 +42,7 @@ def expression_key(op: Operation) -> Hashable | None:
             shape = tuple(map(_result_key, results))
         else:
             shape = len(results) == 1 or tuple(type(r.type) is types.NoneType for r in results)
-        return operator, properties.get("entries"), shape, *map(id, op.operands)
+        return operator, properties.get("entries"), shape, *map(number, op.operands)
     if type(op) is ConstantOp or type(op) is InitializerOp:
         literal, (result,) = properties["literal"], op.results
         if type(literal.data) is WeightAttr and type(result.type) is not types.RefType:
@@ -133,6 +133,8 @@ class Expressions:
         self._table: dict[Hashable, Operation] = {}
         self._added: list[Hashable] = []
         self._nested_weights: dict[WeightAttr, Operation] = {}
+        self._twins: dict[SSAValue, SSAValue] = {}
+        """Values inside an idiom, with equal earlier ones that may not replace them."""
 
     def open_scope(self) -> int:
         return len(self._added)
@@ -151,6 +153,8 @@ class Expressions:
         """Like `merge`, for an op that computes sizes that another has found in another way."""
         if len(op.results) != 1 or (key := facts.sizes_key(op.results[0])) is None:
             return False
+        if op in self._graph.idioms.members:
+            return False
         earlier = self._table.setdefault(key, op)
         if earlier is op:
             self._added.append(key)
@@ -162,6 +166,8 @@ class Expressions:
         """Replace `op` by an earlier equal op, or else remember it."""
         if op.regions:
             key = _outline(op) if isinstance(op, NNOperation) else None
+        elif op in self._graph.idioms.members:
+            return self._merge_in_idiom(op)
         else:
             key = expression_key(op)
         if key is None:
@@ -175,6 +181,8 @@ class Expressions:
             return False
         if op.regions:
             return _are_equal(earlier, op) and self._graph.replace(op, earlier.results)
+        if earlier in self._graph.absorbed:
+            return False
         sharing = self._graph.sharing
         if not (is_position_independent(op, sharing) and can_be_shared(op, sharing)):
             return False
@@ -183,6 +191,22 @@ class Expressions:
         if type(key) is WeightAttr and _is_small_output(op, key):
             return False
         return self._graph.replace(op, earlier.results)
+
+    def _merge_in_idiom(self, op: Operation) -> bool:
+        """Only the last op of an idiom is replaced, by that of an equal one in the same block."""
+        graph, twins = self._graph, self._twins
+        expression = expression_key(op, lambda value: id(twins.get(value, value)))
+        if expression is None or not is_position_independent(op, graph.sharing):
+            return False
+        is_inner = op in graph.idioms.inner
+        earlier = self._table.setdefault(key := (id(op.parent), is_inner, expression), op)
+        if earlier is op:
+            self._added.append(key)
+        elif is_inner:
+            twins.update(zip(op.results, earlier.results))
+        else:
+            return graph.replace(op, earlier.results)
+        return False
 
     def _weight_from_elsewhere(self, op: Operation, weight: WeightAttr) -> Operation | None:
         """An equal weight from a region visited earlier, moved out to where both can use it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
@@ -10,8 +10,10 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from ...dialects.core import types
 from ...dialects.core.effects import Effect, effect_of
-from ...dialects.nn import ConstantOp, name_of, origin_of
+from ...dialects.nn import ConstantOp, WeightAttr, constant_of, name_of, origin_of
 from ..rewriting import Edits
+from ._growth import Growth
+from ._idioms import Idioms
 
 if TYPE_CHECKING:
     from ...analysis.aliases.permissions import Permissions
@@ -30,6 +32,7 @@ class Editor(Edits):
     """Edits a function that is being walked forwards, and knows what holds of its values."""
 
     facts: Facts
+    growth: Growth
     sharing: Permissions | None = None
     """None where no value can be written."""
     among_patterns = False
@@ -39,6 +42,9 @@ class Editor(Edits):
         super().__init__(rewriter)
         self.opset = opset
         """The version of ONNX's default domain, if the function uses it."""
+        self.idioms = Idioms()
+        self.absorbed: set[Operation] = set()
+        """Ops whose work a later one has taken over. A new user would have it done twice."""
         self.waiting: dict[int, dict[Operation, None]] = {}
         """By the id of an op, the ops in it that still use replaced values."""
         self._replacements: dict[SSAValue, SSAValue] = {}
@@ -57,6 +63,8 @@ class Editor(Edits):
     def replace(self, op: Operation, values: Sequence[SSAValue] | Operation) -> bool:
         """Replace the op that is being visited, by values or by a new op."""
         if isinstance(values, Operation):
+            if op in self.idioms.members:
+                self.idioms.hand_over(op, values)
             values = self.insert(values, op).results
         if self.rewriter.operation_replacement_handler:
             unused = [None] * (len(op.results) - len(values))
@@ -108,6 +116,11 @@ class Editor(Edits):
 
     def has_one_use(self, value: SSAValue) -> bool:
         return value.has_one_use() and id(value) not in self._awaited
+
+    def freed_bytes(self, operands: Iterable[SSAValue]) -> int:
+        """The size of the weights that nothing needs once these operands lose a use."""
+        weights = (constant_of(value) for value in operands if self.has_one_use(value))
+        return sum(weight.nbytes for weight in weights if type(weight) is WeightAttr)
 
     def has_effect(self, op: Operation) -> bool:
         """Whether the op, or one in it, must keep its place."""

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult
 
 from ...analysis.facts.onnx.evaluation import EXACT, RELABELLING, evaluate
 from ...analysis.facts.onnx.operators import is_plain, node_of
 from ...dialects.core import types
 from ...dialects.core.effects import Effect, effect_of
-from ...dialects.nn import NOT_CONSTANT, IfOp, LoopOp, OperatorOp, WeightAttr, constant_of
+from ...dialects.nn import NOT_CONSTANT, IfOp, LoopOp, OperatorOp, WeightAttr
 from ._editor import Editor
 from .patterns import ANY_KIND, rule
 
@@ -47,6 +47,9 @@ def fold_known_results(op: Operation, graph: Editor) -> bool:
     known = [(result, literal) for result, literal in known if graph.is_used(result)]
     if not known or effect_of(op) >= Effect.WRITE:
         return False
+    weights = [literal for _, literal in known if type(literal) is WeightAttr]
+    if weights and not graph.growth.take(weights, graph.freed_bytes(op.operands)):
+        return False
     for result, literal in known:
         graph.redirect(result, graph.constant_for(result, literal))
     if not op.regions and len(known) == len(op.results):
@@ -69,14 +72,10 @@ def fold_large_results(op: OperatorOp, graph: Editor) -> bool:
         return False
     if not is_plain(op):
         return False
-    freed = sum(w.nbytes for v, w in zip(op.operands, weights) if w and _is_freed(v, graph))
+    freed = graph.freed_bytes(op.operands)
     limit = min(freed, _MOST_READ) + facts.fold_limit
     node = node_of(op, list(map(facts.of, op.operands)))
     values = freed and evaluate(node, list(map(facts.type_of, op.results)), limit)
-    if not values:
+    if not values or not graph.growth.take(values, freed):
         return False
     return graph.replace(op, list(map(graph.constant_for, op.results, values)))
-
-
-def _is_freed(value: SSAValue, graph: Editor) -> bool:
-    return graph.has_one_use(value) and type(constant_of(value)) is WeightAttr

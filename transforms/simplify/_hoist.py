@@ -14,6 +14,7 @@ from ...dialects.nn import IfOp, LoopOp, OperatorOp, WeightAttr
 from ._branches import block_of
 from ._cse import SMALL_WEIGHT, can_be_shared, expression_key, is_position_independent
 from ._editor import Editor, is_onnx_value
+from ._idioms import starts_a_fusion
 from .patterns import rule
 
 
@@ -42,6 +43,7 @@ def hoist_invariant_ops(loop: LoopOp, graph: Editor) -> bool:
             (is_reached or _cannot_raise(op, graph))
             and can_be_shared(op, sharing)
             and yielded.isdisjoint(op.results)
+            and graph.idioms.can_move(op)
         ):
             graph.move(op, loop)
             changed = True
@@ -85,6 +87,8 @@ def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
             graph.set_operands(op, [twins.get(value, value) for value in op.operands])
         twin = candidates.get(key := expression_key(op))
         if twin is None or not _is_free(twin, first) or _is_inexact(op):
+            continue
+        if any(starts_a_fusion(each) or not graph.idioms.can_move(each) for each in (op, twin)):
             continue
         if list(map(positions.get, op.results)) != list(map(positions.get, twin.results)):
             continue  # Each branch would need an Identity node.

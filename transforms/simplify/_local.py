@@ -12,6 +12,7 @@ from ...dialects.editing import ops_under
 from ...dialects.nn import FuncOp, IfOp, LoopOp, OperatorOp, is_operator
 from ._dce import keep_results, must_keep_first_result
 from ._editor import Editor
+from ._growth import Growth
 from .finish import hides_zero_divisor
 from .patterns import FOLD_LIMIT, Dispatch, rules_of
 
@@ -27,7 +28,7 @@ class LocalEditor(Editor):
     def __init__(self, rewriter: PatternRewriter, fold_limit: int = FOLD_LIMIT) -> None:
         super().__init__(rewriter)
         self.sharing = Permissions()
-        self.facts = Facts(self.sharing, fold_limit)
+        self.facts, self.growth = Facts(self.sharing, fold_limit), Growth(fold_limit)
 
     def redirect(self, old: OpResult, new: SSAValue) -> None:
         self.rewriter.replace_all_uses_with(old, new)

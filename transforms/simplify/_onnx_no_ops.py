@@ -4,11 +4,11 @@ import struct
 from collections.abc import Callable
 from functools import wraps
 
-from ...analysis.facts.onnx.node import constants_of
 from ...analysis.facts.onnx.operators import constant_cuts, is_plain
 from ...dialects.core.dtypes import BY_ONNX_CODE
 from ...dialects.nn import OperatorOp, WeightAttr
 from ._editor import Editor
+from ._onnx_operands import listed
 from .patterns import Rewrite, rule
 
 _Test = Callable[[OperatorOp, Editor], bool]
@@ -72,8 +72,7 @@ def remove_whole_slice(op: OperatorOp, graph: Editor) -> bool:
 
 @_no_op("Pad")
 def remove_empty_pad(op: OperatorOp, graph: Editor) -> bool:
-    pads = constants_of(graph.facts.of(op.operands[1])) if len(op.operands) > 1 else None
-    pads = op.attrs.get("pads", pads)
+    pads = listed(op, graph, 1, "pads")
     return bool(pads) and not any(pads)
 
 

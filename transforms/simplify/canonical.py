@@ -9,7 +9,7 @@ from ...dialects.editing import ops_of, ops_under
 from ...dialects.nn import FuncOp, IfOp, OperatorOp, is_operator
 from ._branches import drop_impossible_branch, take_known_branch
 from ._local import LocalEditor, LocalRules
-from ._onnx_combine import make_bounds_scalars
+from ._onnx_shapes import make_bounds_scalars
 from .finish import hide_zero_divisors
 from .patterns import FOLD_LIMIT
 

@@ -21,8 +21,10 @@ from ..rewriting import Edits, rewriter_for
 from ._cse import Expressions
 from ._dce import remove_dead_code
 from ._editor import Editor
+from ._growth import Growth, size_of
+from ._idioms import Idioms, is_harmless
 from .finish import declare_known_types, hide_zero_divisors, hides_zero_divisor
-from .patterns import FOLD_LIMIT, PATTERN_NAMES, Dispatch, rules_of
+from .patterns import EXACT_PATTERNS, FOLD_LIMIT, Dispatch, rules_of
 
 if TYPE_CHECKING:
     from ...analysis.facts.flow import Facts
@@ -78,7 +80,10 @@ class _Sweep:
         if expressions is not None and expressions.merge_sizes(op, facts):
             self.changed = True
             return False
-        for rewrite in self.late[kind]:
+        rewrites = self.late[kind]
+        if op in graph.idioms.fixed:
+            rewrites = [r.rewrite for r in self.late.rules_for(kind) if is_harmless(r.pattern, op)]
+        for rewrite in rewrites:
             if rewrite(op, graph):
                 if expressions is not None:
                     expressions.forget(op)
@@ -135,16 +140,18 @@ def _has_mutable_values(func: FuncOp, ops: Sequence[Operation]) -> bool:
 
 def simplify_function(
     func: FuncOp,
-    names: Collection[str] = PATTERN_NAMES,
+    names: Collection[str] = EXACT_PATTERNS,
     fold_limit: int = FOLD_LIMIT,
     opset: int | None = None,
     rewriter: PatternRewriter | None = None,
     *,
     among_patterns: bool = False,
+    growth: Growth | None = None,
 ) -> None:
     """Run the patterns and rules with these `names` on a function.
 
     With `among_patterns`, a second run changes nothing at all, so that xDSL's walker comes to rest.
+    The functions of one model share a `growth`.
     """
     edits = Edits(rewriter or rewriter_for(func))
     rules = rules_of(names)
@@ -154,13 +161,19 @@ def simplify_function(
     opset = next((op.opset for op in ops if _is_standard_onnx(op)), opset)
     can_write = _has_mutable_values(func, ops)
     all_ops, results = "dce" in names, "unused-results" in names
+    growth = growth or Growth(fold_limit)
+    most_bytes = size_of(ops) + growth.room if infers and opset is not None else None
     while True:
         if (all_ops or results) and remove_dead_code(
             func, ops, opset, edits, all_ops=all_ops, results=results
         ):
-            ops = ops_under(func) if can_write else ops
+            ops = ops_under(func)
         graph, facts = Editor(edits.rewriter, opset), None
-        graph.among_patterns = among_patterns
+        graph.among_patterns, graph.growth = among_patterns, growth
+        if opset is not None:
+            graph.idioms = Idioms(ops)
+        if most_bytes is not None:
+            growth.room = most_bytes - size_of(ops)
         if can_write:
             from ...analysis.aliases.permissions import Permissions
 

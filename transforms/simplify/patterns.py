@@ -30,7 +30,10 @@ PATTERN_NAMES = (
     "hoist-invariant",
     "shapes",
     "combine",
+    "fuse",
 )
+EXACT_PATTERNS = tuple(name for name in PATTERN_NAMES if name != "fuse")
+"""These keep every bit of the results, and are what runs where no pattern is named."""
 STRUCTURAL = frozenset(("cse", "dce", "unused-results"))
 """These need no rules and no inference."""
 
@@ -65,7 +68,11 @@ _RULE_MODULES = (
     "_branches",
     "_loops",
     "_torch",
+    "_onnx_shapes",
     "_onnx_combine",
+    "_onnx_sequences",
+    "_onnx_padding",
+    "_onnx_layers",
 )
 _registered: dict[str, list[Rule]] = {}
 
@@ -105,8 +112,11 @@ class Dispatch(dict[str, list[Rewrite]]):
         self._rules = rules
 
     def __missing__(self, kind: str) -> list[Rewrite]:
-        self[kind] = [r.rewrite for r in self._rules if kind in r.kinds or ANY_KIND in r.kinds]
+        self[kind] = [found.rewrite for found in self.rules_for(kind)]
         return self[kind]
+
+    def rules_for(self, kind: str) -> list[Rule]:
+        return [found for found in self._rules if kind in found.kinds or ANY_KIND in found.kinds]
 
 
 def check_options(names: Collection[str], fold_limit: int) -> None:

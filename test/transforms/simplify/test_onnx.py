@@ -209,6 +209,22 @@ def test_fold_limit():
     assert kinds(rewrite(text, "nn-optimize{fold-limit=4000}")) == []
 
 
+def test_fold_limit_bounds_the_whole_model():
+    count = 50
+    fills = "".join(
+        f"y{k} = ConstantOfShape <value = float[1] {{{k}}}> (n)\n" for k in range(count)
+    )
+    outputs = ", ".join(f"float[250] y{k}" for k in range(count))
+    before = onnx.parser.parse_model(
+        f"{HEADER}g () => ({outputs}) <int64[1] n = {{250}}> {{{fills}}}"
+    )
+    for limit, folded in ((1024, 1), (10_000, 10)):
+        after = rewrite(before, f"nn-optimize{{fold-limit={limit}}}")
+        assert len(after.graph.node) == count - folded
+        assert after.ByteSize() <= before.ByteSize() + limit
+        assert_same_outputs(before, after, [{}])
+
+
 def test_stated_sizes_decide_a_branch():
     (case,) = (path for path in CASES if path.stem == "fold_if_symbolic")
     after = rewrite(case, 'nn-optimize{input-types="x:f32[1,2]"}')
@@ -217,10 +233,14 @@ def test_stated_sizes_decide_a_branch():
 
 
 @pytest.mark.models
-@pytest.mark.parametrize(("name", "most"), [("silero", 92), ("minilm", 321), ("piper", 2100)])
+@pytest.mark.parametrize(("name", "most"), [("silero", 92), ("minilm", 323), ("piper", 2100)])
 def test_real_models(name, most):
+    exact = optimized(models.path(name), "nn-optimize{skip=fuse}")
+    assert_same_outputs(models.path(name), exact, models.feeds(name))
     after = optimized(models.path(name))
-    assert_same_outputs(models.path(name), after, models.feeds(name))
+    for feed in models.feeds(name):
+        for want, got in zip(*(session(model).run(None, feed) for model in (exact, after))):
+            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
     assert onnx_judge.count(after) <= most
 
 
