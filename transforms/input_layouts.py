@@ -7,9 +7,11 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, BlockArgument
 
 from ..dialects.core import types
+from ..dialects.core.function_info import input_names
+from ..dialects.nn import FuncOp
 
 _LIST, _DICT = "FixedList", "FixedDict"
 
@@ -30,6 +32,23 @@ def layout_of(type: Attribute) -> list[Attribute] | dict[Any, Attribute] | None:
     if type.labels[0] == _DICT:
         return dict(zip(map(json.loads, type.labels[1:]), type.elements))
     return list(type.elements) if type.labels[0] == _LIST else None
+
+
+def _from_entry(nested: Any) -> Attribute:
+    whole: Any = nested
+    if isinstance(nested, Mapping):
+        return fixed_dict({key: _from_entry(item) for key, item in whole.items()})
+    if isinstance(nested, list | tuple):
+        items = map(_from_entry, whole)
+        return fixed_list(items) if isinstance(nested, list) else types.tuple_of(*items)
+    return nested
+
+
+def own_layouts(function: FuncOp) -> dict[BlockArgument, Attribute]:
+    """The layouts that the function's source fixes, as `torch.export` does."""
+    layouts = function.info.get("layouts", {})
+    named = zip(input_names(function), function.block.args)
+    return {argument: _from_entry(layouts[name]) for name, argument in named if name in layouts}
 
 
 def has_layout(type: Attribute) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from types import UnionType
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from xdsl.ir import Attribute, Operation, TypeAttribute
@@ -46,6 +47,14 @@ class FunctionInfo(_TorchMethod, total=False):
     initial: ReadOnly[Mapping[str, Any]]
     """The value of each path in `state` before the first call."""
 
+    # `torch.export`
+    layouts: ReadOnly[Mapping[str, Any]]
+    """For each input with lists or dicts in it, such containers with a type for each item."""
+    size_ranges: ReadOnly[Mapping[str, Sequence[int | None]]]
+    """The least and the greatest value of each named size of the inputs; None for no bound."""
+    derived_sizes: ReadOnly[Mapping[str, Sequence[Any]]]
+    """For a size such as `"2*s0 + 1"`, the name, the factor and the offset that it is made of."""
+
     # ONNX
     output_types: ReadOnly[Sequence[Attribute]]
     """The type that the main graph declares for each result."""
@@ -86,8 +95,17 @@ def _dict_of(fits: _Test) -> _Test:
     return lambda value: isinstance(value, Mapping) and test(value)
 
 
-def _is_note(value: Any) -> bool:
-    return _list_of(_of(str))(value) and len(value) == 2
+def _items_of(*kinds: type | UnionType) -> _Test:
+    def test(items: Any) -> bool:
+        return len(items) == len(kinds) and all(map(isinstance, items, kinds))
+
+    return lambda value: isinstance(value, list | tuple) and test(value)
+
+
+def _is_layout(value: Any) -> bool:
+    parts: Any = cast(Any, value).values() if isinstance(value, Mapping) else value
+    is_container = isinstance(value, list | tuple | Mapping)
+    return all(map(_is_layout, parts)) if is_container else isinstance(value, TypeAttribute)
 
 
 _FORMS: dict[str, tuple[str, _Test]] = {
@@ -100,9 +118,12 @@ _FORMS: dict[str, tuple[str, _Test]] = {
         ("a dict of values by name", _dict_of(_of(object))),
     ),
     "renamed": ("a dict of names by name", _dict_of(_of(str))),
+    "layouts": ("a dict of nested types by name", _dict_of(_is_layout)),
+    "size_ranges": ("a dict of pairs of bounds", _dict_of(_items_of(int | None, int | None))),
+    "derived_sizes": ("a dict of (name, factor, offset)", _dict_of(_items_of(str, int, int))),
     "returns": ("a type", _of(TypeAttribute)),
     "output_types": ("a list of types", _list_of(_of(TypeAttribute))),
-    "notes": ("a list of pairs of strings", _list_of(_is_note)),
+    "notes": ("a list of pairs of strings", _list_of(_items_of(str, str))),
     "opsets": ("a dict of versions by domain", _dict_of(_of(int))),
 }
 _LIKENESS_OF_A_SLIP = 0.8

@@ -202,6 +202,13 @@ class OperatorOp(EffectfulOperation):
         kind, _, opset, _ = named.data
         return None if opset is None else onnx_schema(kind, opset)
 
+    @property
+    def keywords(self) -> Sequence[str]:
+        """The names of the last operands, where no schema says which arguments those are."""
+        names: Any = self.attrs.get("keywords") if self.opset is None else None
+        is_valid = isinstance(names, list) and len(cast("list[Any]", names)) <= len(self.operands)
+        return list(map(str, cast("list[Any]", names))) if is_valid and not self.schema else ()
+
     def argument(self, name: str) -> SSAValue | None:
         """The operand that the schema calls `name`; None if there is none, or ONNX omits it."""
         if (schema := self.schema) is not None:

@@ -40,8 +40,9 @@ def byte_count(dtype: str, shape: Sequence[int]) -> int:
 class Derived:
     """Bytes that are worked out from another weight whenever they are read, and never kept."""
 
-    def __init__(self, source: WeightAttr, change: ArrayChange) -> None:
-        self.source, self.length, self._change = source, source.nbytes, change
+    def __init__(self, source: WeightAttr, change: ArrayChange, length: int | None = None) -> None:
+        self.source, self._change = source, change
+        self.length = source.nbytes if length is None else length
 
     def read(self, limit: int | None = None) -> bytes:
         return self._change(self.source.numpy()).tobytes()[:limit]

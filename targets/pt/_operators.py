@@ -74,4 +74,6 @@ def _application(op: OperatorOp, uses: list[str]) -> str:
     for index, argument in enumerate(schema.arguments[: len(uses)] if schema else ()):
         if argument.keyword_only:
             uses[index] = f"{argument.name}={uses[index]}"
+    for index, keyword in enumerate(op.keywords, -len(op.keywords)):
+        uses[index] = f"{member_name(keyword)}={uses[index]}"
     return f"{_BUILTINS.get(kind) or f'{owner}.{member_name(name)}'}({', '.join(uses)})"

@@ -8,7 +8,11 @@ from xdsl.ir import Operation
 
 from ...dialects.diagnostics import OutputDiagnostic
 from ...dialects.editing import functions
-from ...dialects.formats.torchscript.saved_code import SavedCode, replace_constants
+from ...dialects.formats.torchscript.saved_code import (
+    SavedCode,
+    module_declaration,
+    replace_constants,
+)
 from ...dialects.formats.torchscript.stored_objects import Instance, root_object
 from ...dialects.nn import FuncOp
 from ._pickle import Pickler
@@ -16,12 +20,6 @@ from ._source import Callee, FunctionPrinter, Line
 from ._spelling import Identifiers, Speller
 
 _QUALIFIED_NAME = re.compile(r"\b__torch__(?:\.\w+)+")
-_HOLDER = """\
-class {name}(Module):
-  __parameters__ = []
-  __buffers__ = []
-  training : bool
-"""
 
 
 class Program:
@@ -63,7 +61,7 @@ class Program:
             raise OutputDiagnostic("the module has no public function to save")
         name = self._top_level.fresh("Model")
         self._holder = f"__torch__.{name}"
-        self._code.classes[self._holder] = _HOLDER.format(name=name)
+        self._code.classes[self._holder] = module_declaration(name)
         names = Identifiers()
         wanted = ["forward", *(function.function_name for function in public[1:])]
         self._methods[self._holder] = dict(zip(map(names.fresh, wanted), public))

@@ -11,6 +11,7 @@ from ...dialects.core import types
 from ...dialects.core.function_info import input_names
 from ...dialects.diagnostics import OutputDiagnostic
 from ...dialects.editing import ops_of
+from ...dialects.formats.torchscript.saved_code import quoted
 from ...dialects.nn import (
     CallOp,
     ConstantOp,
@@ -32,7 +33,7 @@ from ...dialects.schemas.kinds import UNPACKS
 from .._unwritable import Unwritable
 from ._barriers import BARRIER, needs_barrier
 from ._operators import expression_of
-from ._spelling import BUILTINS, Identifiers, Speller, is_identifier, member_name, quoted
+from ._spelling import BUILTINS, Identifiers, Speller, is_identifier, member_name
 
 _ENDLESS = 2**63 - 1
 _LONGEST_NESTED = 200
@@ -308,6 +309,9 @@ class FunctionPrinter:
         elif kind == "prim::ModuleContainerIndex":
             declared = self._speller.type(op.results[0].type)
             self._line(f"{self._define(op.results[0])} : {declared} = {uses[0]}[{uses[1]}]")
+        elif kind == "aten::_assert_scalar":  # As a call, PyTorch would take it for dead code.
+            self._line(f"if not bool({uses[0]}):")
+            self._line(f"  ops.prim.RaiseException({uses[1]})")
         elif _is_built_where_used(op):
             self._variables[op.results[0]] = expression_of(self._speller, op, uses)
         elif kind in UNPACKS:

@@ -12,7 +12,7 @@ from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.literals import Tagged
 from ...dialects.core.weights import Weight
-from ...dialects.formats.torchscript.saved_code import SavedCode
+from ...dialects.formats.torchscript.saved_code import SavedCode, quoted
 from ...dialects.formats.torchscript.stored_objects import (
     SavedStorage,
     StoredTensor,
@@ -38,7 +38,6 @@ _RESERVED = BUILTINS | {
 _NOT_IN_A_NAME = re.compile(r"\W", re.ASCII)
 _APPENDED_NUMBER = Spelling(lambda stem, number: f"{stem}{number}")
 _PRINTABLE = re.compile(r"[ -~\n\t]*")
-_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
 _PLAIN_TYPES: dict[type, str] = {
     types.IntType: "int",
     types.FloatType: "float",
@@ -66,10 +65,6 @@ def member_name(name: str) -> str:
     if not name.isidentifier():
         raise Unwritable(f"{name!r} is not a name that TorchScript source can have")
     return name
-
-
-def quoted(text: str) -> str:
-    return f'"{text.translate(_ESCAPES)}"'
 
 
 class Identifiers:

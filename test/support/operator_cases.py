@@ -308,6 +308,7 @@ GROUPS = {
         torch.einsum("...j,j", [x, v])
         torch.tensordot(x, w, [[2], [1]]); torch.cross(x, x.flip(0), 1); torch.linalg.det(w[:4])
         F.bilinear(w, w, x.mT @ x, v[:2]); F.cosine_similarity(x, v, -1); F.pairwise_distance(w, v)
+        torch._trilinear(w, x.mT @ x, w, [1, 3], [0], [1, 2], [2, 3])
         torch.cdist(x[0], w); F.glu(x); F.prelu(x, v[:3]); F.mse_loss(x, x * 2); F.l1_loss(v, -v)
         F.smooth_l1_loss(x, -x, reduction="none")
         F.binary_cross_entropy_with_logits(x, x.sigmoid())
@@ -432,6 +433,7 @@ GROUPS = {
         torch.arange(r, n + 2.5, 1.5, dtype=torch.int32); torch.blackman_window(n)
         torch.logspace(r, 3.5, n, dtype=torch.int64); torch.bartlett_window(n, False)
         torch.kaiser_window(n, True, 20.0); torch.empty_strided([n, 2], [1, n]).size()
+        torch.empty_permuted([n, 2], [1, 0]).fill_(2)
         torch.fft.fftfreq(n, r); torch.fft.rfftfreq(n + 1)
         """,
         [{"n": n, "r": 1.7} for n in (1, 6)],
@@ -453,6 +455,8 @@ GROUPS = {
         torch.linalg.inv(a); torch.linalg.inv_ex(a); torch.linalg.inv_ex(a * 0)[1]; a.logdet()
         torch.linalg.solve(a, a[..., :2]); torch.linalg.solve_ex(a, a, left=False); a.slogdet()
         torch.linalg.solve(a, a.sum(-1)); (a * 0).slogdet(); a.matrix_power(-3); a.matrix_power(0)
+        torch._linalg_det(a)[0]; torch._linalg_slogdet(a)[1]; torch._linalg_solve_ex(a, a)[0]
+        torch._linalg_solve_ex(a, a)[3]
         """,
         [{"a": a} for a in [(2, 3, 3), (0, 2, 2), tensor([[0.0, 2.0], [3.0, 0.0]])]],
     ),
@@ -516,6 +520,11 @@ GROUPS = {
         x.as_strided([2, 3, 2], [x.stride(0), 1, 0], 1); x.mT.contiguous().as_strided([3], [2], 1)
         x[1:].contiguous().as_strided([2], [3]); x.as_strided_scatter(x[0, 0, :2], [2], [5], 2)
         torch.cat([x.mT, x.mT]).as_strided([3], [5], 1); (x * 2).add_(1).as_strided([2], [3])
+        x[1].as_strided([2], [5]); x[1:].clone().stride(); x.permute(2, 1, 0).sum(1).stride()
+        x.permute(2, 0, 1).float().mean([2], True).as_strided([4, 2], [2, 1])
+        torch._softmax(x.mT.float(), 1, False).stride()
+        torch._log_softmax(x.mT * 1.0, 0, False).stride()
+        torch.ops.aten.resize(x, [2, 5]); (x * 2).resize_([x.size(2), 7]).flatten()[:24]
         """,
         [{"x": (2, 3, 4)}],
     ),
@@ -545,6 +554,8 @@ GROUPS = {
         a >= b; a == b; a != b; int(a); float(a); bool(a); not a > 0; (a > 0) ^ (b > 0)
         divmod(a, b)
         math.floor(a); math.ceil(a); round(a); math.sqrt(abs(a)); math.log(abs(b), 2); math.exp(a)
+        math.atan(a) > 0.5; math.sinh(a) > 2; math.cosh(a) > 2; math.tan(a) > 1
+        math.asin(math.sin(a)) > 0.1; math.acos(math.sin(a)) > 1
         math.log10(abs(b)); math.isnan(float(a)); int(a) & 6; int(a) << 2; int(a) >> 1; int(x[0])
         float(x.sum()); x[0].item() * 2; [i for i in range(int(a), 9, 3)]; 7 // 2 + 2 ** -1
         [i for i in range(5, -4, int(b))]

@@ -255,11 +255,15 @@ def _interface(
     unique = Namespace(UNDERSCORED, paths).claim
     inputs = [unique(name) for name in given[1:]]
     outputs = ["output"] if count == 1 else [f"output_{index}" for index in range(count)]
-    defaults = info.get("defaults", {})
+
+    def renamed(by_input: Mapping[str, Any]) -> dict[str, Any]:
+        return {new: by_input[old] for old, new in zip(given[1:], inputs) if old in by_input}
+
     entries: dict[str, Any] = {
         "inputs": inputs + paths,
         "outputs": [unique(name) for name in (*outputs, *(f"{path}.next" for path in paths))],
-        "defaults": {new: defaults[old] for old, new in zip(given[1:], inputs) if old in defaults},
+        "defaults": renamed(info.get("defaults", {})),
+        "layouts": renamed(info.get("layouts", {})),
         "state": paths,
         "initial": {
             slot.member.name: _initial(slot.member.stored, keeps_layout, code)

@@ -5,6 +5,7 @@ the function, with the stand-ins for values that `_symbolic` and `_tensor` defin
 operator up in `_lowering_table`, which `_lowerings` fills, and emits ONNX through `_builder`.
 `_control` and `_forms` handle branches and loops, and `_entry` and `_interface` inputs and outputs.
 `_complex_calls` applies real lowerings to complex tensors, and `_known_layouts` finds the strides.
+`_scan_outputs` and `_usual_forms` put the result into the forms that other tools know.
 """
 
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ __all__ = ["ConvertTorchToOnnxPass", "lowering"]
 
 @dataclass(frozen=True)
 class ConvertTorchToOnnxPass(ModulePass):
-    """Rewrites a TorchScript model as an ONNX one, keeping its branches and loops."""
+    """Rewrites a PyTorch model as an ONNX one, keeping its branches and loops."""
 
     name = "convert-torch-to-onnx"
 

@@ -32,7 +32,7 @@ from ...dialects.nn import (
     origin_of,
 )
 from ...dialects.schemas import Schema
-from ...dialects.schemas.kinds import CONSTRUCTS, UNPACKS
+from ...dialects.schemas.kinds import CONSTRUCTS, UNPACKS, aten
 from ._arithmetic import Scalar, is_constant
 from ._builder import Builder
 from ._complex_calls import call_on_parts, has_complex
@@ -48,7 +48,10 @@ from ._quantized_calls import call_on_quantized, has_quantized
 from ._symbolic import UNDEFINED, Complex, Failed, Maybe, failures_in
 from ._tensor import Raises, Refusal, Tensor
 
-DROPPED = ("aten::warn", "prim::Print", "aten::set_grad_enabled", "aten::_assert_async")
+DROPPED = aten("""
+    warn prim::Print _print set_grad_enabled _assert_async _assert_scalar _assert_tensor_metadata
+    sym_constrain_range sym_constrain_range_for_size _linalg_check_errors
+""")
 """Their only effect is on the Python process."""
 _UNPACK = (*UNPACKS, "prim::TupleIndex", "prim::unchecked_cast")
 _NEED_REAL = ("prim::tolist", "prim::ConstantChunk", "aten::tensor", "aten::as_tensor")
@@ -261,7 +264,8 @@ class Converter:
         if custom is None and lacks_layout(op):
             raise Refusal(UNKNOWN_LAYOUT)
         if custom is not None:
-            result = custom(self.g, *operands)
+            count = len(operands) - len(op.keywords)
+            result = custom(self.g, *operands[:count], **dict(zip(op.keywords, operands[count:])))
         else:
             try:
                 if op.kind in STRUCTURAL or schema is None:

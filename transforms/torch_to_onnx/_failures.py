@@ -14,6 +14,10 @@ from ._symbolic import Failed
 from ._tensor import Refusal, UnknownRank
 
 HOW_TO_DESCRIBE = "give its type with --input-types, or examples with --inputs"
+_NO_SCHEMA = (
+    "graph text does not give its schema; convert the .pt file. "
+    "Nor does a .pt2 archive: give its library with --import"
+)
 
 
 def _causes(failures: Iterable[Failed], at: Operation) -> Iterator[tuple[Refusal, Operation]]:
@@ -61,7 +65,7 @@ def _inputs_behind(op: Operation, function: FuncOp) -> list[SSAValue]:
 def _message(refusal: Refusal, ops: list[Operation], function: FuncOp) -> str:
     subject = _label(ops[0])
     if isinstance(refusal, NoLowering) and subject in BUILT_IN and not find_schema(subject):
-        refusal = Refusal("graph text does not give its schema; convert the .pt file")
+        refusal = Refusal(_NO_SCHEMA)
     if isinstance(refusal, NoLowering):
         is_own = not subject.startswith(("aten::", "prim::", "quantized::"))
         cure = "; --import MODULE can register one" * is_own

@@ -13,7 +13,15 @@ from ...analysis.aliases.permissions import reshapes
 from ...analysis.attributes.layouts import frozen_state
 from ...dialects.core.origins import ON_CONTIGUOUS
 from ...dialects.editing import ops_under
-from ...dialects.nn import AnyTensorType, FuncOp, InitializerOp, OperatorOp, constant_of, origin_of
+from ...dialects.nn import (
+    AnyTensorType,
+    FuncOp,
+    InitializerOp,
+    OperatorOp,
+    constant_of,
+    is_operator,
+    origin_of,
+)
 from ...dialects.schemas import Schema
 from ...dialects.schemas.kinds import MAKE_CONTIGUOUS, RESHAPES, aten
 
@@ -23,11 +31,15 @@ UNKNOWN_LAYOUT = (
 )
 _SEE_LAYOUT = aten("""
     as_strided as_strided_copy as_strided_scatter stride sym_stride storage_offset
-    sym_storage_offset is_contiguous sym_is_contiguous
+    sym_storage_offset is_contiguous sym_is_contiguous resize resize_
 """)
-_ALWAYS_CONTIGUOUS = aten("mm bmm addmm baddbmm matmul linear softmax log_softmax layer_norm")
+_SEE_STORAGE = aten("storage_offset sym_storage_offset resize resize_")
+_ALWAYS_CONTIGUOUS = aten("""
+    mm bmm addmm baddbmm matmul linear softmax log_softmax layer_norm _softmax _log_softmax mean sum
+""")
 _KEEP_LAYOUT = RESHAPES | aten("view view_as unsqueeze squeeze unflatten detach alias to type_as")
 _PERMUTE = aten("t transpose permute movedim mT")
+_TAKE_ROWS = aten("slice select narrow")
 _JOIN = aten("cat concat concatenate stack")
 _MAY_PUT_CHANNELS_LAST = _JOIN | aten("pad constant_pad_nd")
 _CONTIGUOUS_FORMAT = 0
@@ -58,6 +70,9 @@ def _of_result(op: OperatorOp, schema: Schema, given: list[_Layout]) -> _Layout:
         return first | _Layout.ORDERED
     if op.kind in _KEEP_LAYOUT or op.kind in _PERMUTE:
         return first if op.kind in _KEEP_LAYOUT else first & _Layout.WHOLE
+    if op.kind in _TAKE_ROWS and _argument(op, schema, "dim") == 0:
+        is_dense = _argument(op, schema, "step") in (None, 1)
+        return first & _Layout.ORDERED if is_dense else _Layout.UNKNOWN
     if op.kind in MAKE_CONTIGUOUS or op.kind in _ALWAYS_CONTIGUOUS:
         return _Layout.PLAIN
     if op.kind == "aten::clone" and memory_format == _CONTIGUOUS_FORMAT:
@@ -82,8 +97,8 @@ def mark_known_layouts(function: FuncOp, strided: Collection[int]) -> None:
     ops = ops_under(function)
     if not any(type(op) is OperatorOp and op.kind in _SEE_LAYOUT for op in ops):
         return
-    if any(map(reshapes, ops)):
-        return
+    if any(reshapes(op) and not is_operator(op, "aten::resize_") for op in ops):
+        return  # A resize, unlike the others, leaves a contiguous tensor so.
     layouts = _from_outside(function, strided)
     for op in ops:
         if type(op) is InitializerOp and isinstance(op.result.type, AnyTensorType):
@@ -94,7 +109,7 @@ def mark_known_layouts(function: FuncOp, strided: Collection[int]) -> None:
         given = [layouts.get(tensor, _Layout.UNKNOWN) for tensor in tensors]
         if op.kind in _SEE_LAYOUT and given:
             sees_offset = (
-                op.kind.endswith("offset") or _argument(op, schema, "storage_offset") is not None
+                op.kind in _SEE_STORAGE or _argument(op, schema, "storage_offset") is not None
             )
             if (_Layout.PLAIN if sees_offset else _Layout.ORDERED) in given[0]:
                 op.location = origin_of(op)._replace(notes=(ON_CONTIGUOUS,)).location

@@ -24,7 +24,7 @@ from ..fix_inplace.steps import fix_inplace
 from ..freeze import freeze_method
 from ..hoist_clones import HoistClonesPass
 from ..inline_calls import InlineCallsPass
-from ..input_layouts import has_layout
+from ..input_layouts import has_layout, own_layouts
 from ..input_types import (
     apply_input_types,
     by_position,
@@ -44,6 +44,7 @@ from ._lowering_table import custom_lowering
 from ._objects import objects_to_values
 from ._options import ExportOptions, name_nodes, rename_interface, saved_state
 from ._saved_layouts import restore_saved_layouts
+from ._scan_outputs import use_scan_outputs
 from ._usual_forms import use_usual_forms
 
 
@@ -75,7 +76,7 @@ def _without_mutation(
     remove_grad_modes(function)
     objects_to_values(function)
     input_types = without_inputs(function, input_types, constants)
-    stated = stated_types(function, input_types, layouts=True).items()
+    stated = (own_layouts(function) | stated_types(function, input_types, layouts=True)).items()
     layouts = {argument.index: type for argument, type in stated if has_layout(type)}
     apply_input_types(function, input_types)
     strided = strided_inputs(function, input_types)
@@ -140,6 +141,7 @@ def convert_module(ctx: Context, module: ModuleOp, options: ExportOptions) -> No
         return
     function, cautions = convert(*_without_mutation(ctx, module, options))
     result = ModuleOp([function], {MODEL_FACTS: literal({"opsets": {"": OPSET}})})
+    use_scan_outputs(function)
     _simplify_around_weights(function)
     use_usual_forms(function)
     protect_fixed_branches(function)

@@ -6,7 +6,7 @@ functions that may be missing from the IR, because nothing calls them or because
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +22,29 @@ from .type_text import parse_torch_type
 CODE = "nn.code"
 
 _CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![\w.])CONSTANTS\.c(\d+)\b')
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
+
+
+def quoted(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+def module_declaration(
+    name: str,
+    attributes: Mapping[str, str] = {},
+    parameters: Iterable[str] = (),
+    buffers: Iterable[str] = (),
+) -> str:
+    """The class of a module, given the text of the type of each attribute but `training`."""
+    lines = [
+        f"class {name}(Module):",
+        f"  __parameters__ = [{', '.join(map(quoted, parameters))}]",
+        f"  __buffers__ = [{', '.join(map(quoted, buffers))}]",
+        "  training : bool",
+        *(["  __annotations__ = []"] if attributes else []),
+        *(f"  __annotations__[{quoted(key)}] = {type}" for key, type in attributes.items()),
+    ]
+    return "\n".join(lines) + "\n"
 
 
 @dataclass

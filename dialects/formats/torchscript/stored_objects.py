@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from ...core.dtypes import DTYPES
 from ...core.literals import LiteralAttr, Tagged, literal
 from ...core.weight_files import FileRange
-from ...core.weights import Weight, WeightAttr
+from ...core.weights import LARGE, Derived, Weight, WeightAttr, byte_count
 from ...diagnostics import InputDiagnostic
 
 STATE = "nn.state"
@@ -32,6 +32,12 @@ class SavedStorage:
     weight: WeightAttr
     """The elements, as a tensor of rank 1."""
     device: str = "cpu"
+
+    @staticmethod
+    def holding(dtype: str, content: bytes | memoryview | FileRange, device: str) -> SavedStorage:
+        length = content.length if isinstance(content, FileRange) else len(content)
+        weight = Weight(dtype, (length * 8 // DTYPES[dtype].bits,), content)
+        return SavedStorage(WeightAttr(weight), device)
 
 
 @dataclass(eq=False)
@@ -53,6 +59,10 @@ class StoredTensor:
         return self.offset, self.offset + reach + 1
 
     @property
+    def is_inside_storage(self) -> bool:
+        return 0 in self.shape or self.extent[1] <= self.storage.weight.size
+
+    @property
     def is_contiguous(self) -> bool:
         expected = zip(self.shape, self.strides, contiguous_strides(self.shape))
         return 0 in self.shape or all(size == 1 or a == b for size, a, b in expected)
@@ -67,7 +77,7 @@ class StoredTensor:
         return self.storage is other.storage and max(start, its_start) < min(end, its_end)
 
     def weight(self) -> WeightAttr:
-        """The elements in row-major order. They are copied only if the view is not contiguous."""
+        """The elements in row-major order. Those of a large tensor in a file stay there."""
         dtype = self.storage.weight.data.dtype
         width = DTYPES[dtype].bits // 8
         start, end = self.extent
@@ -76,14 +86,19 @@ class StoredTensor:
             content = FileRange(whole.path, whole.offset + start * width, (end - start) * width)
         else:
             content = memoryview(self.storage.weight.read())[start * width : end * width]
-        spanned = WeightAttr(Weight(dtype, self.shape, content))
         if self.is_contiguous:
-            return spanned
+            return WeightAttr(Weight(dtype, self.shape, content))
         import numpy as np
 
-        strides = [stride * width for stride in self.strides]
-        elements = np.ndarray(self.shape, f"V{width}", spanned.read(), 0, strides)
-        return WeightAttr(Weight(dtype, self.shape, elements.tobytes()))
+        shape, strides = self.shape, [stride * width for stride in self.strides]
+        spanned = WeightAttr(Weight("u8", ((end - start) * width,), content))
+        gathered = Derived(
+            spanned,
+            lambda raw: np.ndarray(shape, f"V{width}", raw, 0, strides),
+            byte_count(dtype, shape),
+        )
+        is_in_file = isinstance(content, FileRange) and gathered.length > LARGE
+        return WeightAttr(Weight(dtype, shape, gathered if is_in_file else gathered.read()))
 
 
 @dataclass(eq=False)

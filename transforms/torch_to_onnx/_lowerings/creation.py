@@ -111,6 +111,11 @@ def empty_strided(g: Builder, size: Ints, stride: Ints, dtype: int | None) -> Te
     return filled(g, size, 0.0, dtype)
 
 
+@lowers("empty_permuted")
+def empty_permuted(g: Builder, size: Ints, physical_layout: Ints, dtype: int | None) -> Tensor:
+    return filled(g, size, 0.0, dtype)
+
+
 @lowers("eye")
 def eye(g: Builder, n: Int, dtype: int | None, m: Int | None = None) -> Tensor:
     rows = unsqueeze(count_up(g, n), 1)

@@ -9,8 +9,10 @@ from .._arithmetic import Scalar, both, equal
 from .._builder import Builder
 from .._control import branch, loop
 from .._lowering_table import lowers
+from .._symbolic import unsupported
 from .._tensor import Tensor
 from .elementwise import sign
+from .linear_algebra import determinant
 from .reductions import reduce
 from .sizes import (
     broadcast_to,
@@ -108,6 +110,26 @@ def slogdet(g: Builder, x: Tensor) -> tuple[Tensor, Tensor]:
     pivots = _eliminated(g, x)[1]
     logarithms = g.op("Log", g.op("Abs", pivots))
     return reduce("ReduceProd", sign(g, pivots), -1), reduce("ReduceSum", logarithms, -1)
+
+
+def _factorization() -> tuple[Any, ...]:
+    return (unsupported("the LU factorization is not computed"),) * 2
+
+
+@lowers("_linalg_det")
+def determinant_and_factors(g: Builder, x: Tensor) -> Any:
+    return determinant(g, x), *_factorization()
+
+
+@lowers("_linalg_slogdet")
+def slogdet_and_factors(g: Builder, x: Tensor) -> Any:
+    return *(part.to(x.dtype) for part in slogdet(g, x)), *_factorization()
+
+
+@lowers("_linalg_solve_ex")
+def solve_and_factors(g: Builder, A: Tensor, B: Tensor, left: bool, check_errors: Any) -> Any:
+    result, info = solve_and_info(g, A, B, left, check_errors)
+    return result.to(A.dtype), *_factorization(), info.to("i32")
 
 
 @lowers("logdet")

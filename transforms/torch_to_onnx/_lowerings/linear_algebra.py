@@ -156,6 +156,30 @@ def bilinear(g: Builder, x: Tensor, input2: Tensor, weight: Tensor, bias: Tensor
     return result if bias is None else result + bias
 
 
+@lowers("_trilinear")
+def trilinear(
+    g: Builder,
+    i1: Tensor,
+    i2: Tensor,
+    i3: Tensor,
+    expand1: list[int],
+    expand2: list[int],
+    expand3: list[int],
+    sumdim: list[int],
+    unroll_dim: int,
+) -> Tensor:
+    rank = i1.ndim + len(expand1)
+
+    def letters_but(dims: list[int]) -> str:
+        absent = {dim % rank for dim in dims}
+        return "".join(string.ascii_letters[dim] for dim in range(rank) if dim not in absent)
+
+    terms = ",".join(map(letters_but, (expand1, expand2, expand3)))
+    if set(letters_but(sumdim)) - set(terms):
+        g.refuse("each axis of the result must be an axis of an operand")
+    return einsum(g, f"{terms}->{letters_but(sumdim)}", [i1, i2, i3])
+
+
 @lowers("trace")
 def trace(g: Builder, x: Tensor) -> Tensor:
     return total(g, diagonal(g, x, 0, 0, 1), None, "ReduceSum")

@@ -8,7 +8,19 @@ from .._lowering_table import lowers
 from .._tensor import Tensor
 from .lists import item_at
 from .scattering import put
-from .sizes import count_up, flat, pick, product, sizes, unsqueeze
+from .sizes import (
+    concat,
+    count_up,
+    cut,
+    flat,
+    full,
+    numel,
+    pick,
+    product,
+    reshape,
+    sizes,
+    unsqueeze,
+)
 
 
 @lowers("stride sym_stride")
@@ -25,6 +37,16 @@ def offset(g: Builder, x: Tensor) -> int:
 @lowers("is_contiguous sym_is_contiguous")
 def is_contiguous(g: Builder, x: Tensor, memory_format: int = 0) -> bool:
     return memory_format == 0 or g.refuse("only the default of `memory_format` is supported")
+
+
+@lowers("resize")
+def resize(g: Builder, x: Tensor, size: list[Int], memory_format: int | None) -> Tensor:
+    """New elements are uninitialized in PyTorch, and zeros here."""
+    if memory_format not in (None, 0):
+        g.refuse("only the default of `memory_format` is supported")
+    count = product(size)
+    added = full(g, [larger(count - numel(x), 0)], 0, x.dtype)
+    return reshape(cut(concat([flat(x), added], 0), 0, 0, count), size)
 
 
 def _places(g: Builder, size: list[Int], stride: list[Int], start: Int | None) -> Tensor:
