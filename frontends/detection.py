@@ -12,6 +12,7 @@ EXTENSIONS = {
     ".pt": "pt",
     ".pth": "pt",
     ".jit": "pt",
+    ".pt2": "pt2",
     ".onnx": "onnx",
     ".onnxtxt": "onnxtxt",
     ".onnxtext": "onnxtxt",

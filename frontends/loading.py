@@ -34,6 +34,10 @@ def choose_format(source: Path | bytes, name: str) -> str | None:
     if not head:
         raise InputDiagnostic("the file is empty", name)
     found, named = detect(head), EXTENSIONS.get(Path(name).suffix.lower())
+    if found == "pt":
+        from .records import is_exported_archive
+
+        return "pt2" if is_exported_archive(source, name) else "pt"
     if found == "torchscript" and named in ("mlir", "onnxtxt", "textproto"):
         # A graph may be quoted in a comment or a string of such a file.
         lines = (line.lstrip() for line in head_text(head).splitlines())
@@ -44,7 +48,7 @@ def choose_format(source: Path | bytes, name: str) -> str | None:
 
 
 def unknown_format(name: str) -> InputDiagnostic:
-    expected = "TorchScript graph text, a saved TorchScript model, ONNX or MLIR"
+    expected = "TorchScript graph text, a saved TorchScript model, a .pt2 archive, ONNX or MLIR"
     return InputDiagnostic(f"cannot tell the format: expected {expected}", name)
 
 
@@ -53,6 +57,10 @@ def read_as(format: str, source: Path | bytes, name: str, ctx: Context | None = 
         from .pt.reader import read_saved
 
         return read_saved(source, name)
+    if format == "pt2":
+        from .pt2.reader import read_exported
+
+        return read_exported(source, name)
     if format not in ("torchscript", "mlir"):
         from .onnx.reader import read_model
 
@@ -82,6 +90,10 @@ def _is_text(source: str) -> bool:
     return "\n" in source or (not os.path.exists(source) and detect_text(source) is not None)
 
 
+def is_exported_program(source: object) -> bool:
+    return any(base.__name__ == "ExportedProgram" for base in type(source).__mro__)
+
+
 def load_source(source: Any) -> ModuleOp:
     packages = {base.__module__.partition(".")[0] for base in type(source).__mro__}  # pyright: ignore
     if isinstance(source, str) and _is_text(source):
@@ -95,12 +107,16 @@ def load_source(source: Any) -> ModuleOp:
         from .onnx.reader import read_model
 
         return read_model(source, "<model>", "onnx")
+    elif is_exported_program(source):
+        from .pt2.reader import read_exported
+
+        return read_exported(source, "<model>")
     elif "torch" in packages:
         from .pt.reader import read_saved
 
         return read_saved(source, "<model>")
     else:
-        expected = "a path, text, bytes, an ONNX ModelProto or a TorchScript object"
+        expected = "a path, text, bytes, an ONNX ModelProto, TorchScript or an ExportedProgram"
         raise InputDiagnostic(
             f"cannot load an object of type {source.__class__.__name__}: expected {expected}"
         )

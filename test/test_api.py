@@ -44,6 +44,7 @@ PUBLIC = {
     "frontends": "load",
     "frontends.onnx": "OnnxFrontend OnnxTextFrontend TextProtoFrontend",
     "frontends.pt": "SavedModelFrontend",
+    "frontends.pt2": "ExportedProgramFrontend",
     "frontends.torchscript": "TorchScriptFrontend",
     "targets": "save",
     "targets.dot": "DotTarget SvgTarget",

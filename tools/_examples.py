@@ -10,7 +10,7 @@ from xdsl.ir import Attribute
 
 from ..analysis.attributes.layouts import initial_values
 from ..dialects.core import types
-from ..dialects.core.dtypes import DTYPES
+from ..dialects.core.dtypes import BY_TORCH_NAME, DTYPES
 from ..dialects.core.function_info import is_onnx
 from ..dialects.core.origins import source_name
 from ..dialects.diagnostics import InputDiagnostic
@@ -21,7 +21,7 @@ from ..transforms.input_types import format_type
 
 Example = tuple[Any, ...]
 
-_BY_TORCH_NAME = {f"torch.{dtype.torch}": name for name, dtype in DTYPES.items() if dtype.torch}
+_BY_TORCH_NAME = {name: dtype.name for name, dtype in BY_TORCH_NAME.items()}
 _BY_NUMPY_NAME = {dtype.numpy: name for name, dtype in DTYPES.items()}
 
 
@@ -288,6 +288,8 @@ def input_types_of(examples: Sequence[Example], module: ModuleOp) -> tuple[str, 
     for position, (name, declared) in enumerate(inputs):
         found = _type_of([example[position] for example in examples], declared)
         is_state = name in function.info.get("state", ())  # Its rank may change between calls.
+        if name in function.info.get("layouts", ()):
+            continue  # The model says more of it than the examples can.
         is_strided = any(_is_strided(example[position]) for example in examples)
         if found is not None and (found != declared or is_strided) and not is_state:
             text = f"strided<{format_type(found)}>" if is_strided else format_type(found)

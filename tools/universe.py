@@ -41,6 +41,7 @@ UNIVERSE = Universe(
     all_frontends={
         "torchscript": _lazy("frontends.torchscript", "TorchScriptFrontend"),
         "pt": _lazy("frontends.pt", "SavedModelFrontend"),
+        "pt2": _lazy("frontends.pt2", "ExportedProgramFrontend"),
         "onnx": _lazy("frontends.onnx", "OnnxFrontend"),
         "onnxtxt": _lazy("frontends.onnx", "OnnxTextFrontend"),
         "textproto": _lazy("frontends.onnx", "TextProtoFrontend"),

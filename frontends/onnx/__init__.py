@@ -5,9 +5,7 @@ are. `reader` makes a module of the model, and `_graphs` a block of each graph. 
 nodes that are out of order.
 """
 
-import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO
 
 from xdsl.context import Context
@@ -15,19 +13,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.frontend import Frontend
 
 from ..parse_errors import as_parse_errors
+from ..streams import source_of
 from .reader import read_model
 
 __all__ = ["OnnxFrontend", "OnnxTextFrontend", "TextProtoFrontend"]
-
-
-def _is_whole_file(stream: IO[bytes], name: str) -> bool:
-    try:
-        status = os.fstat(stream.fileno())
-        return (
-            os.path.isfile(name) and os.path.samestat(status, os.stat(name)) and not stream.tell()
-        )
-    except (OSError, ValueError):
-        return False
 
 
 @dataclass(frozen=True)
@@ -38,8 +27,7 @@ class OnnxFrontend(Frontend):
 
     @as_parse_errors()
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
-        source = Path(input_name) if _is_whole_file(input, input_name) else input.read()
-        return read_model(source, input_name, self.name)
+        return read_model(source_of(input, input_name), input_name, self.name)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from enum import Enum
 from typing import Any, cast
 
-from ...dialects.core.dtypes import DTYPES
+from ...dialects.core.dtypes import BY_TORCH_NAME
 from ...dialects.core.literals import Tagged
 from ...dialects.core.weights import Weight
 from ...dialects.diagnostics import InputDiagnostic
@@ -17,8 +17,6 @@ from ...dialects.formats.torchscript.stored_objects import (
 )
 from ...dialects.nn import WeightAttr
 from ._archive import Archive
-
-_BY_TORCH_NAME = {f"torch.{dtype.torch}": dtype.name for dtype in DTYPES.values()}
 
 
 class Constants:
@@ -65,7 +63,7 @@ class Constants:
 
     def _is_dense(self, tensor: Any) -> bool:
         is_strided = tensor.layout == self._torch.strided and not tensor.is_nested
-        return is_strided and not tensor.is_quantized and str(tensor.dtype) in _BY_TORCH_NAME
+        return is_strided and not tensor.is_quantized and str(tensor.dtype) in BY_TORCH_NAME
 
     def _weight(self, tensor: Any) -> WeightAttr:
         """The weight shares the tensor's memory if that is in row-major order."""
@@ -74,7 +72,7 @@ class Constants:
             flat = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
             raw = flat.as_strided((flat.numel(),), (1,)).view(self._torch.uint8)
             content = memoryview(raw.numpy()).toreadonly()
-            dtype = _BY_TORCH_NAME[str(tensor.dtype)]
+            dtype = BY_TORCH_NAME[str(tensor.dtype)].name
             # The tensor is kept so that no other gets its address.
             self._weights[key] = WeightAttr(Weight(dtype, tuple(tensor.shape), content)), tensor
         return self._weights[key][0]

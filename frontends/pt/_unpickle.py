@@ -8,8 +8,6 @@ from typing import Any, ClassVar
 
 from ...dialects.core.dtypes import BY_TORCH_TEXT
 from ...dialects.core.literals import Tagged
-from ...dialects.core.weight_files import FileRange
-from ...dialects.core.weights import Weight
 from ...dialects.formats.torchscript.stored_objects import (
     Container,
     Instance,
@@ -17,9 +15,7 @@ from ...dialects.formats.torchscript.stored_objects import (
     SavedStorage,
     StoredTensor,
 )
-from ...dialects.nn import WeightAttr
-
-Content = bytes | memoryview | FileRange
+from ..records import Content
 
 BAD_PICKLE = (
     pickle.UnpicklingError,
@@ -101,7 +97,7 @@ class _ClosedUnpickler(pickle.Unpickler):
 def _reduce(maker: str, arguments: Any) -> Any:
     if maker == "torch._utils._rebuild_tensor_v2" and len(arguments) == 6:
         tensor = StoredTensor(*arguments[:5])
-        if tensor.extent[1] > tensor.storage.weight.size and 0 not in tensor.shape:
+        if not tensor.is_inside_storage:
             raise ValueError("a tensor reaches past the end of its storage")
         return tensor
     if maker in _TYPED_LISTS or maker == "torch.jit._pickle.restore_type_tag":
@@ -118,8 +114,7 @@ def _storage(kind: str, device: str, content: Content) -> SavedStorage:
     dtype = BY_TORCH_TEXT.get(kind.removeprefix("torch.").removesuffix("Storage"))
     if dtype is None:
         raise ValueError(f"{kind} is not supported")
-    size = (content.length if isinstance(content, FileRange) else len(content)) * 8 // dtype.bits
-    return SavedStorage(WeightAttr(Weight(dtype.name, (size,), content)), device)
+    return SavedStorage.holding(dtype.name, content, device)
 
 
 def unpickle(

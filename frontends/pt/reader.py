@@ -44,7 +44,8 @@ def read_saved(source: Any, name: str) -> ModuleOp:
     if isinstance(source, torch._C.Graph):
         return _read_graph(torch, source, None, name)
     kind = source.__class__.__name__
-    raise InputDiagnostic(f"cannot load a {kind}: make it TorchScript with torch.jit.script", name)
+    cure = "make it TorchScript with torch.jit.script, or export it with torch.export.export"
+    raise InputDiagnostic(f"cannot load a {kind}: {cure}", name)
 
 
 def _saved(native: Any) -> bytes | None:

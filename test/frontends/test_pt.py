@@ -15,6 +15,7 @@ from xdsl_nn.dialects.diagnostics import InputDiagnostic, OutputDiagnostic  # no
 from xdsl_nn.dialects.editing import functions  # noqa: E402
 from xdsl_nn.dialects.formats.torchscript.stored_objects import StoredTensor, identity, root_object  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
+from xdsl_nn.frontends.loading import read_as  # noqa: E402
 from xdsl_nn.targets.pt.writer import to_script_module  # noqa: E402
 
 
@@ -157,7 +158,7 @@ def test_exported_programs_are_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "m.pt2", "w") as archive:
         archive.writestr("m/archive_format", "pt2")
     with pytest.raises(InputDiagnostic, match=r"\.pt2 archive"):
-        load(tmp_path / "m.pt2")
+        read_as("pt", tmp_path / "m.pt2", "m.pt2")
 
 
 def test_cut_and_damaged_files_are_refused(tmp_path):

@@ -11,11 +11,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.diagnostics import InputDiagnostic
-from ...frontends.loading import choose_format, load_source
+from ...frontends.loading import choose_format, is_exported_program, load_source
 from ...transforms.input_types import split_items
 from .._examples import as_examples, input_types_of, load_examples
 from .._pipeline import apply_passes, parse_passes, with_input_types
 from .checker import Checker
+from .exported_model import archive_of
 from .report import CheckReport
 from .runs import Original, Settings, copy_module, method_of
 
@@ -23,6 +24,9 @@ from .runs import Original, Settings, copy_module, method_of
 def _original(source: Any) -> Original | None:
     if type(source).__name__ == "ModelProto":
         return Original("onnx", source.SerializeToString())
+    if is_exported_program(source):
+        saved = archive_of(source)
+        return Original("pt2", saved) if saved else None
     if isinstance(source, str | os.PathLike) and os.path.isfile(name := cast(str, source)):
         content = Path(name)
     elif isinstance(source, str):

@@ -17,6 +17,7 @@ _SPLIT = (
     "--input-types can give them different names"
 )
 _TRIES_PER_METHOD = 4
+_RESIZED_SAMPLES = 3
 
 
 def _for_onnx(leaf: Any) -> Any:
@@ -47,8 +48,12 @@ class Caller:
         self._tries = dict.fromkeys(methods, 0)
         self.never_ran = {method.function_name for method in methods}
         # With gradients on, PyTorch's attention layers take the path that the export does.
-        modes = [True, is_exported] if asks_for_gradients(reference.module) else [False]
+        asks = asks_for_gradients(reference.module) and not reference.is_exported
+        modes = [True, is_exported] if asks else [False]
         self._gradients = itertools.cycle(modes)
+        # An archive's samples need not have the types that the user states.
+        self._has_own_examples = bool(examples)
+        examples = examples or ([] if input_types else reference.samples)
         self.given = [self._given(example) for example in examples]
 
     def _with_fixed(self, arguments: Example) -> Example:
@@ -72,8 +77,11 @@ class Caller:
 
     def with_unequal_sizes(self) -> Iterator[Invocation]:
         """Small or equal sizes hide a fault that takes one axis for another."""
-        if not self.given and (example := self.sampler.lopsided()):
+        if not self._has_own_examples and (example := self.sampler.lopsided()):
             yield self._call(example)
+        for _ in range(_RESIZED_SAMPLES if self.given and not self._has_own_examples else 0):
+            if (example := self.sampler.sample_if_possible()) and self.sampler.sizes.has_open_axes:
+                yield self._call(example)
         for apart in self.sampler.sizes.splits():
             yield self._call(self.sampler.sample(apart), remark=_SPLIT)
 

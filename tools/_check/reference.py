@@ -14,6 +14,7 @@ from .._examples import entry_of, holds_onnx, inputs_of
 from .child import Child
 from .comparison import EXACT
 from .export_runner import ExportRunner
+from .exported_model import import_loader, saved_samples
 from .onnx_runner import OnnxRunner, onnxruntime
 from .rounding import TRIALS, ShakenOnnx, Shaker, WideOnnx, is_quantized
 from .runs import Invocation, Original, Outcome, RunFailed, Runner, Settings, copy_module, is_method
@@ -36,7 +37,10 @@ class Reference:
             message = "cannot check the graph of a module without its weights: give the .pt file"
             raise InputDiagnostic(message, self.function)
         self._original = original if original and self._can_run(original) else None
-        self.model = self._start()
+        self.is_exported = original is not None and original.format == "pt2"
+        """Whether it is from `torch.export`."""
+        self.samples = saved_samples(original.content) if original and self.is_exported else []
+        self.model = self._start_exported() if self.is_exported else self._start()
         self._first_state = self.model.state
 
     def _can_run(self, original: Original) -> bool:
@@ -62,13 +66,27 @@ class Reference:
         try:
             if self.is_onnx:
                 return self.child(lambda: OnnxRunner(module, settings.libraries, original))
-            return self.child(lambda: TorchRunner(module, settings.seed, original=original))
+            return self.child(partial(self._torch_runner, original))
         except RunFailed as error:
             runtime = "onnxruntime" if self.is_onnx else "PyTorch"
             message = f"cannot check: {runtime} does not load the original: {error}"
             if self.is_onnx and "not a registered" in str(error):
                 message += "; --check-ops gives it custom operators"
             raise InputDiagnostic(message, self.file) from None
+
+    def _start_exported(self) -> Child:
+        """PyTorch loads an archive only if the classes and operators in it are registered."""
+        import_loader()
+        try:
+            return self.child(partial(self._torch_runner, self._original))
+        except RunFailed as error:
+            note = f"PyTorch cannot load the file, so it ran the graph as read ({error})"
+            self.notes.append(f"{note}; --import can register a class or an operator that it lacks")
+        self._original = None
+        return self._start()
+
+    def _torch_runner(self, original: Original | None) -> Runner:
+        return TorchRunner(self.module, self.settings.seed, original=original)
 
     def restart(self) -> None:
         """Go back to the saved state."""
@@ -99,29 +117,34 @@ class Reference:
     def _trial_runner(self, trial: int, narrowest: str) -> Runner:
         """Trial 0 is the one in a wider dtype."""
         module, libraries, seed = self.module, self.settings.libraries, self.settings.seed
+        original = None if self.is_exported else self._original
         if not trial and self.is_onnx:
             return WideOnnx(module, libraries, narrowest)
         if not trial:
-            return WideTorch(module, seed, self._original)
+            return WideTorch(module, seed, original)
         shaker = Shaker(trial - 1, narrowest, is_quantized(module))
         if self.is_onnx:
             return ShakenOnnx(module, libraries, shaker)
-        return ShakenTorch(module, seed, self._original, shaker)
+        return ShakenTorch(module, seed, original, shaker)
 
-    def _is_read_right(self, call: Invocation, expected: Outcome) -> bool:
-        """ONNX trials run the module, so a fault in reading the file would pass for rounding."""
-        with (
-            suppress(RunFailed),
-            closing(self.child(lambda: OnnxRunner(self.module, self.settings.libraries))) as model,
-        ):
-            return not EXACT.difference("", expected.results, model.run(call).results)
+    def _is_read_right(self, calls: Sequence[Invocation], expected: Outcome) -> bool:
+        """Where trials run the module, a fault in reading the file would pass for rounding."""
+
+        def build() -> Runner:
+            if self.is_onnx:
+                return OnnxRunner(self.module, self.settings.libraries)
+            return self._torch_runner(None)
+
+        with suppress(RunFailed, Diagnostic), closing(self.child(build)) as model:
+            outcomes = [model.run(call) for call in calls]
+            return not EXACT.difference("", expected.results, outcomes[-1].results)
         return False
 
     def trials(
         self, calls: Sequence[Invocation], expected: Outcome, narrowest: str, seconds: float
     ) -> Iterator[Outcome]:
         """The outcome of the last of `calls` in each trial that does not fail."""
-        if self.is_onnx and not self._is_read_right(calls[-1], expected):
+        if (self.is_onnx or self.is_exported) and not self._is_read_right(calls, expected):
             return
         # A cast copies, so a wider model may write other tensors than the original does.
         has_writes = any(type(op) is OperatorOp and op.written for op in ops_under(self.module))

@@ -16,7 +16,7 @@ from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import ops_under
 from ...dialects.nn import FuncOp, WeightAttr, constant_of, is_operator
 from ...dialects.schemas.kinds import COMPARISONS
-from ...transforms.input_layouts import layout_of, union_members
+from ...transforms.input_layouts import layout_of, own_layouts, union_members
 from ...transforms.input_types import stated_types
 from .._examples import Example, inputs_of
 from .comparison import map_leaves
@@ -66,7 +66,8 @@ class Sampler:
         self._renamed = _renamed(stated)
         names = [name for name, _ in inputs_of(function)]
         arguments = function.block.args[len(function.block.args) - len(names) :]
-        self._inputs = [(n, stated.get(a, a.type), a in stated) for n, a in zip(names, arguments)]
+        known = own_layouts(function) | stated
+        self._inputs = [(n, known.get(a, a.type), a in stated) for n, a in zip(names, arguments)]
         self._stated = {name for name, _, is_stated in self._inputs if is_stated}
         self._defaults = {**function.info.get("initial", {}), **function.info.get("defaults", {})}
         self._chance, self._numbers = random.Random(seed), np.random.default_rng(abs(seed))
@@ -79,7 +80,7 @@ class Sampler:
         self._thresholds = [x for x in thresholds if type(x) is not str]
         near = {int(x) + step for x in self._thresholds for step in (-1, 0, 1)}
         self._small = [1, 2, 2, 3, 3, 4, 5, *sorted(x for x in near if 0 < x <= _LARGEST_SIZE)]
-        self.sizes = Sizes(self._chance)
+        self.sizes = Sizes(self._chance, function.info)
         self._made = self._rank = 0
 
     def sample(self, apart: Sequence[Hashable] = ()) -> Example:

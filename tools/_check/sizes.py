@@ -4,6 +4,8 @@ import random
 from collections.abc import Hashable, Iterator, Sequence
 from math import prod
 
+from ...dialects.core.function_info import FunctionInfo
+
 _LADDER = (8, 16, 32, 64, 128, 224, 256, 512, 1024, 2048, 4096, 16000)
 _SMALL_TRIES, _TRIES_PER_RUNG = 12, 4
 _MOST_ELEMENTS_ON_THE_LADDER, _MOST_ELEMENTS = 1 << 22, 1 << 25
@@ -22,8 +24,9 @@ class TooLarge(Exception):
 class Sizes:
     """Chooses the shapes of one set of inputs after another."""
 
-    def __init__(self, chance: random.Random) -> None:
+    def __init__(self, chance: random.Random, info: FunctionInfo) -> None:
         self._chance = chance
+        self._ranges, self._derived = info.get("size_ranges", {}), info.get("derived_sizes", {})
         self._made = self._failures = 0
         self._large = 0
         """The size of the axes that grow; 0 while all are small."""
@@ -92,16 +95,26 @@ class Sizes:
         grown = sum(self._grows[other] for other in self._sizes) if self._is_lopsided else 0
         return self._sizes.setdefault(key, self._large * (1 + grown))
 
+    def _named_size(self, dim: str, axis: int, rank: int) -> int:
+        """It keeps to what `torch.export` has recorded of it."""
+        name, factor, offset = self._derived.get(dim, (dim, 1, 0))
+        low, high = self._ranges.get(name, (None, None))
+        size = max(self._size(name, axis, rank), low or 0)
+        return max(factor * (size if high is None else min(size, high)) + offset, 0)
+
     def shape(self, name: str, dims: Dims, is_stated: bool) -> tuple[int, ...]:
-        """A shape for the input `name`. Names that the user stated are never split."""
+        """A shape for the input `name`. Names that are stated or exported are never split."""
         shape: list[int] = []
         for axis, dim in enumerate(dims):
             if isinstance(dim, int) and dim >= 0:
                 shape.append(dim)
                 continue
             place = name, axis
-            size = self._size(dim if isinstance(dim, str) else place, axis, len(dims))
-            if isinstance(dim, str) and not is_stated:
+            if isinstance(dim, str):
+                size = self._named_size(dim, axis, len(dims))
+            else:
+                size = self._size(place, axis, len(dims))
+            if isinstance(dim, str) and not (is_stated or self._ranges):
                 self._named.setdefault(dim, {})[place] = None
             shape.append(size + (1 + self._apart.index(place) if place in self._apart else 0))
         is_climbing = self._large and not self._working

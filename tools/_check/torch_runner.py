@@ -24,6 +24,7 @@ from ...targets.pt.writer import to_script_module
 from ...targets.torchscript.writer import write_text
 from .._examples import Example, entry_of, inputs_of
 from .comparison import OPAQUE, map_leaves
+from .exported_model import ExportedModel
 from .runs import Invocation, Original, Outcome, RunFailed, is_method
 
 _SCALARS = (types.INT, types.FLOAT, types.BOOL, types.STR)
@@ -124,6 +125,8 @@ def _from_file(original: Original) -> Any:
     content = original.content
     if original.format == "torchscript":
         return parsed_graph(original.text())
+    if original.format == "pt2":
+        return ExportedModel(content)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # PyTorch has deprecated it.
         with open(content, "rb") if isinstance(content, Path) else io.BytesIO(content) as file:
@@ -190,7 +193,8 @@ class TorchRunner:
         self._first_state = len(info.get("outputs", ())) - len(self._state)
 
     def state(self) -> dict[str, Any]:
-        live = _attributes(self._root, self._model._c) if self._root else ()
+        holder = getattr(self._model, "_c", self._model)
+        live = _attributes(self._root, holder) if self._root else ()
         return to_numpy(self._state or dict(live))
 
     def arguments_of(self, call: Invocation) -> Any:
