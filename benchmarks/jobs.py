@@ -85,6 +85,15 @@ def _torch() -> Job:
     return job
 
 
+def _torch_onnx() -> Job:
+    import torch
+
+    def job(source: Path, target: Path) -> None:
+        torch.onnx.export(torch.export.load(source), f=target, verbose=False)
+
+    return job
+
+
 PEERS = {
     "onnx_ir": _onnx_ir,
     "onnxscript": _onnxscript,
@@ -92,6 +101,7 @@ PEERS = {
     "onnxsim": _onnxsim,
     "onnxslim": _onnxslim,
     "torch": _torch,
+    "torch.onnx": _torch_onnx,
 }
 
 

@@ -63,10 +63,11 @@ class Bench:
         return link
 
     def output(self, tool: str, source: Path) -> Path:
-        return self.folder / f"{tool}.{source.name}"
+        written = source.with_suffix(".onnx") if source.suffix == ".pt2" else source
+        return self.folder / f"{tool}.{written.name}"
 
     def job(self, tool: str, source: Path, pipeline: str = "") -> list[object]:
-        python = sys.executable if tool in ("xdsl-nn", "torch") else self.peers
+        python = sys.executable if tool in ("xdsl-nn", "torch", "torch.onnx") else self.peers
         return [python, HERE / "jobs.py", tool, source, self.output(tool, source), pipeline]
 
     def nn_opt(self, source: Path, pipeline: str) -> list[object]:
@@ -157,6 +158,24 @@ class Bench:
         header = ["model", "tool", "whole s", "CPU s", "peak MiB", "nodes left", "file MiB"]
         print_table("Whole optimizers", [*header, "outputs", "load s", "run ms"], rows())
 
+    def pt2(self) -> None:
+        import exported
+
+        def rows() -> Iterator[Row]:
+            for name, source, feeds, expected in exported.archives(self.folder):
+                commands = {"xdsl-nn": self.nn_opt(source, "convert-torch-to-onnx")}
+                commands["torch.onnx"] = self.job("torch.onnx", source)
+                ours, theirs = interleaved(commands, self.rounds).values()
+                verdict = runtimes.verdict(expected, self.output("xdsl-nn", source), feeds)
+                if verdict not in ("equal", "close"):
+                    raise SystemExit(f"our output for {name} {verdict}")
+                times = ours.wall, theirs.wall, theirs.wall / ours.wall, theirs.cpu / ours.cpu
+                yield [name, *times, round(ours.peak), round(theirs.peak), ours.peak / theirs.peak]
+
+        header = ["model", "xdsl-nn s", "PyTorch s", "speed-up", "in CPU time"]
+        header += ["xdsl-nn MiB", "PyTorch MiB", "share"]
+        print_table("From `.pt2` to ONNX", header, rows())
+
     def scaling(self) -> None:
         def rows() -> Iterator[Row]:
             for make, size in SHAPES:
@@ -226,7 +245,16 @@ class Bench:
         figure.savefig(self.plot, metadata={"Date": None} if self.plot.suffix == ".svg" else None)
 
 
-SECTIONS = ("torchscript", "same-work", "optimize", "scaling", "weights", "start-up", "emitted")
+SECTIONS = (
+    "torchscript",
+    "same-work",
+    "optimize",
+    "pt2",
+    "scaling",
+    "weights",
+    "start-up",
+    "emitted",
+)
 
 
 def main() -> None:
