@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import Builtin, ModuleOp
-from xdsl.ir import Dialect
+from xdsl.ir import Dialect, Operation
 
 from ..dialects.core.literals import Tagged, print_literal
 from ..dialects.core.weight_files import SIDE_FILE_MARK, STAMP_LENGTH, FileRange
@@ -19,7 +19,16 @@ from ._data_files import DataFile, write_with_data
 from .files import is_stream, replacing, write_text_file
 
 
-class _ElidingPrinter(WeightPrinter):
+class _Printer(WeightPrinter):
+    def print_operation_type(self, op: Operation) -> None:
+        """xDSL would put the location of an `scf.while` in front of its body, where none parses."""
+        if op.name == "scf.while" and not self.print_generic_format:
+            self.print_function_type(op.operand_types, op.result_types)
+        else:
+            super().print_operation_type(op)
+
+
+class _ElidingPrinter(_Printer):
     """Prints only the size of a large weight that is in no file."""
 
     def large_weight(self, weight: WeightAttr) -> Any:
@@ -32,7 +41,7 @@ class _ElidingPrinter(WeightPrinter):
             self.print_string("\n// The data of the resources is left out: write a file with -o.")
 
 
-class _SideFilePrinter(WeightPrinter):
+class _SideFilePrinter(_Printer):
     """Prints large weights as references to a side file, and lays that file out.
 
     The file's name and stamp depend on all the weights, so placeholders are printed for them.
@@ -61,7 +70,7 @@ def mlir_text(
     `elide` leaves out those that have none, and the data of each `dense_resource`.
     """
     text = StringIO()
-    kind = _ElidingPrinter if elide else WeightPrinter
+    kind = _ElidingPrinter if elide else _Printer
     printer = kind(text, print_generic_format=generic, print_debuginfo=locations)
     printer.print_op(module)
     printer.print_metadata([Builtin])

@@ -20,6 +20,7 @@ UNIVERSE = Universe(
         "canonicalize-outputs": _lazy("transforms.canonicalize_outputs", "CanonicalizeOutputsPass"),
         "convert-func-to-nn": _lazy("transforms.func_form", "ConvertFuncToNNPass"),
         "convert-nn-to-func": _lazy("transforms.func_form", "ConvertNNToFuncPass"),
+        "convert-nn-to-linalg": _lazy("transforms.nn_to_linalg", "ConvertNNToLinalgPass"),
         "convert-opset": _lazy("transforms.convert_opset", "ConvertOpsetPass"),
         "convert-to-float16": _lazy("transforms.float16", "ConvertToFloat16Pass"),
         "convert-torch-to-onnx": _lazy("transforms.torch_to_onnx", "ConvertTorchToOnnxPass"),

@@ -15,6 +15,7 @@ from xdsl.passes import ModulePass
 from ...analysis.dominance import require_dominance
 from ...dialects.editing import paused_gc
 from ..embedding import on_nn_functions
+from ._walk import convert_function as convert_function
 from ._walk import convert_opset
 
 __all__ = ["ConvertOpsetPass"]

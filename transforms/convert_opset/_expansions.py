@@ -128,3 +128,8 @@ def by_definition(node: ConvertedNode) -> Replacement:
             results = node.build_at(opset, kind, operands, attrs, len(step.output))
         values.update((name, value) for name, value in zip(step.output, results) if name)
     return [values.get(name) or node.constant(None) for name in function.output[: len(op.results)]]
+
+
+def in_simpler_operators(node: ConvertedNode) -> Replacement:
+    rules = (rule for (kind, _), rule in EXPANSIONS.items() if kind == node.op.kind)
+    return next(rules, by_definition)(node)

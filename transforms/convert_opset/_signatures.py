@@ -35,7 +35,7 @@ def adapt_arguments(node: ConvertedNode, old: OnnxSchema, new: OnnxSchema) -> No
 def _dtype_for(node: ConvertedNode, parameter: Parameter, first: Parameter) -> str | None:
     if parameter.variable and parameter.variable == first.variable:
         return node.dtype(node.op.operands[0])
-    return None
+    return parameter.allowed[0] if len(parameter.allowed) == 1 else None
 
 
 def _wider(kind: str, dtype: str) -> str | None:

@@ -1,5 +1,6 @@
 """Takes each operator of a model through its forms, until it reaches the opset that is wanted."""
 
+from collections.abc import Collection
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -20,7 +21,7 @@ from ...dialects.schemas.onnx_catalog import form_at, forms, newest_opset
 from ...dialects.schemas.onnx_schema import OnnxSchema
 from ..simplify.patterns import FOLD_LIMIT
 from ._downward import DOWNWARD
-from ._expansions import EXPANSIONS, by_definition
+from ._expansions import EXPANSIONS, by_definition, in_simpler_operators
 from ._node import ConvertedNode, OpsetRule, Replacement, Unconvertible
 from ._signatures import adapt_arguments, in_allowed_dtypes
 from ._upward import UPWARD
@@ -88,25 +89,28 @@ def _step_through_forms(node: ConvertedNode, target: int) -> Replacement:
 class _FunctionConversion:
     """Uses are replaced at the end, so that all that is known of the old values lasts."""
 
-    def __init__(self, facts: Facts, target: int, refusals: dict[str, Operation]) -> None:
-        self._facts, self._target, self._refusals = facts, target, refusals
+    def __init__(self, facts: Facts, target: int, expanded: Collection[str]) -> None:
+        self._facts, self._target, self._expanded = facts, target, expanded
         self._replacements: dict[SSAValue, SSAValue] = {}
         self._replaced: list[Operation] = []
         self._maybe_unused: dict[SSAValue, None] = {}
 
-    def run(self, function: nn.FuncOp) -> None:
+    def run(self, function: nn.FuncOp) -> dict[Operation, str]:
+        refusals: dict[Operation, str] = {}
         for op in (function, *ops_under(function)):
+            before = op.operands[:], op.properties.copy()
             try:
                 self._convert(op)
             except Unconvertible as error:
-                name = op.kind if type(op) is nn.OperatorOp else op.name
-                self._refusals.setdefault(f"{name} with {error}" if error.args else name, op)
+                op.operands, op.properties = before
+                refusals[op] = str(error)
         replace_uses({old: self._final(old) for old in self._replacements})
         for op in self._replaced:
             erase(op)
         for value in self._maybe_unused:
             if type(value.owner) in (nn.ConstantOp, nn.InitializerOp) and not value.first_use:
                 erase(cast(Operation, value.owner))
+        return refusals
 
     def _final(self, value: SSAValue) -> SSAValue:
         while value in self._replacements:
@@ -125,10 +129,13 @@ class _FunctionConversion:
         node, form = ConvertedNode(op, self._facts), op.onnx_schema
         if not _OLDEST_SOURCE <= source <= (newest_opset(op.kind) or 0):
             raise Unconvertible(f"its form of opset {source}")
-        if form is None or not form.is_standard or form is form_at(op.kind, self._target):
-            return node.move_to(self._target)
         self._maybe_unused |= dict.fromkeys(op.operands)
-        replacement = _step_through_forms(node, self._target)
+        if form is None or not form.is_standard or form is form_at(op.kind, self._target):
+            replacement = node.move_to(self._target)
+        else:
+            replacement = _step_through_forms(node, self._target)
+        if replacement is None and op.kind in self._expanded:
+            replacement = in_simpler_operators(node)
         if replacement is not None:
             values = [replacement] if isinstance(replacement, SSAValue) else replacement
             self._replacements.update(zip(op.results, values))
@@ -138,6 +145,16 @@ class _FunctionConversion:
         for new in node.built:
             self._maybe_unused |= dict.fromkeys(new.results)
             self._convert(new)
+
+
+def convert_function(
+    function: nn.FuncOp, facts: Facts, target: int, expanded: Collection[str] = ()
+) -> dict[Operation, str]:
+    """Convert what can be, in place, and give the ops that stay as they are, with what they have.
+
+    The operators of the `expanded` kinds are replaced by simpler ones.
+    """
+    return _FunctionConversion(facts, target, expanded).run(function)
 
 
 def _refusal(refusals: dict[str, Operation], target: int) -> PassDiagnostic:
@@ -167,7 +184,9 @@ def convert_opset(module: ModuleOp, target: int) -> None:
     known = {function: facts_of(function, FOLD_LIMIT, calls) for function in functions(work)}
     work.attributes[MODEL_FACTS] = literal(facts)
     for function, found in known.items():
-        _FunctionConversion(found, target, refusals).run(function)
+        for op, obstacle in convert_function(function, found, target).items():
+            name = op.kind if type(op) is nn.OperatorOp else op.name
+            refusals.setdefault(f"{name} with {obstacle}" if obstacle else name, op)
         if "" in (imports := function.info.get("opsets", {})):
             function.info = {**function.info, "opsets": {**imports, "": target}}
     if refusals:

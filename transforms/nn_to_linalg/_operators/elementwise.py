@@ -1,0 +1,179 @@
+"""Operators that compute each element from the elements at the same position.
+
+They are all `linalg.generic`: MLIR has dropped `linalg.add` and its like, so IREE rejects them.
+"""
+
+import math as python_math
+import operator
+from collections.abc import Callable
+from functools import reduce
+
+from xdsl.dialects import math
+
+from ....dialects.core.dtypes import BY_ONNX_CODE
+from .._pattern_table import onnx
+from .._refusals import Unsupported
+from .._scalars import OpClass, Scalar
+from .._structured import Body, LinalgBuilder
+from .._tensors import Tensor
+from .._types import NIBBLES, is_unsigned, width
+from . import _arithmetic as arithmetic
+
+
+def _applying(op_class: OpClass) -> Body:
+    return lambda x: x.apply(op_class)
+
+
+def _variadic(combine: Callable[[Scalar, Scalar], Scalar]) -> Body:
+    return lambda *elements: reduce(combine, elements)
+
+
+def _sign(x: Scalar) -> Scalar:
+    return (x > 0).select(1, x if is_unsigned(x.dtype) else (x < 0).select(-1, x))
+
+
+def _softplus(x: Scalar) -> Scalar:
+    return x.max(0) + (-arithmetic.absolute(x)).apply(math.ExpOp).apply(math.Log1pOp)
+
+
+def _asinh(x: Scalar) -> Scalar:
+    """The usual formula cancels for a negative operand."""
+    return arithmetic.absolute(x).apply(math.AsinhOp).apply(math.CopySignOp, x)
+
+
+_EXACT: dict[str, Body] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Neg": operator.neg,
+    "Abs": arithmetic.absolute,
+    "Sign": _sign,
+    "Relu": lambda x: x.max(0),
+    "Max": _variadic(Scalar.max),
+    "Min": _variadic(Scalar.min),
+    "Equal": Scalar.equals,
+    "Less": operator.lt,
+    "LessOrEqual": operator.le,
+    "Greater": operator.gt,
+    "GreaterOrEqual": operator.ge,
+    "IsNaN": lambda x: x.differs(x),
+    "Not BitwiseNot": operator.invert,
+    "And BitwiseAnd": operator.and_,
+    "Or BitwiseOr": operator.or_,
+    "Xor BitwiseXor": operator.xor,
+    "Where": Scalar.select,
+}
+_IN_F32: dict[str, Body] = {
+    "Div": arithmetic.quotient,
+    "Sum": _variadic(operator.add),
+    "Mean": lambda *elements: reduce(operator.add, elements) / len(elements),
+    "Reciprocal": lambda x: 1 / x,
+    "PRelu": lambda x, slope: (x < 0).select(x * slope, x),
+    "Sigmoid": lambda x: 1 / (1 + (-x).apply(math.ExpOp)),
+    "Softplus": _softplus,
+    "Tanh": arithmetic.tanh,
+    "Asinh": _asinh,
+    "Round": _applying(math.RoundEvenOp),
+    **{
+        name: _applying(getattr(math, f"{name}Op"))
+        for names in (
+            "Exp Log Sqrt Erf Ceil Floor",
+            "Sin Cos Tan Asin Acos Atan Sinh Cosh Acosh Atanh",
+        )
+        for name in names.split()
+    },
+}
+
+
+def _register(bodies: dict[str, Body], in_f32: bool) -> None:
+    def pattern(body: Body) -> Callable[..., Tensor]:
+        return lambda b, *operands: b.map(body, *operands)
+
+    for names, body in bodies.items():
+        onnx(names, in_f32)(pattern(body))
+
+
+_register(_EXACT, in_f32=False)
+_register(_IN_F32, in_f32=True)
+
+
+@onnx("Cast")
+def cast(b: LinalgBuilder, x: Tensor, *, to: int, saturate: int, round_mode: str) -> Tensor:
+    """`saturate` and `round_mode` concern only 8-bit floats."""
+    if to not in BY_ONNX_CODE or BY_ONNX_CODE[to].name in NIBBLES:
+        raise Unsupported(f"there is no cast to the element type {to}")
+    return b.convert(x, BY_ONNX_CODE[to].name)
+
+
+@onnx("Clip")
+def clip(
+    b: LinalgBuilder, x: Tensor, low: Tensor | None = None, high: Tensor | None = None
+) -> Tensor:
+    for bound, limit in ((low, Scalar.max), (high, Scalar.min)):
+        x = b.map(limit, x, b.reshape(b.fitted(bound, [1] * bound.rank), ())) if bound else x
+    return x
+
+
+@onnx("LeakyRelu", in_f32=True)
+def leaky_relu(b: LinalgBuilder, x: Tensor, *, alpha: float) -> Tensor:
+    return b.map(lambda v: (v < 0).select(v * alpha, v), x)
+
+
+@onnx("Elu", in_f32=True)
+def elu(b: LinalgBuilder, x: Tensor, *, alpha: float) -> Tensor:
+    return b.map(lambda v: (v < 0).select(v.apply(math.ExpM1Op) * alpha, v), x)
+
+
+@onnx("HardSigmoid", in_f32=True)
+def hard_sigmoid(b: LinalgBuilder, x: Tensor, *, alpha: float, beta: float) -> Tensor:
+    return b.map(lambda v: (v * alpha + beta).clamp(0, 1), x)
+
+
+@onnx("IsInf")
+def is_inf(b: LinalgBuilder, x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
+    inf = python_math.inf
+    return b.map(
+        lambda v: (v.equals(-inf) & detect_negative) | (v.equals(inf) & detect_positive), x
+    )
+
+
+@onnx("Mod", in_f32=True)
+def mod(b: LinalgBuilder, x: Tensor, y: Tensor, *, fmod: int) -> Tensor:
+    return b.map(lambda m, n: arithmetic.remainder(b, m, n, of_dividend=bool(fmod)), x, y)
+
+
+@onnx("Pow", in_f32=True)
+def power(b: LinalgBuilder, x: Tensor, y: Tensor) -> Tensor:
+    if y.number in (1, 2, 3, 4):
+        sizes = b.broadcast_sizes([x.sizes, y.sizes])
+        return b.reshape(b.map(lambda v: reduce(operator.mul, [v] * int(y.number or 0)), x), sizes)
+    return b.map(lambda base, exponent: arithmetic.power(b, base, exponent), x, y)
+
+
+@onnx("BitShift")
+def bit_shift(b: LinalgBuilder, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
+    last = width(x.dtype) - 1
+
+    def shift(value: Scalar, by: Scalar) -> Scalar:
+        """A shift by the whole width or more would be poison."""
+        is_inside = (by >= 0) & (by <= last)
+        by = is_inside.select(by, last)
+        if direction == "LEFT":
+            return is_inside.select(value << by, 0)
+        return is_inside.select(value >> by, 0) if is_unsigned(x.dtype) else value >> by
+
+    return b.map(shift, x, y)
+
+
+@onnx("Dropout")
+def dropout(
+    b: LinalgBuilder,
+    x: Tensor,
+    ratio: Tensor | None = None,
+    trains: Tensor | None = None,
+    *,
+    seed: int = 0,
+) -> list[Tensor]:
+    if trains is not None and trains.number != 0 and not (ratio and ratio.number == 0):
+        raise Unsupported("it may be in training mode, which is random")
+    return [x, b.full(x.sizes, True, "bool")]

@@ -1,0 +1,184 @@
+"""Pools over windows, and over whole images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import math
+from xdsl.dialects.linalg import ops as linalg
+
+from .._pattern_table import onnx
+from .._refusals import Unsupported
+from .._scalars import Scalar
+from .._sizes import Size, ceil_divide, choose, larger, product, smaller
+from .._structured import Body, LinalgBuilder, Read, loops
+from .._tensors import Tensor
+from .._types import FLOATS, limits
+from ._arithmetic import absolute, power
+from ._windows import Ints, Window, auto_padded, places, stated_windows, steps
+from .reductions import greatest, mean, total
+
+
+def _count(w: Window, ceil_mode: int) -> Size:
+    """As in onnxruntime, a kernel that is too long by less than a stride still fits once."""
+    if w.stride == 1:
+        count = w.slack + 1
+    else:
+        moves = ceil_divide(w.slack, w.stride) if ceil_mode else w.slack // w.stride
+        count = choose(w.slack < 0, 0 - larger(0 - w.slack, 0) // w.stride, moves) + 1
+    # A last window that would start in the padding is dropped.
+    return smaller(count, ceil_divide(w.size + w.before, w.stride)) if ceil_mode else count
+
+
+@dataclass
+class _Pool:
+    b: LinalgBuilder
+    windows: Sequence[Window]
+    counts: Sequence[Size]
+
+    @staticmethod
+    def over(
+        b: LinalgBuilder, x: Tensor, auto_pad: str, ceil_mode: int, kernel: Ints, *attributes: Ints
+    ) -> "_Pool":
+        windows = auto_padded(stated_windows(x.sizes[2:], kernel, *attributes), auto_pad)
+        if auto_pad.startswith("SAME") and any(w.reach != w.kernel for w in windows):
+            raise Unsupported("runtimes disagree on how auto_pad pads for a dilated kernel")
+        counts = [_count(w, ceil_mode) for w in windows]
+        for count in counts:
+            b.check(count >= 0, "its kernel is larger than its input")
+        return _Pool(b, windows, counts)
+
+    def padded(self, x: Tensor, value: float, is_padded: bool = False) -> Tensor:
+        """With the pads, unless it has them, and with what the last window needs beyond them."""
+        before: list[Size] = [0, 0]
+        after: list[Size] = [0, 0]
+        for w, count in zip(self.windows, self.counts):
+            beyond = 0 if w.stride == 1 else larger((count - 1) * w.stride - w.slack, 0)
+            before.append(0 if is_padded else w.before)
+            after.append(beyond if is_padded else w.after + beyond)
+        return self.b.pad(x, before, after, value)
+
+    def kernel(self, dtype: str) -> Tensor:
+        """The loops over a window take their bounds from this, which is never read."""
+        return self.b.empty([w.kernel for w in self.windows], dtype)
+
+    def start(self, x: Tensor, value: float, dtype: str = "") -> Tensor:
+        return self.b.full([*x.sizes[:2], *self.counts], value, dtype or x.dtype)
+
+    def fold(self, padded: Sequence[Tensor], into: Tensor, body: Body, *others: Tensor) -> Tensor:
+        """Applies `body(*elements, total)` over each window. The `others` are read like `into`."""
+        every = loops(into.rank + len(self.windows))
+        outputs, offsets = every[: into.rank], every[into.rank :]
+        place = [*outputs[:2], *places(self.windows, outputs[2:], offsets)]
+        reads: list[Read] = [(self.kernel(into.dtype), offsets), *((x, place) for x in padded)]
+        reads += [(x, outputs) for x in others]
+        return self.b.accumulate(reads, into, len(offsets), lambda _, *read: body(*read))
+
+    def sum(self, padded: Tensor) -> Tensor:
+        return self.fold([padded], self.start(padded, 0), lambda v, so_far: so_far + v)
+
+
+def _first_places(b: LinalgBuilder, pool: _Pool, x: Tensor, best: Tensor) -> Tensor:
+    """Where in the flattened input each window first has its maximum."""
+    nowhere = limits("i64")[1]
+
+    def flat(*at: Scalar) -> Scalar:
+        return sum((i * product(x.sizes[k + 1 :]) for k, i in enumerate(at[:-1])), at[-1]).to("i64")
+
+    padded = [pool.padded(x, 0), pool.padded(b.generate(x.sizes, flat), nowhere)]
+
+    def earlier(v: Scalar, place: Scalar, top: Scalar, so_far: Scalar) -> Scalar:
+        return (v.equals(top) | v.differs(v)).select(place, nowhere).min(so_far)
+
+    return pool.fold(padded, pool.start(x, nowhere, "i64"), earlier, best)
+
+
+@onnx("MaxPool", in_f32=True)
+def max_pool(
+    b: LinalgBuilder,
+    x: Tensor,
+    *,
+    auto_pad: str,
+    ceil_mode: int,
+    kernel_shape: Ints,
+    storage_order: int,
+    results: int,
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+) -> list[Tensor]:
+    pool = _Pool.over(b, x, auto_pad, ceil_mode, kernel_shape, strides, dilations, pads)
+    lowest = limits(x.dtype)[0]
+    padded, into = pool.padded(x, lowest), pool.start(x, lowest)
+    if x.rank == 4 and x.dtype in FLOATS:
+        operands = [padded, pool.kernel(x.dtype)]
+        best = b.named(linalg.PoolingNchwMaxOp, operands, into, **steps(pool.windows))
+    else:
+        best = pool.fold([padded], into, Scalar.max)
+    if results > 1 and storage_order:
+        raise Unsupported("its indices are in column-major order")
+    return [best, _first_places(b, pool, x, best)] if results > 1 else [best]
+
+
+@onnx("AveragePool", in_f32=True)
+def average_pool(
+    b: LinalgBuilder,
+    x: Tensor,
+    *,
+    auto_pad: str,
+    ceil_mode: int,
+    kernel_shape: Ints,
+    count_include_pad: int,
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+) -> Tensor:
+    pool = _Pool.over(b, x, auto_pad, ceil_mode, kernel_shape, strides, dilations, pads)
+    padded = pool.padded(x, 0)
+    if padded is x:
+        return b.map(lambda v: v / product(kernel_shape), pool.sum(x))
+    image = [w.size + (w.before + w.after if count_include_pad else 0) for w in pool.windows]
+    counted = pool.padded(b.full([1, 1, *image], 1, x.dtype), 0, bool(count_include_pad))
+    return b.map(lambda v, count: v / count.max(1), pool.sum(padded), pool.sum(counted))
+
+
+def _to_the_power(b: LinalgBuilder, x: Tensor, p: int) -> Tensor:
+    exponent = b.scalar(p, x.dtype)
+    return b.map(lambda v: v * v if p == 2 else power(b, absolute(v), exponent), x)
+
+
+def _root(b: LinalgBuilder, x: Tensor, p: int) -> Tensor:
+    b.check(p > 0, "p is not positive")
+    exponent = b.scalar(1 / p, x.dtype)
+    return b.map(lambda v: v.apply(math.SqrtOp) if p == 2 else power(b, v, exponent), x)
+
+
+@onnx("LpPool", in_f32=True)
+def lp_pool(
+    b: LinalgBuilder,
+    x: Tensor,
+    *,
+    auto_pad: str,
+    ceil_mode: int,
+    kernel_shape: Ints,
+    p: int,
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+) -> Tensor:
+    pool = _Pool.over(b, x, auto_pad, ceil_mode, kernel_shape, strides, dilations, pads)
+    return _root(b, pool.sum(pool.padded(_to_the_power(b, x, p), 0)), p)
+
+
+@onnx("GlobalAveragePool", in_f32=True)
+def global_average_pool(b: LinalgBuilder, x: Tensor) -> Tensor:
+    return mean(b, x, range(2, x.rank))
+
+
+@onnx("GlobalMaxPool", in_f32=True)
+def global_max_pool(b: LinalgBuilder, x: Tensor) -> Tensor:
+    return greatest(b, x, range(2, x.rank))
+
+
+@onnx("GlobalLpPool", in_f32=True)
+def global_lp_pool(b: LinalgBuilder, x: Tensor, *, p: int) -> Tensor:
+    return _root(b, total(b, _to_the_power(b, x, p), range(2, x.rank)), p)

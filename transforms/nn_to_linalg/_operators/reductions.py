@@ -1,0 +1,131 @@
+"""Operators that fold axes."""
+
+import operator
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects import math
+
+from .._pattern_table import onnx
+from .._scalars import Scalar
+from .._sizes import Size, from_front, larger, product, replaced
+from .._structured import Body, LinalgBuilder
+from .._tensors import Tensor
+from .._types import FLOATS, limits
+
+Reduction = Callable[[LinalgBuilder, Tensor, Sequence[int]], Tensor]
+"""Keeps the folded axes, with a size of 1."""
+
+
+def total(b: LinalgBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    return b.reduce(x, axes, operator.add, 0, keep=True)
+
+
+def greatest(b: LinalgBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    return b.reduce(x, axes, Scalar.max, limits(x.dtype)[0], keep=True)
+
+
+def least(b: LinalgBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    return b.reduce(x, axes, Scalar.min, limits(x.dtype)[1], keep=True)
+
+
+def mean(b: LinalgBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    """That of no elements is 0, as in onnxruntime."""
+    count = larger(product(x.sizes[axis] for axis in axes), 1)
+    wide = x if x.dtype in FLOATS else b.convert(x, "i64")
+    return b.map(
+        lambda v: (v / (count if isinstance(count, int) else count.to(v.dtype))).to(x.dtype),
+        total(b, wide, axes),
+    )
+
+
+def _product(b: LinalgBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    return b.reduce(x, axes, operator.mul, 1, keep=True)
+
+
+def _log_sum_exp(b: LinalgBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
+    shift = b.map(lambda top: (top - top).equals(0).select(top, 0), greatest(b, x, axes))
+    sums = total(b, b.map(lambda v, by: (v - by).apply(math.ExpOp), x, shift), axes)
+    return b.map(lambda v, by: v.apply(math.LogOp) + by, sums, shift)
+
+
+def _without(b: LinalgBuilder, kept: Tensor, axes: Sequence[int]) -> Tensor:
+    return b.reshape(kept, [size for axis, size in enumerate(kept.sizes) if axis not in axes])
+
+
+def _register(name: str, reduction: Reduction) -> None:
+    @onnx(name, in_f32=True)
+    def _(
+        b: LinalgBuilder,
+        x: Tensor,
+        axes: Tensor | None = None,
+        *,
+        keepdims: int,
+        noop_with_empty_axes: int,
+    ) -> Tensor:
+        chosen = sorted({from_front(axis, x.rank) for axis in (axes.known("axes") if axes else ())})
+        chosen = chosen or ([] if noop_with_empty_axes else list(range(x.rank)))
+        kept = reduction(b, x, chosen)
+        return kept if keepdims else _without(b, kept, chosen)
+
+
+_register("ReduceSum", total)
+_register("ReduceMax", greatest)
+_register("ReduceMin", least)
+_register("ReduceMean", mean)
+_register("ReduceProd", _product)
+_register("ReduceLogSumExp", _log_sum_exp)
+
+
+def position_of_best(
+    b: LinalgBuilder, x: Tensor, axis: int, is_greatest: bool, is_last: bool = False
+) -> Tensor:
+    """As in onnxruntime, a NaN wins if it comes first, and is passed over anywhere else."""
+    worst = limits(x.dtype)[0 if is_greatest else 1]
+    numbers = b.map(lambda v: v.differs(v).select(worst, v), x) if x.dtype in FLOATS else x
+    best = (greatest if is_greatest else least)(b, numbers, [axis])
+    nowhere = 0 if is_last else limits("i64")[1]
+
+    def candidate(*at: Scalar) -> Scalar:
+        is_best = b.element(x, at).equals(b.element(best, replaced(at, axis, 0)))
+        first = b.element(x, replaced(at, axis, 0))
+        place = is_best.select(at[axis].to("i64"), nowhere)
+        return first.differs(first).select(0, place) if x.dtype in FLOATS else place
+
+    return (greatest if is_last else least)(b, b.generate(x.sizes, candidate), [axis])
+
+
+def _register_position(name: str, is_greatest: bool) -> None:
+    @onnx(name, in_f32=True)
+    def _(
+        b: LinalgBuilder, x: Tensor, *, axis: int, keepdims: int, select_last_index: int
+    ) -> Tensor:
+        axis = from_front(axis, x.rank)
+        kept = position_of_best(b, x, axis, is_greatest, bool(select_last_index))
+        return kept if keepdims else _without(b, kept, [axis])
+
+
+_register_position("ArgMax", is_greatest=True)
+_register_position("ArgMin", is_greatest=False)
+
+
+def _register_running(name: str, combine: Body, neutral: int) -> None:
+    @onnx(name, in_f32=True)
+    def _(b: LinalgBuilder, x: Tensor, along: Tensor, *, exclusive: int, reverse: int) -> Tensor:
+        axis = from_front(along.known("axis")[0], x.rank)
+        length = x.sizes[axis]
+
+        def place(turn: Size) -> Size:
+            return length - 1 - turn if reverse else turn
+
+        def step(turn: Scalar, totals: Tensor) -> Tensor:
+            before, here = place(turn), place(turn + 1)
+            added = b.slice(x, axis, before if exclusive else here, 1)
+            new = b.map(combine, b.slice(totals, axis, before, 1), added)
+            return b.overwrite(totals, axis, here, new)
+
+        first = b.full(x.sizes, neutral, x.dtype) if exclusive else x
+        return b.repeat(larger(length - 1, 0), first, step)
+
+
+_register_running("CumSum", operator.add, 0)
+_register_running("CumProd", operator.mul, 1)

@@ -1,0 +1,71 @@
+"""Integers that are Python's where they are static, and a `Scalar` where they are dynamic.
+
+`+`, `-`, `*`, the order comparisons, `&` and `|` work on both, and so do `//` and `%` where no
+operand is negative. `a == b` says that two sizes are proved to be equal.
+"""
+
+import math
+from collections.abc import Iterable
+
+from ._refusals import Unsupported
+from ._scalars import Scalar
+from ._types import INDEX
+
+Size = int | Scalar
+Truth = bool | Scalar
+
+
+def converted(size: Size, dtype: str) -> Size:
+    return size if isinstance(size, int) else size.to(dtype)
+
+
+def equal(a: Size, b: Size) -> Truth:
+    if a == b:
+        return True
+    if isinstance(a, Scalar):
+        return a.equals(b)
+    return b.equals(a) if isinstance(b, Scalar) else False
+
+
+def choose(condition: Truth, chosen: Size, other: Size, dtype: str = INDEX) -> Size:
+    if isinstance(condition, Scalar):
+        return chosen if chosen == other else condition.select(chosen, other, dtype)
+    return chosen if condition else other
+
+
+def smaller(a: Size, b: Size) -> Size:
+    if isinstance(a, Scalar):
+        return a.min(b)
+    return b.min(a) if isinstance(b, Scalar) else min(a, b)
+
+
+def larger(a: Size, b: Size) -> Size:
+    if isinstance(a, Scalar):
+        return a.max(b)
+    return b.max(a) if isinstance(b, Scalar) else max(a, b)
+
+
+def ceil_divide(size: Size, divisor: Size) -> Size:
+    return (size + (divisor - 1)) // divisor
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    """The same sizes in any order give the same product."""
+    sizes = list(sizes)
+    result: Size = math.prod(size for size in sizes if isinstance(size, int))
+    dynamic = [size for size in sizes if isinstance(size, Scalar)]
+    for size in sorted(dynamic, key=lambda size: size.serial):
+        result = 0 if result == 0 else result * size
+    return result
+
+
+def from_front(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise Unsupported(f"a tensor of rank {rank} has no axis {axis}")
+    return axis % rank
+
+
+def replaced(sizes: Iterable[Size], axis: int, *new: Size) -> tuple[Size, ...]:
+    """The sizes with any number of others in the place of one."""
+    old = tuple(sizes)
+    return (*old[:axis], *new, *old[axis + 1 :])
