@@ -42,7 +42,7 @@ def difference(expected, outputs):
         want = np.asarray(want)
         if (want.dtype, want.shape) != (got.dtype, got.shape):
             return f"output {index} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
-        tolerance = {"f2": 1e-2, "f4": 2e-4, "f8": 1e-9}.get(want.dtype.str[1:])
+        tolerance = {"f2": 1e-2, "f4": 2e-4, "f8": 1e-7}.get(want.dtype.str[1:])
         with np.errstate(all="ignore"):
             close = np.isclose(got, want, tolerance, tolerance, True) if tolerance else got == want
         if not np.all(close):

@@ -55,6 +55,11 @@ class LowerIf(RewritePattern):
 
         yielded = [list(map(conversion.tensor, _end(block).operands)) for block in blocks]
         types = [self._joined(*pair) for pair in zip(*yielded)]
+        for index, pair in enumerate(zip(*yielded)):
+            if pair[0].sizes != pair[1].sizes:
+                side = self._side_to_copy(pair, blocks)
+                with b.inside(blocks[side], before=_end(blocks[side])):
+                    yielded[side][index] = b.copy(pair[side])
         for block, tensors in zip(blocks, yielded):
             rewriter.erase(_end(block))
             with b.inside(block):
@@ -63,6 +68,16 @@ class LowerIf(RewritePattern):
         lowered = b.insert(scf.IfOp(condition.value, types, then, otherwise))
         results = [b.wrap(value, x.dtype) for value, x in zip(lowered.results, yielded[0])]
         conversion.replace(op, results, rewriter)
+
+    @staticmethod
+    def _side_to_copy(pair: Sequence[Tensor], blocks: Sequence[Block]) -> int:
+        """Without a copy in one side, MLIR may fold the branch to an `arith.select` of tensors.
+
+        IREE computes that element by element, and so wrongly if their sizes differ. The copy costs
+        nothing in a side that computes the tensor.
+        """
+        is_computed = cast(Operation, pair[0].value.owner).parent is blocks[0]
+        return 0 if pair[1].count == 0 or (is_computed and pair[0].count != 0) else 1
 
     @staticmethod
     def _joined(a: Tensor, b: Tensor) -> builtin.TensorType:

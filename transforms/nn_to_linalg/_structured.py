@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import zip_longest
 from typing import Any, cast
@@ -46,9 +47,20 @@ class LinalgBuilder(TensorBuilder):
         op = linalg.FillOp([self.scalar(value, dtype).value], [into.value])
         return self._result(op, dtype, sizes)
 
+    def from_items(self, items: Sequence[Size], sizes: Sequence[int], dtype: str = "i64") -> Tensor:
+        if dtype != "bool" or not items:
+            return super().from_items(items, sizes, dtype)
+        # IREE cannot compile a `tensor.from_elements` of i1.
+        numbers = super().from_items(items, sizes)
+        flags = self._parallel([(numbers, loops(len(sizes)))], sizes, lambda v: v.to("bool"))
+        return replace(flags, items=tuple(items))
+
     def pad(self, x: Tensor, before: Sequence[Size], after: Sequence[Size], value: float) -> Tensor:
         padded = super().pad(x, before, after, value)
         return self.full(padded.sizes, value, x.dtype) if x.count == 0 else padded
+
+    def copy(self, x: Tensor) -> Tensor:
+        return self.named(linalg.CopyOp, [x], self.empty(x.sizes, x.dtype))
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
         if list(order) == list(range(x.rank)):
@@ -65,7 +77,7 @@ class LinalgBuilder(TensorBuilder):
         into: Tensor,
         **attrs: Any,
     ) -> Tensor:
-        """A named op that accumulates, such as `linalg.matmul`."""
+        """A named op, such as `linalg.matmul`."""
         if any(x.count == 0 for x in (*inputs, into)):
             return into
         op = op_class([x.value for x in inputs], [into.value], [into.value.type], **attrs)
