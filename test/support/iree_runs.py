@@ -17,6 +17,7 @@ runtime = pytest.importorskip("iree.runtime")
 
 FLAGS = ["--iree-llvmcpu-target-cpu=host", "--iree-input-demote-f64-to-f32=false"]
 _BATCH = 40
+_TOLERANCES = {"bfloat16": 2e-2, "float16": 1e-2, "float32": 2e-4, "float64": 1e-7}
 
 
 class Case(NamedTuple):
@@ -42,7 +43,8 @@ def difference(expected, outputs):
         want = np.asarray(want)
         if (want.dtype, want.shape) != (got.dtype, got.shape):
             return f"output {index} is {got.dtype}{got.shape}, not {want.dtype}{want.shape}"
-        tolerance = {"f2": 1e-2, "f4": 2e-4, "f8": 1e-7}.get(want.dtype.str[1:])
+        if tolerance := _TOLERANCES.get(want.dtype.name):
+            want, got = want.astype(float), got.astype(float)
         with np.errstate(all="ignore"):
             close = np.isclose(got, want, tolerance, tolerance, True) if tolerance else got == want
         if not np.all(close):
@@ -69,9 +71,13 @@ def _judge(binary, number, runs, pipe):
     for inputs, expected in runs:
         try:
             outputs = _run(function, inputs)
-            faults.append("no error" if isinstance(expected, str) else difference(expected, outputs))
+            faults.append(
+                "no error" if isinstance(expected, str) else difference(expected, outputs)
+            )
         except Exception as error:  # IREE raises many unrelated types.
-            faults.append("" if isinstance(expected, str) and expected in str(error) else str(error))
+            faults.append(
+                "" if isinstance(expected, str) and expected in str(error) else str(error)
+            )
     pipe.send(next(filter(None, faults), ""))
 
 
@@ -96,7 +102,9 @@ def _batch_faults(cases):
         binary = compiler.compile_str(_text(cases), target_backends=["llvm-cpu"], extra_args=FLAGS)
     except compiler.CompilerToolError as error:
         if len(cases) == 1:
-            lines = [line for line in str(error).splitlines() if "error:" in line or "Assert" in line]
+            lines = [
+                line for line in str(error).splitlines() if "error:" in line or "Assert" in line
+            ]
             return {cases[0].name: f"IREE cannot compile it: {(lines or [str(error)])[0][:300]}"}
         half = len(cases) // 2
         return _batch_faults(cases[:half]) | _batch_faults(cases[half:])

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
@@ -19,13 +20,15 @@ COVERED = sorted(
 )
 
 
-def against_onnxruntime(name, model, feeds, pipeline="convert-nn-to-linalg"):
+def against_onnxruntime(name, model, feeds):
+    """A feed has the inputs by name, or in their order."""
     model = onnx.parser.parse_model(model) if isinstance(model, str) else model
     runner = session(model)
     inputs = [slot.name for slot in runner.get_inputs()]
-    feeds = [{name: feed[name] for name in inputs} for feed in feeds]
+    feeds = [feed if isinstance(feed, dict) else dict(zip(inputs, feed)) for feed in feeds]
+    feeds = [{key: np.asarray(feed[key]) for key in inputs} for feed in feeds]
     runs = [(list(feed.values()), runner.run(None, feed)) for feed in feeds]
-    return Case(name, lowered(model, pipeline), runs)
+    return Case(name, lowered(model), runs)
 
 
 def operator_case(name, seed):
@@ -49,7 +52,9 @@ def nested_case(seed):
     feeds = [
         feed
         for feed in nested_models.feeds()
-        if onnx_sweep.outputs_of(model, {"bias": numpy_helper.to_array(model.graph.initializer[-1])} | feed)
+        if onnx_sweep.outputs_of(
+            model, {"bias": numpy_helper.to_array(model.graph.initializer[-1])} | feed
+        )
     ]
     return against_onnxruntime(f"nested {seed}", model, feeds) if feeds else None
 
@@ -65,7 +70,9 @@ def node_test_case(test):
     except PassDiagnostic:
         for slot in model.graph.input[1:]:
             if getattr(feed[slot.name], "size", 99) <= 8 and feed[slot.name].ndim < 2:
-                model.graph.initializer.append(numpy_helper.from_array(feed.pop(slot.name), slot.name))
+                model.graph.initializer.append(
+                    numpy_helper.from_array(feed.pop(slot.name), slot.name)
+                )
         module = lowered(model)
     expected = [
         numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value

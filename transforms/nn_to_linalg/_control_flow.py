@@ -28,10 +28,6 @@ def _end(block: Block) -> Operation:
     return cast(Operation, block.last_op)
 
 
-def _type_of(x: Tensor) -> builtin.TensorType:
-    return cast(builtin.TensorType, x.value.type)
-
-
 @dataclass
 class LowerIf(RewritePattern):
     """A branch that no run can finish becomes an assertion that the other one is taken."""
@@ -111,7 +107,7 @@ class _Body:
         """In the types that hold of the carried values in every turn."""
         b = self._conversion.builder
         b.check(len(tensors) == len(self.carried), "its body does not fit its operands")
-        return [b.wrap(b.cast(x, _type_of(y)), x.dtype) for x, y in zip(tensors, self.carried)]
+        return [b.wrap(b.cast(x, y.type), x.dtype) for x, y in zip(tensors, self.carried)]
 
     def run(self, arguments: Sequence[Tensor | Scalar], rewriter: PatternRewriter) -> None:
         """Move the ops to where the builder is."""
@@ -122,7 +118,7 @@ class _Body:
                 continue
             if isinstance(given, Scalar):
                 given = b.from_items([given], [1] * inner.rank, inner.dtype)
-            values.append(b.cast(given, _type_of(inner)))
+            values.append(b.cast(given, inner.type))
         rewriter.erase(_end(self._block))
         rewriter.inline_block(self._block, rewriter.insertion_point, values)
 
@@ -155,7 +151,7 @@ class LowerLoop(RewritePattern):
             return [number + 1, b.only_element(body.leading[0]), *body.next, *pushed]
 
         control = b.scalar(0, "i64"), b.scalar(True if starts is None else starts, "bool")
-        first = [*control, *body.retyped(initial), *(stack.first() for stack in stacks)]
+        first: Any = (*control, *body.retyped(initial), *(stack.first() for stack in stacks))
         turns, _, *last = b.loop(first, goes_on, turn)
         stacked = [b.slice(held, 0, 0, turns.to(INDEX)) for held in last[len(initial) :]]
         conversion.replace(op, [*last[: len(initial)], *stacked], rewriter)
@@ -193,8 +189,11 @@ class LowerScan(RewritePattern):
             ]
             return [number + 1, *body.next, *pushed]
 
-        first = [b.scalar(0, INDEX), *body.retyped(operands[:count]), *(s.first() for s in stacks)]
-        _, *results = b.loop(first, lambda number, *_: number < length, turn)
+        def goes_on(number: Scalar, *_: Tensor) -> Scalar:
+            return number < length
+
+        first: Any = b.scalar(0, INDEX), *body.retyped(operands[:count]), *map(Stack.first, stacks)
+        _, *results = b.loop(first, goes_on, turn)
         for index, (_, axis, _) in enumerate(outputs, count):
             held = b.with_sizes(results[index], (length, *results[index].sizes[1:]))
             results[index] = b.transpose(

@@ -122,7 +122,7 @@ def join_early(function: nn.FuncOp) -> None:
         seen.update(versions := _versions(join.operands[0], links))
         ends = [u.operation for v in versions for u in v.uses if nn.is_operator(u.operation, _JOIN)]
         known: Any = reduce(join_types, (facts.type_of(end.results[0]) for end in ends))
-        is_alike = all(cast(nn.OperatorOp, end).attrs == join.attrs for end in ends)
+        is_alike = all(end.attrs == join.attrs for end in ends)
         if is_alike and not type_fault(known) and all(map(_is_understood, versions)):
             plans.append((versions, join, known.dtype, known.shape))
     for plan in plans:

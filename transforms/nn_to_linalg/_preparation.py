@@ -24,7 +24,7 @@ BY_DEFINITION = frozenset(
         "Celu Gelu HardSwish Mish Selu Shrink Softsign Swish SwiGLU ThresholdedRelu",
         "ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare",
         "GroupNormalization LayerNormalization MeanVarianceNormalization RMSNormalization",
-        "Attention RotaryEmbedding CastLike CenterCropPad DynamicQuantizeLinear",
+        "Attention RotaryEmbedding CenterCropPad DynamicQuantizeLinear",
         "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
     )
     for name in names.split()

@@ -27,6 +27,13 @@ def equal(a: Size, b: Size) -> Truth:
     return b.equals(a) if isinstance(b, Scalar) else False
 
 
+def all_of(conditions: Iterable[Truth]) -> Truth:
+    result: Truth = True
+    for condition in conditions:
+        result = False if False in (result, condition) else result & condition
+    return result
+
+
 def choose(condition: Truth, chosen: Size, other: Size, dtype: str = INDEX) -> Size:
     if isinstance(condition, Scalar):
         return chosen if chosen == other else condition.select(chosen, other, dtype)
@@ -57,6 +64,14 @@ def product(sizes: Iterable[Size]) -> Size:
     for size in sorted(dynamic, key=lambda size: size.serial):
         result = 0 if result == 0 else result * size
     return result
+
+
+def flat_position(position: Iterable[Size], sizes: Iterable[Size]) -> Size:
+    """The number of a position, counted row by row."""
+    number: Size = 0
+    for index, size in zip(position, sizes):
+        number = index if number == 0 else number * size + index
+    return number
 
 
 def from_front(axis: int, rank: int) -> int:

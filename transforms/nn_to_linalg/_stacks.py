@@ -50,7 +50,9 @@ class Stack:
         if not self._is_allocated_first:
             for size, earlier in zip(item.sizes, held.sizes[1:]):
                 if size != earlier:
-                    b.check(equal(size, earlier) | turn.equals(0), "a scan output changes its shape")
+                    b.check(
+                        equal(size, earlier) | turn.equals(0), "a scan output changes its shape"
+                    )
             held = b.changed_if(turn.equals(held.sizes[0]), held, with_more_room)
         row = b.reshape(item, (1, *item.sizes))
         return b.overwrite(held, 0, turn if position is None else position, row)

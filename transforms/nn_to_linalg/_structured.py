@@ -16,15 +16,28 @@ from xdsl.ir import Block, Operation, Region
 from xdsl.ir.affine import AffineExpr, AffineMap
 
 from ._scalars import Scalar
-from ._sizes import Size, choose, equal
+from ._sizes import Size, choose, converted, equal, flat_position
 from ._tensors import MOST_ITEMS, Tensor, TensorBuilder
 from ._types import INDEX, element_type
 
-Body = Callable[..., Scalar]
+Body = (
+    Callable[[Scalar], Scalar]
+    | Callable[[Scalar, Scalar], Scalar]
+    | Callable[[Scalar, Scalar, Scalar], Scalar]
+    | Callable[[Scalar, Scalar, Scalar, Scalar], Scalar]
+    | Callable[[Scalar, Scalar, Scalar, Scalar, Scalar], Scalar]
+    | Callable[[*tuple[Scalar, ...]], Scalar]
+)
+"""A function of any number of scalars, spelled out so that a lambda gets its types."""
+
 Read = tuple[Tensor, Sequence[AffineExpr]]
 """An operand, and its position on each axis in terms of the loops."""
 
 LISTED_DTYPES = ("i64", "bool")
+
+
+def call(body: Body, scalars: Iterable[Scalar]) -> Scalar:
+    return cast("Callable[..., Scalar]", body)(*scalars)
 
 
 def loops(count: int) -> list[AffineExpr]:
@@ -48,12 +61,18 @@ class LinalgBuilder(TensorBuilder):
         return self._result(op, dtype, sizes)
 
     def from_items(self, items: Sequence[Size], sizes: Sequence[int], dtype: str = "i64") -> Tensor:
-        if dtype != "bool" or not items:
+        """IREE cannot compile a `tensor.from_elements` of i1, or of a matrix."""
+        if not items or (dtype != "bool" and len(sizes) < 2):
             return super().from_items(items, sizes, dtype)
-        # IREE cannot compile a `tensor.from_elements` of i1.
-        numbers = super().from_items(items, sizes)
-        flags = self._parallel([(numbers, loops(len(sizes)))], sizes, lambda v: v.to("bool"))
-        return replace(flags, items=tuple(items))
+        scalars = [self.scalar(converted(item, dtype), dtype) for item in items]
+
+        def element(*at: Scalar) -> Scalar:
+            place, chosen = flat_position(at, sizes), scalars[0]
+            for number, other in enumerate(scalars[1:], 1):
+                chosen = cast(Scalar, place).equals(number).select(other, chosen)
+            return chosen
+
+        return replace(self.generate(sizes, element), items=tuple(items))
 
     def pad(self, x: Tensor, before: Sequence[Size], after: Sequence[Size], value: float) -> Tensor:
         padded = super().pad(x, before, after, value)
@@ -90,7 +109,7 @@ class LinalgBuilder(TensorBuilder):
     def _body(self, dtypes: Sequence[str], body: Body) -> tuple[Block, str]:
         block = Block(arg_types=map(element_type, dtypes))
         with self.inside(block):
-            result = body(*(Scalar(self, *pair) for pair in zip(block.args, dtypes)))
+            result = call(body, (Scalar(self, *pair) for pair in zip(block.args, dtypes)))
             self.insert(linalg.YieldOp(result.value))
         return block, result.dtype
 
@@ -119,9 +138,15 @@ class LinalgBuilder(TensorBuilder):
         block, _ = self._body([*(x.dtype for x, _ in reads), into.dtype], body)
         return self._generic(reads, into, block, summed)
 
-    def generate(self, sizes: Sequence[Size], body: Body) -> Tensor:
+    def generate(
+        self, sizes: Sequence[Size], body: Callable[[*tuple[Scalar, ...]], Scalar]
+    ) -> Tensor:
         """The tensor that has `body(*position)` at each position. With `element`, a gather."""
-        return self._parallel([], sizes, lambda: body(*map(self.position, range(len(sizes)))))
+
+        def element(*_: Scalar) -> Scalar:
+            return body(*map(self.position, range(len(sizes))))
+
+        return self._parallel([], sizes, element)
 
     def remap(self, x: Tensor, axis: int, length: Size, source: Callable[[Scalar], Size]) -> Tensor:
         """A gather along one axis: position `i` takes what `x` has at `source(i)`."""
@@ -181,8 +206,8 @@ class LinalgBuilder(TensorBuilder):
 
         def with_constants(*read: Scalar) -> Scalar:
             given = iter(read)
-            return body(
-                *(next(given) if x.number is None else self.element(x, ()) for x in operands)
+            return call(
+                body, (next(given) if x.number is None else self.element(x, ()) for x in operands)
             )
 
         return self._parallel(reads, sizes, with_constants)
@@ -199,7 +224,7 @@ class LinalgBuilder(TensorBuilder):
             items = np.array(x.items or [self.only_element(x)], object)
             spread = np.broadcast_to(items.reshape(cast(Any, x.sizes)), sizes)
             columns.append([self.scalar(item, x.dtype) for item in spread.flat])
-        results = [body(*row) for row in zip(*columns)]
+        results = [call(body, row) for row in zip(*columns)]
         dtype = results[0].dtype
         return self.from_items(results, sizes, dtype) if dtype in LISTED_DTYPES else None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, TypeVarTuple, cast
 
 import numpy as np
 from xdsl.dialects import builtin, scf, tensor
@@ -17,6 +17,8 @@ from ._refusals import Unsupported
 from ._scalars import Scalar, ScalarBuilder
 from ._sizes import Size, converted, equal, product, replaced
 from ._types import INDEX, element_type, tensor_type
+
+_Carried = TypeVarTuple("_Carried")
 
 MOST_ITEMS = 16
 """Longer tensors are data, not sizes."""
@@ -33,6 +35,10 @@ class Tensor:
     """The elements of a short tensor of sizes or flags, so that arithmetic on it stays scalar."""
     constant: nn.WeightAttr | None = None
     """The elements in row-major order, if they are known."""
+
+    @property
+    def type(self) -> builtin.TensorType:
+        return cast(builtin.TensorType, self.value.type)
 
     @property
     def rank(self) -> int:
@@ -216,9 +222,11 @@ class TensorBuilder(ScalarBuilder):
 
     def slice(self, x: Tensor, axis: int, start: Size, length: Size, step: int = 1) -> Tensor:
         """Part of one axis, which must lie inside of it. The step is positive."""
-        sizes = replaced(x.sizes, axis, length)
+        sizes = replaced(x.sizes, axis, 0 if start == x.sizes[axis] else length)
         if start == 0 and sizes == x.sizes:
             return x
+        if x.count == 0:
+            return self.empty(sizes, x.dtype)
         if x.items is not None and isinstance(start, int) and isinstance(length, int):
             part = _listed(x).take(range(start, start + length * step, step), axis)
             return self.from_items(part.ravel().tolist(), part.shape, x.dtype)
@@ -273,7 +281,7 @@ class TensorBuilder(ScalarBuilder):
         )
         return self._result(op, x.dtype, sizes)
 
-    def _like(self, models: Sequence[Any], values: Sequence[SSAValue]) -> list[Any]:
+    def _like(self, models: Sequence[Any], values: Sequence[SSAValue]) -> Any:
         return [
             self.wrap(new, old.dtype) if isinstance(old, Tensor) else Scalar(self, new, old.dtype)
             for old, new in zip(models, values, strict=True)
@@ -281,25 +289,30 @@ class TensorBuilder(ScalarBuilder):
 
     def _yield(self, models: Sequence[Any], given: Sequence[Any]) -> None:
         values = [
-            self.cast(new, old.value.type) if isinstance(old, Tensor) else new.value
+            self.cast(new, old.type) if isinstance(old, Tensor) else new.value
             for old, new in zip(models, given, strict=True)
         ]
         self.insert(scf.YieldOp(*values))
 
     def loop(
         self,
-        initial: Sequence[Scalar | Tensor],
-        goes_on: Callable[..., Scalar],
-        turn: Callable[..., Sequence[Scalar | Tensor]],
+        initial: tuple[*_Carried],
+        goes_on: Callable[[*_Carried], Scalar],
+        turn: Callable[[*_Carried], Sequence[Scalar | Tensor]],
     ) -> list[Any]:
         """An `scf.while`. Both functions take the carried values, which keep their first types."""
-        types = [each.value.type for each in initial]
+        values: list[SSAValue] = [cast(Any, each).value for each in initial]
+        types = [value.type for value in values]
         test, body = Block(arg_types=types), Block(arg_types=types)
         with self.inside(test):
-            self.insert(scf.ConditionOp(goes_on(*self._like(initial, test.args)).value, *test.args))
+            self.insert(
+                scf.ConditionOp(
+                    cast(Any, goes_on)(*self._like(initial, test.args)).value, *test.args
+                )
+            )
         with self.inside(body):
-            self._yield(initial, turn(*self._like(initial, body.args)))
-        op = self.insert(scf.WhileOp([each.value for each in initial], types, [test], [body]))
+            self._yield(initial, cast(Any, turn)(*self._like(initial, body.args)))
+        op = self.insert(scf.WhileOp(values, types, [test], [body]))
         return self._like(initial, op.results)
 
     def repeat(self, count: Size, x: Tensor, turn: Callable[[Scalar, Tensor], Tensor]) -> Tensor:
@@ -307,7 +320,7 @@ class TensorBuilder(ScalarBuilder):
         if count == 0 or x.count == 0:
             return x
         _, last = self.loop(
-            [self.scalar(0, INDEX), x],
+            (self.scalar(0, INDEX), x),
             lambda number, _: number < count,
             lambda number, now: [number + 1, turn(number, self.with_sizes(now, x.sizes))],
         )

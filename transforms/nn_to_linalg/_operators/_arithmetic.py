@@ -41,9 +41,9 @@ def _float_remainder(b: LinalgBuilder, x: Scalar, y: Scalar) -> Scalar:
     size, unit = absolute(x), absolute(y)
     is_defined = (size < python_math.inf) & (unit > 0)
     size, unit = is_defined.select(size, 0), is_defined.select(unit, 1)
-    (largest,) = b.loop([unit], lambda step: step * 2 <= size, lambda step: [step * 2])
+    (largest,) = b.loop((unit,), lambda step: step * 2 <= size, lambda step: [step * 2])
     rest, _ = b.loop(
-        [size, largest],
+        (size, largest),
         lambda rest, _: rest >= unit,
         lambda rest, step: [(rest >= step).select(rest - step, rest), step * 0.5],
     )
@@ -73,7 +73,7 @@ def _float_power(x: Scalar, y: Scalar) -> Scalar:
 def _integer_power(b: LinalgBuilder, x: Scalar, y: Scalar) -> Scalar:
     """By squaring. A negative power is cut towards zero."""
     result, _, _ = b.loop(
-        [b.scalar(1, x.dtype), x, absolute(y)],
+        (b.scalar(1, x.dtype), x, absolute(y)),
         lambda _, __, left: left > 0,
         lambda total, base, left: [
             (left & 1).to("bool").select(total * base, total),

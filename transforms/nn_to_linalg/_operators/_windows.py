@@ -8,6 +8,8 @@ from xdsl.ir.affine import AffineExpr
 
 from .._refusals import Unsupported
 from .._sizes import Size, ceil_divide, larger
+from .._structured import LinalgBuilder
+from .._tensors import Tensor
 
 Ints = Sequence[int]
 
@@ -72,6 +74,15 @@ def auto_padded(windows: Sequence[Window], auto_pad: str) -> list[Window]:
         return w.padded_by(total, auto_pad == "SAME_UPPER")
 
     return list(map(padded, windows)) if is_same_padding(windows, auto_pad) else list(windows)
+
+
+def trimmed(
+    b: LinalgBuilder, x: Tensor, windows: Sequence[Window], counts: Sequence[Size]
+) -> Tensor:
+    """MLIR drops a loop of one turn, and then rejects an image that is longer than the kernel."""
+    for axis, (w, count) in enumerate(zip(windows, counts), 2):
+        x = b.slice(x, axis, 0, w.reach) if count == 1 else x
+    return x
 
 
 def places(

@@ -1,6 +1,5 @@
 """Convolutions in any number of dimensions, grouped and transposed."""
 
-import operator
 from collections.abc import Sequence
 from functools import reduce
 
@@ -11,7 +10,16 @@ from .._scalars import Scalar
 from .._sizes import Size, equal, larger
 from .._structured import LinalgBuilder, loops
 from .._tensors import Tensor
-from ._windows import Ints, Window, auto_padded, is_same_padding, places, stated_windows, steps
+from ._windows import (
+    Ints,
+    Window,
+    auto_padded,
+    is_same_padding,
+    places,
+    stated_windows,
+    steps,
+    trimmed,
+)
 from .products import multiply_add
 
 
@@ -40,14 +48,14 @@ def _convolve(
     )
     x = b.fitted(x, [batch, channels * group, *image])
     lengths = [w.slack // w.stride + 1 for w in windows]
-    sizes = [batch, filters, *lengths]
+    x, sizes = trimmed(b, x, windows, lengths), [batch, filters, *lengths]
     if bias is None:
         into = b.full(sizes, 0, x.dtype)
     else:
         into = b.expand(b.reshape(b.fitted(bias, [filters]), [filters, *[1] * len(image)]), sizes)
 
     groups = [group] if group > 1 else []
-    x = b.reshape(x, [batch, *groups, channels, *image])
+    x = b.reshape(x, [batch, *groups, channels, *x.sizes[2:]])
     weights = b.reshape(weights, [*groups, filters // group, channels, *kernel])
     into = b.reshape(into, [batch, *groups, filters // group, *lengths])
     if len(image) == 2:
@@ -89,14 +97,15 @@ def _spread(
 ) -> Tensor:
     """`x` with zeros between its elements and around them, for a plain convolution to run over."""
 
-    def element(n: Scalar, c: Scalar, *at: Scalar) -> Scalar:
+    def element(*position: Scalar) -> Scalar:
+        n, c, *at = position
         shifted = [i + (w.before - w.reach + 1) for i, w in zip(at, windows)]
         is_held = [
             (i >= 0) & (i % w.stride).equals(0) & (i // w.stride < w.size)
             for i, w in zip(shifted, windows)
         ]
         source = [held.select(i // w.stride, 0) for held, i, w in zip(is_held, shifted, windows)]
-        return reduce(operator.and_, is_held).select(b.element(x, [n, c, *source]), 0)
+        return reduce(Scalar.__and__, is_held).select(b.element(x, [n, c, *source]), 0)
 
     image = [length + (w.reach - 1) for length, w in zip(lengths, windows)]
     return b.generate([*x.sizes[:2], *image], element)
@@ -107,7 +116,8 @@ def _mirrored(b: LinalgBuilder, weights: Tensor, group: int) -> Tensor:
     inputs, outputs, *kernel = weights.sizes
     b.check(equal(inputs % group, 0), "its groups do not divide its channels")
 
-    def element(f: Scalar, c: Scalar, *at: Scalar) -> Scalar:
+    def element(*position: Scalar) -> Scalar:
+        f, c, *at = position
         backwards = [size - 1 - i for size, i in zip(kernel, at)]
         return b.element(weights, [f // outputs * (inputs // group) + c, f % outputs, *backwards])
 

@@ -10,7 +10,7 @@ from functools import reduce
 
 from xdsl.dialects import math
 
-from ....dialects.core.dtypes import BY_ONNX_CODE
+from ....dialects.core.dtypes import BY_ONNX_CODE, DTYPES
 from .._pattern_table import onnx
 from .._refusals import Unsupported
 from .._scalars import OpClass, Scalar
@@ -25,7 +25,14 @@ def _applying(op_class: OpClass) -> Body:
 
 
 def _variadic(combine: Callable[[Scalar, Scalar], Scalar]) -> Body:
-    return lambda *elements: reduce(combine, elements)
+    def body(*elements: Scalar) -> Scalar:
+        return reduce(combine, elements)
+
+    return body
+
+
+def _mean(*elements: Scalar) -> Scalar:
+    return reduce(operator.add, elements) / len(elements)
 
 
 def _sign(x: Scalar) -> Scalar:
@@ -58,15 +65,15 @@ _EXACT: dict[str, Body] = {
     "GreaterOrEqual": operator.ge,
     "IsNaN": lambda x: x.differs(x),
     "Not BitwiseNot": operator.invert,
-    "And BitwiseAnd": operator.and_,
-    "Or BitwiseOr": operator.or_,
-    "Xor BitwiseXor": operator.xor,
+    "And BitwiseAnd": Scalar.__and__,
+    "Or BitwiseOr": Scalar.__or__,
+    "Xor BitwiseXor": Scalar.__xor__,
     "Where": Scalar.select,
 }
 _IN_F32: dict[str, Body] = {
     "Div": arithmetic.quotient,
     "Sum": _variadic(operator.add),
-    "Mean": lambda *elements: reduce(operator.add, elements) / len(elements),
+    "Mean": _mean,
     "Reciprocal": lambda x: 1 / x,
     "PRelu": lambda x, slope: (x < 0).select(x * slope, x),
     "Sigmoid": lambda x: 1 / (1 + (-x).apply(math.ExpOp)),
@@ -85,24 +92,31 @@ _IN_F32: dict[str, Body] = {
 }
 
 
-def _register(bodies: dict[str, Body], in_f32: bool) -> None:
-    def pattern(body: Body) -> Callable[..., Tensor]:
-        return lambda b, *operands: b.map(body, *operands)
-
-    for names, body in bodies.items():
-        onnx(names, in_f32)(pattern(body))
+def _register(names: str, body: Body, in_f32: bool) -> None:
+    @onnx(names, in_f32)
+    def _(b: LinalgBuilder, *operands: Tensor) -> Tensor:
+        return b.map(body, *operands)
 
 
-_register(_EXACT, in_f32=False)
-_register(_IN_F32, in_f32=True)
+for _names, _body in (_EXACT | _IN_F32).items():
+    _register(_names, _body, in_f32=_names in _IN_F32)
 
 
 @onnx("Cast")
 def cast(b: LinalgBuilder, x: Tensor, *, to: int, saturate: int, round_mode: str) -> Tensor:
     """`saturate` and `round_mode` concern only 8-bit floats."""
     if to not in BY_ONNX_CODE or BY_ONNX_CODE[to].name in NIBBLES:
-        raise Unsupported(f"there is no cast to the element type {to}")
+        raise Unsupported(
+            f"there is no cast to {BY_ONNX_CODE[to].name if to in BY_ONNX_CODE else to}"
+        )
     return b.convert(x, BY_ONNX_CODE[to].name)
+
+
+@onnx("CastLike")
+def cast_like(
+    b: LinalgBuilder, x: Tensor, like: Tensor, *, saturate: int, round_mode: str
+) -> Tensor:
+    return cast(b, x, to=DTYPES[like.dtype].onnx or 0, saturate=saturate, round_mode=round_mode)
 
 
 @onnx("Clip")

@@ -1,7 +1,5 @@
 """Operators that read a tensor at the positions in another."""
 
-import operator
-
 from .._pattern_table import onnx
 from .._refusals import Unsupported
 from .._scalars import Scalar
@@ -26,7 +24,7 @@ def positions(b: LinalgBuilder, indices: Tensor, size: Size) -> Tensor:
     if not _are_in_range(indices, size):
         outside = b.map(lambda i: (i.to("i64") < 0 - length) | (i.to("i64") >= length), indices)
         if outside.count != 1:
-            outside = b.reduce(outside, range(outside.rank), operator.or_, False)
+            outside = b.reduce(outside, range(outside.rank), Scalar.__or__, False)
         b.check(~b.only_element(outside), _OUT_OF_RANGE)
 
     def position(index: Scalar) -> Scalar:

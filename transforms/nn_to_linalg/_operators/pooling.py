@@ -9,12 +9,12 @@ from xdsl.dialects.linalg import ops as linalg
 from .._pattern_table import onnx
 from .._refusals import Unsupported
 from .._scalars import Scalar
-from .._sizes import Size, ceil_divide, choose, larger, product, smaller
-from .._structured import Body, LinalgBuilder, Read, loops
+from .._sizes import Size, ceil_divide, choose, converted, flat_position, larger, product, smaller
+from .._structured import Body, LinalgBuilder, Read, call, loops
 from .._tensors import Tensor
-from .._types import FLOATS, limits
+from .._types import FLOATS, INDEX, limits
 from ._arithmetic import absolute, power
-from ._windows import Ints, Window, auto_padded, places, stated_windows, steps
+from ._windows import Ints, Window, auto_padded, places, stated_windows, steps, trimmed
 from .reductions import greatest, mean, total
 
 
@@ -47,15 +47,15 @@ class _Pool:
             b.check(count >= 0, "its kernel is larger than its input")
         return _Pool(b, windows, counts)
 
-    def padded(self, x: Tensor, value: float, is_padded: bool = False) -> Tensor:
-        """With the pads, unless it has them, and with what the last window needs beyond them."""
+    def padded(self, x: Tensor, value: float) -> Tensor:
+        """With the pads, and with what the last window needs beyond them."""
         before: list[Size] = [0, 0]
         after: list[Size] = [0, 0]
         for w, count in zip(self.windows, self.counts):
             beyond = 0 if w.stride == 1 else larger((count - 1) * w.stride - w.slack, 0)
-            before.append(0 if is_padded else w.before)
-            after.append(beyond if is_padded else w.after + beyond)
-        return self.b.pad(x, before, after, value)
+            before.append(w.before)
+            after.append(w.after + beyond)
+        return trimmed(self.b, self.b.pad(x, before, after, value), self.windows, self.counts)
 
     def kernel(self, dtype: str) -> Tensor:
         """The loops over a window take their bounds from this, which is never read."""
@@ -71,7 +71,11 @@ class _Pool:
         place = [*outputs[:2], *places(self.windows, outputs[2:], offsets)]
         reads: list[Read] = [(self.kernel(into.dtype), offsets), *((x, place) for x in padded)]
         reads += [(x, outputs) for x in others]
-        return self.b.accumulate(reads, into, len(offsets), lambda _, *read: body(*read))
+
+        def without_kernel(_: Scalar, *read: Scalar) -> Scalar:
+            return call(body, read)
+
+        return self.b.accumulate(reads, into, len(offsets), without_kernel)
 
     def sum(self, padded: Tensor) -> Tensor:
         return self.fold([padded], self.start(padded, 0), lambda v, so_far: so_far + v)
@@ -82,7 +86,7 @@ def _first_places(b: LinalgBuilder, pool: _Pool, x: Tensor, best: Tensor) -> Ten
     nowhere = limits("i64")[1]
 
     def flat(*at: Scalar) -> Scalar:
-        return sum((i * product(x.sizes[k + 1 :]) for k, i in enumerate(at[:-1])), at[-1]).to("i64")
+        return b.scalar(flat_position(at, x.sizes), INDEX).to("i64")
 
     padded = [pool.padded(x, 0), pool.padded(b.generate(x.sizes, flat), nowhere)]
 
@@ -119,6 +123,17 @@ def max_pool(
     return [best, _first_places(b, pool, x, best)] if results > 1 else [best]
 
 
+def _counted(w: Window, output: Scalar, counts_pads: bool, ceil_mode: int) -> Size:
+    """How many of the places of one window an average is over."""
+    is_inside = counts_pads or (w.before, w.after) == (0, 0)
+    if is_inside and not ceil_mode and isinstance(w.slack, int) and w.slack >= 0:
+        return w.kernel
+    low, high = (0, w.before + w.size + w.after) if counts_pads else (w.before, w.before + w.size)
+    start = output * w.stride
+    first, end = (ceil_divide((bound - start).max(0), w.dilation) for bound in (low, high))
+    return larger(smaller(end, w.kernel) - first, 0)
+
+
 @onnx("AveragePool", in_f32=True)
 def average_pool(
     b: LinalgBuilder,
@@ -133,12 +148,15 @@ def average_pool(
     pads: Ints = (),
 ) -> Tensor:
     pool = _Pool.over(b, x, auto_pad, ceil_mode, kernel_shape, strides, dilations, pads)
-    padded = pool.padded(x, 0)
-    if padded is x:
-        return b.map(lambda v: v / product(kernel_shape), pool.sum(x))
-    image = [w.size + (w.before + w.after if count_include_pad else 0) for w in pool.windows]
-    counted = pool.padded(b.full([1, 1, *image], 1, x.dtype), 0, bool(count_include_pad))
-    return b.map(lambda v, count: v / count.max(1), pool.sum(padded), pool.sum(counted))
+
+    def averaged(whole: Scalar) -> Scalar:
+        counts = [
+            _counted(w, b.position(axis), bool(count_include_pad), ceil_mode)
+            for axis, w in enumerate(pool.windows, 2)
+        ]
+        return whole / converted(larger(product(counts), 1), x.dtype)
+
+    return b.map(averaged, pool.sum(pool.padded(x, 0)))
 
 
 def _to_the_power(b: LinalgBuilder, x: Tensor, p: int) -> Tensor:

@@ -2,12 +2,16 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from typing import cast
 
-from xdsl.dialects import math
+from xdsl.dialects import math, tensor
+from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import SSAValue
 
 from .._pattern_table import onnx
 from .._scalars import Scalar
-from .._sizes import Size, from_front, larger, product, replaced
+from .._sizes import Size, converted, from_front, larger, product, replaced, smaller
 from .._structured import Body, LinalgBuilder
 from .._tensors import Tensor
 from .._types import FLOATS, limits
@@ -15,9 +19,33 @@ from .._types import FLOATS, limits
 Reduction = Callable[[LinalgBuilder, Tensor, Sequence[int]], Tensor]
 """Keeps the folded axes, with a size of 1."""
 
+_MOST_STEPS_BACK = 8
+_MOVES = (
+    *(tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.ExtractSliceOp),
+    *(linalg.BroadcastOp, linalg.TransposeOp),
+)
+
+
+def _is_uniform(value: SSAValue, depth: int = _MOST_STEPS_BACK) -> bool:
+    """Whether a tensor is a `linalg.fill`, or is made from some by maps and moves."""
+    op = value.owner
+    if isinstance(op, linalg.FillOp) or not depth:
+        return isinstance(op, linalg.FillOp)
+    if isinstance(op, linalg.GenericOp):
+        is_map = len(op.iterator_types) == len(cast(TensorType, value.type).get_shape())
+        is_map = is_map and not any(isinstance(each, linalg.IndexOp) for each in op.body.ops)
+        return is_map and all(_is_uniform(each, depth - 1) for each in op.inputs)
+    return isinstance(op, _MOVES) and _is_uniform(op.operands[0], depth - 1)
+
 
 def total(b: LinalgBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
-    return b.reduce(x, axes, operator.add, 0, keep=True)
+    if not _is_uniform(x.value):
+        return b.reduce(x, axes, operator.add, 0, keep=True)
+    # IREE would add only one element of each vector, so the sum of equal elements is a product.
+    count = converted(product(x.sizes[axis] for axis in axes), x.dtype)
+    for axis in axes:
+        x = b.slice(x, axis, 0, smaller(x.sizes[axis], 1))
+    return b.map(lambda one: one * count, b.reduce(x, axes, operator.add, 0, keep=True))
 
 
 def greatest(b: LinalgBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -33,7 +61,7 @@ def mean(b: LinalgBuilder, x: Tensor, axes: Sequence[int]) -> Tensor:
     count = larger(product(x.sizes[axis] for axis in axes), 1)
     wide = x if x.dtype in FLOATS else b.convert(x, "i64")
     return b.map(
-        lambda v: (v / (count if isinstance(count, int) else count.to(v.dtype))).to(x.dtype),
+        lambda v: (v / converted(count, v.dtype)).to(x.dtype),
         total(b, wide, axes),
     )
 

@@ -11,7 +11,7 @@ from xdsl.dialects import math
 from .._pattern_table import onnx
 from .._refusals import Unsupported
 from .._scalars import Scalar
-from .._sizes import Size, Truth, equal, from_front, replaced
+from .._sizes import Size, all_of, equal, from_front, replaced
 from .._structured import LinalgBuilder
 from .._tensors import Tensor
 from .._types import FLOATS, INDEX
@@ -92,7 +92,7 @@ def _targets(
     def scaled(size: Size, factor: Scalar | float) -> Size:
         b.check(factor > 0, "a scale is not positive")
         if isinstance(size, Scalar) or isinstance(factor, Scalar):
-            return size if factor == 1 else (_real(b, size) * factor).to(INDEX)
+            return size if factor == 1 else (_real(b, size) * factor).apply(math.FloorOp).to(INDEX)
         return int(np.float32(size) * np.float32(factor))
 
     return [(scaled(size, factor), factor) for size, factor in zip(old, factors)]
@@ -134,9 +134,7 @@ def resize(
     old = [x.sizes[axis] for axis in axes]
     targets = _targets(b, old, scales, sizes)
     # onnxruntime and PyTorch copy a tensor whose shape stays, whatever the scales.
-    stays: Truth = reduce(
-        operator.and_, (equal(size, new) for size, (new, _) in zip(old, targets)), True
-    )
+    stays = all_of(equal(size, new) for size, (new, _) in zip(old, targets))
 
     def along(x: Tensor, axis: int, new: Size, factor: Scalar | float | None) -> Tensor:
         size = x.sizes[axis]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from .._pattern_table import onnx
 from .._scalars import Scalar
-from .._sizes import Size, from_front, product, replaced
+from .._sizes import Size, flat_position, from_front, product, replaced
 from .._structured import Body, LinalgBuilder
 from .._tensors import Tensor
 from .._types import INDEX
@@ -21,11 +21,7 @@ _OF_BOOLS = {"add": "max", "mul": "min"}
 
 
 def _row(b: LinalgBuilder, position: Sequence[Size], sizes: Sequence[Size]) -> Scalar:
-    """The number of a position, counted row by row."""
-    row: Size = 0
-    for index, size in zip(position, sizes):
-        row = index if row == 0 else row * size + index
-    return b.scalar(row, INDEX).to("i64")
+    return b.scalar(flat_position(position, sizes), INDEX).to("i64")
 
 
 def _scatter(

@@ -59,8 +59,8 @@ def range_(b: LinalgBuilder, *bounds: Tensor) -> Tensor:
         span = (step < 0).select(first - end, end - first)
         return (span > 0).select(quotient(span - 1, absolute(step)) + 1, 0)
 
-    def element(at: Scalar) -> Scalar:
-        return b.element(start, ()) + at.to(start.dtype) * b.element(delta, ())
+    def element(*at: Scalar) -> Scalar:
+        return b.element(start, ()) + at[0].to(start.dtype) * b.element(delta, ())
 
     return b.generate(b.settled(b.integers(b.map(count, start, limit, delta))), element)
 
@@ -69,7 +69,7 @@ def range_(b: LinalgBuilder, *bounds: Tensor) -> Tensor:
 def eye_like(b: LinalgBuilder, x: Tensor, *, k: int, dtype: int = 0) -> Tensor:
     b.check(x.rank == 2 and (not dtype or dtype in BY_ONNX_CODE), "it cannot make such a matrix")
     wanted = BY_ONNX_CODE[dtype].name if dtype else x.dtype
-    return b.generate(x.sizes, lambda row, column: column.equals(row + k).to(wanted))
+    return b.generate(x.sizes, lambda *at: at[1].equals(at[0] + k).to(wanted))
 
 
 @onnx("Reshape")
