@@ -60,7 +60,7 @@ def nested_case(seed):
 
 
 def node_test_case(test):
-    """An operand that must be a constant is made one. Raises `PassDiagnostic` if that is no help."""
+    """Short operands become constants if need be. Raises `PassDiagnostic` if that is no help."""
     model, feed = onnx.ModelProto(), node_test_feed(test)
     model.CopyFrom(test.model)
     for entry in model.opset_import:

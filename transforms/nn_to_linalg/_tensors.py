@@ -76,10 +76,15 @@ def _grouping(rank: int, start: int, stop: int) -> ArrayAttr[ArrayAttr[IntegerAt
     return ArrayAttr([ArrayAttr([IntegerAttr(axis, i64) for axis in each]) for each in groups])
 
 
-def _shared_length(a: Sequence[Size], b: Sequence[Size]) -> int:
-    """How many sizes two shapes start with alike, leaving each at least one."""
-    most = min(len(a), len(b)) - 1
-    return next((axis for axis in range(most) if a[axis] != b[axis]), most)
+def _shared_ends(a: Sequence[Size], b: Sequence[Size], kinds: Any) -> tuple[int, int]:
+    """How many sizes of these kinds two shapes start and end with, leaving each at least one."""
+
+    def shared(a: Sequence[Size], b: Sequence[Size]) -> int:
+        most = min(len(a), len(b)) - 1
+        return next((k for k in range(most) if a[k] != b[k] or not isinstance(a[k], kinds)), most)
+
+    start = shared(a, b)
+    return start, shared(a[start:][::-1], b[start:][::-1])
 
 
 def _listed(x: Tensor) -> Any:
@@ -193,13 +198,14 @@ class TensorBuilder(ScalarBuilder):
 
     def _regroup(self, x: Tensor, sizes: tuple[Size, ...]) -> Tensor:
         """Merge the axes between those that stay, and split the merged axis anew."""
-        start = _shared_length(x.sizes, sizes)
-        tail = _shared_length(x.sizes[start:][::-1], sizes[start:][::-1])
+        start, tail = _shared_ends(x.sizes, sizes, Size)
 
         def merged(shape: tuple[Size, ...]) -> tuple[Size, ...]:
             stop = len(shape) - tail
             return *shape[:start], product(shape[start:stop]), *shape[stop:]
 
+        if merged(x.sizes) != merged(sizes):  # They may differ, if a size that stays is 0.
+            start, tail = _shared_ends(x.sizes, sizes, int)
         if x.rank - tail - start > 1:
             x = self._collapse(x, _grouping(x.rank, start, x.rank - tail), merged(x.sizes))
         x = self.with_sizes(x, merged(sizes))
