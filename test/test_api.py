@@ -69,7 +69,7 @@ PUBLIC = {
     "transforms.infer_types": "InferTypesPass",
     "transforms.inline_calls": "InlineCall InlineCallsPass",
     "transforms.lift_constants": "LiftConstants LiftConstantsPass",
-    "transforms.nn_to_linalg": "ConvertNNToLinalgPass LinalgBuilder Unsupported linalg_pattern",
+    "transforms.nn_to_linalg": "CannotLower ConvertNNToLinalgPass LinalgBuilder linalg_pattern",
     "transforms.optimize": "OptimizePass",
     "transforms.resize_inputs": "ResizeInputsPass",
     "transforms.simplify": "PATTERN_NAMES Simplify SimplifyPass",

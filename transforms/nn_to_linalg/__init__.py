@@ -33,11 +33,11 @@ from ._conversion import Conversion, LowerOrLeave
 from ._functions import LowerFunction
 from ._pattern_table import FoldOperator, LowerOperator, linalg_pattern
 from ._preparation import prepare
-from ._refusals import Unsupported, report
+from ._refusals import CannotLower, report
 from ._structured import LinalgBuilder
 from ._types import TensorTypeConversion
 
-__all__ = ["ConvertNNToLinalgPass", "LinalgBuilder", "Unsupported", "linalg_pattern"]
+__all__ = ["CannotLower", "ConvertNNToLinalgPass", "LinalgBuilder", "linalg_pattern"]
 
 _PATTERNS = (FoldOperator, LowerScan, LowerOperator, LowerIf, LowerLoop, LowerFunction)
 

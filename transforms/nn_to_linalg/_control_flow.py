@@ -16,11 +16,11 @@ from xdsl.rewriter import InsertPoint
 
 from ...dialects import nn
 from ._conversion import Conversion
-from ._refusals import Unsupported
-from ._scalars import Scalar
+from ._refusals import CannotLower
+from ._scalars import ScalarValue
 from ._sizes import Size, from_front
 from ._stacks import Stack
-from ._tensors import Tensor
+from ._tensors import TensorValue
 from ._types import INDEX, tensor_type, type_fault
 
 
@@ -66,7 +66,7 @@ class LowerIf(RewritePattern):
         conversion.replace(op, results, rewriter)
 
     @staticmethod
-    def _side_to_copy(pair: Sequence[Tensor], blocks: Sequence[Block]) -> int:
+    def _side_to_copy(pair: Sequence[TensorValue], blocks: Sequence[Block]) -> int:
         """Without a copy in one side, MLIR may fold the branch to an `arith.select` of tensors.
 
         IREE computes that element by element, and so wrongly if their sizes differ. The copy costs
@@ -76,13 +76,13 @@ class LowerIf(RewritePattern):
         return 0 if pair[1].count == 0 or (is_computed and pair[0].count != 0) else 1
 
     @staticmethod
-    def _joined(a: Tensor, b: Tensor) -> builtin.TensorType:
+    def _joined(a: TensorValue, b: TensorValue) -> builtin.TensorType:
         if (a.rank, a.dtype) != (b.rank, b.dtype):
-            raise Unsupported(f"its sides give a {a.value.type} and a {b.value.type}")
+            raise CannotLower(f"its sides give a {a.value.type} and a {b.value.type}")
         return tensor_type(a.dtype, [m if m == n else None for m, n in zip(a.sizes, b.sizes)])
 
 
-class _Body:
+class _LoopBody:
     """The lowered body of a loop, on its way into an `scf.while`."""
 
     def __init__(
@@ -93,7 +93,7 @@ class _Body:
         for argument in block.args:
             if argument not in conversion.arguments and (argument in carried or argument.first_use):
                 fault = type_fault(conversion.facts.type_of(argument))
-                raise Unsupported(f"the value {nn.name_of(argument)!r} {fault} in every turn")
+                raise CannotLower(f"the value {nn.name_of(argument)!r} {fault} in every turn")
         self.carried = [conversion.arguments[argument] for argument in carried]
         end = _end(block)
         self.leading = list(map(conversion.tensor, end.operands[:skipped]))
@@ -103,20 +103,22 @@ class _Body:
         with b.inside(block, before=end):
             self.next = self.retyped(yielded[: len(carried)])
 
-    def retyped(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+    def retyped(self, tensors: Sequence[TensorValue]) -> list[TensorValue]:
         """In the types that hold of the carried values in every turn."""
         b = self._conversion.builder
         b.check(len(tensors) == len(self.carried), "its body does not fit its operands")
         return [b.wrap(b.cast(x, y.type), x.dtype) for x, y in zip(tensors, self.carried)]
 
-    def run(self, arguments: Sequence[Tensor | Scalar], rewriter: PatternRewriter) -> None:
+    def run(
+        self, arguments: Sequence[TensorValue | ScalarValue], rewriter: PatternRewriter
+    ) -> None:
         """Move the ops to where the builder is."""
         b, values = self._conversion.builder, list[SSAValue]()
         for argument, given in zip(self._block.args, arguments, strict=True):
             if (inner := self._conversion.arguments.get(argument)) is None:
                 values.append(given.value)  # It is not used.
                 continue
-            if isinstance(given, Scalar):
+            if isinstance(given, ScalarValue):
                 given = b.from_items([given], [1] * inner.rank, inner.dtype)
             values.append(b.cast(given, inner.type))
         rewriter.erase(_end(self._block))
@@ -137,14 +139,16 @@ class LowerLoop(RewritePattern):
             for value in (op.trip_count, op.condition)
         )
         initial = list(map(conversion.tensor, op.initial))
-        body = _Body(conversion, op.block, op.carried, skipped=1)
+        body = _LoopBody(conversion, op.block, op.carried, skipped=1)
         stacks = [Stack(b, *pair) for pair in zip(body.scanned, body.declared)]
         b.check(body.leading[0].count in (1, None), "its condition has more than one element")
 
-        def goes_on(number: Scalar, going: Scalar, *_: Tensor) -> Scalar:
+        def goes_on(number: ScalarValue, going: ScalarValue, *_: TensorValue) -> ScalarValue:
             return going if trips is None else going & (number < trips)
 
-        def turn(number: Scalar, going: Scalar, *values: Tensor) -> list[Scalar | Tensor]:
+        def turn(
+            number: ScalarValue, going: ScalarValue, *values: TensorValue
+        ) -> list[ScalarValue | TensorValue]:
             body.run([number, going, *values[: len(initial)]], rewriter)
             held = values[len(initial) :]
             pushed = [stack.push(now, number.to(INDEX)) for stack, now in zip(stacks, held)]
@@ -171,16 +175,16 @@ class LowerScan(RewritePattern):
         conversion.require_usable(op)
         operands = list(map(conversion.tensor, op.operands))
         count = len(operands) - op.attribute("num_scan_inputs")
-        body = _Body(conversion, block, block.args[:count])
+        body = _LoopBody(conversion, block, block.args[:count])
         inputs = _along(op, "input", operands[count:], 0)
         outputs = _along(op, "output", body.scanned, 1)
         length = reduce(b.same_size, (x.sizes[axis] for x, axis, _ in inputs))
         stacks = [Stack(b, *pair, length) for pair in zip(body.scanned, body.declared)]
 
-        def position(number: Scalar, is_backwards: bool) -> Size:
+        def position(number: ScalarValue, is_backwards: bool) -> Size:
             return length - 1 - number if is_backwards else number
 
-        def turn(number: Scalar, *values: Tensor) -> list[Scalar | Tensor]:
+        def turn(number: ScalarValue, *values: TensorValue) -> list[ScalarValue | TensorValue]:
             items = [b.pick(x, axis, position(number, back)) for x, axis, back in inputs]
             body.run([*values[:count], *items], rewriter)
             pushed = [
@@ -189,7 +193,7 @@ class LowerScan(RewritePattern):
             ]
             return [number + 1, *body.next, *pushed]
 
-        def goes_on(number: Scalar, *_: Tensor) -> Scalar:
+        def goes_on(number: ScalarValue, *_: TensorValue) -> ScalarValue:
             return number < length
 
         first: Any = b.scalar(0, INDEX), *body.retyped(operands[:count]), *map(Stack.first, stacks)
@@ -203,13 +207,13 @@ class LowerScan(RewritePattern):
 
 
 def _along(
-    op: nn.OperatorOp, side: str, tensors: Sequence[Tensor], added_axes: int
-) -> list[tuple[Tensor, int, bool]]:
+    op: nn.OperatorOp, side: str, tensors: Sequence[TensorValue], added_axes: int
+) -> list[tuple[TensorValue, int, bool]]:
     """Each scanned input or output with its axis, and whether that is gone through backwards."""
     lists: list[Any] = [op.attribute(f"scan_{side}_{name}") for name in ("axes", "directions")]
     axes, directions = (given or [0] * len(tensors) for given in lists)
     if not len(axes) == len(directions) == len(tensors):
-        raise Unsupported(f"it does not have an axis and a direction for each scanned {side}")
+        raise CannotLower(f"it does not have an axis and a direction for each scanned {side}")
     return [
         (x, from_front(axis, x.rank + added_axes), bool(direction))
         for x, axis, direction in zip(tensors, axes, directions)

@@ -17,11 +17,11 @@ from ...dialects.core.types import Dim
 from ...dialects.editing import erase, ops_under, replace_uses
 from ._facts import LoweringFacts
 from ._names import suggest_name
-from ._refusals import Blocked, Refusal, Unsupported
-from ._scalars import Scalar
+from ._refusals import Blocked, CannotLower, Leftover
+from ._scalars import ScalarValue
 from ._sizes import Size, equal
 from ._structured import LinalgBuilder
-from ._tensors import Tensor
+from ._tensors import TensorValue
 from ._types import TensorTypeConversion
 from ._weights import Weights
 
@@ -47,10 +47,10 @@ class Conversion:
         self._obstacles = obstacles
         """Why some operators could not be taken to the opset that the patterns are written for."""
         self.builder = LinalgBuilder(has_checks)
-        self.refusals: list[Refusal] = []
-        self.arguments: dict[SSAValue, Tensor] = {}
+        self.refusals: list[Leftover] = []
+        self.arguments: dict[SSAValue, TensorValue] = {}
         """For a block argument, the result of the cast that is now its only user."""
-        self._tensors: dict[SSAValue, Tensor] = {}
+        self._tensors: dict[SSAValue, TensorValue] = {}
         self._entered: set[Block] = set()
         self._weights = Weights(self.builder)
 
@@ -90,46 +90,46 @@ class Conversion:
         for argument, first_cast in casts.items():
             first_cast.operands = [argument]
 
-    def _check_named_sizes(self, argument: SSAValue, tensor: Tensor) -> None:
+    def _check_named_sizes(self, argument: SSAValue, tensor: TensorValue) -> None:
         for dim, size in zip(self.facts.shape_of(argument) or (), tensor.sizes):
             if isinstance(dim, str):
                 if (earlier := self.proved_size(dim)) is None:
-                    self.builder.remember(("size", dim), cast(Scalar, size))
+                    self.builder.remember(("size", dim), cast(ScalarValue, size))
                 else:
                     self.builder.check(equal(earlier, size), f"the inputs differ in size {dim!a}")
 
-    def _cast_in(self, value: SSAValue, known: Attribute) -> Tensor | None:
+    def _cast_in(self, value: SSAValue, known: Attribute) -> TensorValue | None:
         if (target := TensorTypeConversion().convert_type(known)) is None:
             return None
         op = self.builder.insert(UnrealizedConversionCastOp.get([value], [target]))
         return self.builder.wrap(op.results[0], cast(nn.TensorType, known).dtype or "")
 
-    def _cast_out(self, old: SSAValue, tensor: Tensor) -> SSAValue:
+    def _cast_out(self, old: SSAValue, tensor: TensorValue) -> SSAValue:
         op = self.builder.insert(UnrealizedConversionCastOp.get([tensor.value], [old.type]))
         self._tensors[op.results[0]] = tensor
         return op.results[0]
 
     def require_usable(self, op: nn.OperatorOp) -> None:
         if op in self._obstacles:
-            raise Unsupported(f"it has {self._obstacles[op] or 'no definition'}")
+            raise CannotLower(f"it has {self._obstacles[op] or 'no definition'}")
         if op in self.facts.failing:
-            raise Unsupported("the shapes of its operands never fit")
+            raise CannotLower("the shapes of its operands never fit")
 
     def proved_size(self, dim: Dim) -> Size | None:
         return dim if dim is None or isinstance(dim, int) else self.builder.recall(("size", dim))
 
-    def _refined(self, old: SSAValue, tensor: Tensor) -> Tensor:
+    def _refined(self, old: SSAValue, tensor: TensorValue) -> TensorValue:
         """With what is proved of `old`. Sizes that are proved equal become one scalar."""
         shape = self.facts.shape_of(old)
         dims = (None,) * tensor.rank if shape is None else shape
         if len(dims) != tensor.rank or self.facts.dtype_of(old) not in (None, tensor.dtype):
-            raise Unsupported(f"its pattern gives a {tensor.value.type}, which is not its type")
+            raise CannotLower(f"its pattern gives a {tensor.value.type}, which is not its type")
         sizes = list(tensor.sizes)
         for axis, (dim, own) in enumerate(zip(dims, tensor.sizes)):
             proved = self.proved_size(dim)
-            if isinstance(proved, int) or (proved is not None and isinstance(own, Scalar)):
+            if isinstance(proved, int) or (proved is not None and isinstance(own, ScalarValue)):
                 sizes[axis] = proved
-            elif dim is not None and isinstance(own, Scalar):
+            elif dim is not None and isinstance(own, ScalarValue):
                 self.builder.remember(("size", dim), own)
         tensor = self.builder.with_sizes(tensor, sizes)
         if isinstance(weight := self.facts.literal_of(old), nn.WeightAttr):
@@ -139,11 +139,11 @@ class Conversion:
             tensor = replace(tensor, items=tuple(items))
         return tensor
 
-    def tensor(self, value: SSAValue) -> Tensor:
+    def tensor(self, value: SSAValue) -> TensorValue:
         """The lowered form of an operand. A constant is lowered when it is first needed."""
         if value not in self._tensors and isinstance(op := value.owner, _CONSTANTS):
             if not isinstance(weight := nn.constant_of(value), nn.WeightAttr):
-                raise Unsupported("an operand is not a dense tensor")
+                raise CannotLower("an operand is not a dense tensor")
             name = op.weight_name if type(op) is nn.InitializerOp else nn.name_of(value)
             # Its users are not known yet, so it may share only the function's scalar constants.
             with self.builder.at(InsertPoint.before(op), [_blocks_around(op)[0], Block()]):
@@ -154,10 +154,12 @@ class Conversion:
             raise Blocked
         return self._tensors[value]
 
-    def replace(self, op: Operation, tensors: Sequence[Tensor], rewriter: PatternRewriter) -> None:
+    def replace(
+        self, op: Operation, tensors: Sequence[TensorValue], rewriter: PatternRewriter
+    ) -> None:
         """Results that are not used may be left out at the end."""
         if any(result.first_use for result in op.results[len(tensors) :]):
-            raise Unsupported(f"only its first {len(tensors)} result(s) can be computed")
+            raise CannotLower(f"only its first {len(tensors)} result(s) can be computed")
         refined = {
             old: self._refined(old, new) for old, new in zip(op.results, tensors) if old.first_use
         }
@@ -214,9 +216,9 @@ class LowerOrLeave(RewritePattern):
                     return
             types = (*op.operand_types, *op.result_types)
             if not is_foreign(op) or any(each.name.startswith("nn.") for each in types):
-                raise Unsupported("there is no pattern for it")
-        except Unsupported as refusal:
-            conversion.refusals.append(Refusal.of(op, str(refusal)))
+                raise CannotLower("there is no pattern for it")
+        except CannotLower as refusal:
+            conversion.refusals.append(Leftover.of(op, str(refusal)))
         except Blocked:
             pass
         conversion.leave(op)

@@ -11,14 +11,14 @@ from xdsl.rewriter import InsertPoint
 from ...dialects import nn
 from ...dialects.core.function_info import input_names
 from ._conversion import Conversion
-from ._refusals import Blocked, Refusal, Unsupported
-from ._tensors import Tensor
+from ._refusals import Blocked, CannotLower, Leftover
+from ._tensors import TensorValue
 from ._types import type_fault, width
 
 _HOW_TO_DESCRIBE = "; give its type with --input-types"
 
 
-def _port(name: str, tensor: Tensor | None) -> builtin.DictionaryAttr:
+def _port(name: str, tensor: TensorValue | None) -> builtin.DictionaryAttr:
     """What a signature cannot say of an input or an output: its name, and that it has no sign."""
     entries: dict[str, Attribute] = {}
     if name:  # xDSL cannot read back a string that is not ASCII.
@@ -34,7 +34,7 @@ def _port(name: str, tensor: Tensor | None) -> builtin.DictionaryAttr:
 
 
 def _ports(
-    names: Sequence[str], tensors: Sequence[Tensor | None]
+    names: Sequence[str], tensors: Sequence[TensorValue | None]
 ) -> builtin.ArrayAttr[builtin.DictionaryAttr]:
     names = names if len(names) == len(tensors) else [""] * len(tensors)
     return builtin.ArrayAttr(map(_port, names, tensors))
@@ -66,20 +66,20 @@ class LowerFunction(RewritePattern):
         lowered.location = op.location
         rewriter.replace(op, lowered)
 
-    def _input(self, function: nn.FuncOp, argument: SSAValue, name: str) -> Tensor | None:
+    def _input(self, function: nn.FuncOp, argument: SSAValue, name: str) -> TensorValue | None:
         if fault := type_fault(argument.type):
             cure = _HOW_TO_DESCRIBE if "no known" in fault else ""
-            self.conversion.refusals.append(Refusal.of(function, f"input {name!r} {fault}{cure}"))
+            self.conversion.refusals.append(Leftover.of(function, f"input {name!r} {fault}{cure}"))
         return self.conversion.arguments.get(argument)
 
-    def _output(self, function: nn.FuncOp, value: SSAValue) -> Tensor | None:
+    def _output(self, function: nn.FuncOp, value: SSAValue) -> TensorValue | None:
         try:
             tensor = self.conversion.tensor(value)
             if fault := type_fault(nn.tensor(tensor.dtype, ())):
-                raise Unsupported(f"an output {fault}")
+                raise CannotLower(f"an output {fault}")
             return tensor
-        except Unsupported as refusal:
-            self.conversion.refusals.append(Refusal.of(function, str(refusal)))
+        except CannotLower as refusal:
+            self.conversion.refusals.append(Leftover.of(function, str(refusal)))
         except Blocked:
             pass
         return None

@@ -9,25 +9,25 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from ...dialects import nn
 from ._conversion import Conversion
-from ._refusals import Unsupported
+from ._refusals import CannotLower
 from ._structured import LinalgBuilder
-from ._tensors import Tensor
+from ._tensors import TensorValue
 from ._types import HALVES
 
-Lowering = Callable[..., Tensor | Sequence[Tensor]]
+Lowering = Callable[..., TensorValue | Sequence[TensorValue]]
 _Lowering = TypeVar("_Lowering", bound=Lowering)
 
 OPSET = 28
 """The patterns for ONNX's own operators are written for this one."""
 
 
-class _Entry(NamedTuple):
+class _Registered(NamedTuple):
     function: Lowering
     signature: inspect.Signature
     in_f32: bool
 
 
-PATTERNS: dict[str, _Entry] = {}
+PATTERNS: dict[str, _Registered] = {}
 
 
 def linalg_pattern(*kinds: str, in_f32: bool = False) -> Callable[[_Lowering], _Lowering]:
@@ -35,12 +35,14 @@ def linalg_pattern(*kinds: str, in_f32: bool = False) -> Callable[[_Lowering], _
 
     It gets a `LinalgBuilder`, a tensor or None for each operand, and the attributes that it has
     keyword-only parameters for; one named `results` gets their number. It returns a tensor for
-    each result, or raises `Unsupported`. With `in_f32`, it sees 16-bit floats as f32, and its
+    each result, or raises `CannotLower`. With `in_f32`, it sees 16-bit floats as f32, and its
     results are rounded back. It replaces any earlier pattern.
     """
 
     def register(function: _Lowering) -> _Lowering:
-        PATTERNS.update(dict.fromkeys(kinds, _Entry(function, inspect.signature(function), in_f32)))
+        PATTERNS.update(
+            dict.fromkeys(kinds, _Registered(function, inspect.signature(function), in_f32))
+        )
         return function
 
     return register
@@ -59,7 +61,7 @@ def _attributes(op: nn.OperatorOp, signature: inspect.Signature) -> dict[str, An
         if name not in parameters and not (
             schema and has_default and value == schema.attribute_default(name)
         ):
-            raise Unsupported(f"its pattern does not take the attribute {name!r}")
+            raise CannotLower(f"its pattern does not take the attribute {name!r}")
     found = {"results": len(op.results)}
     found |= {
         name: op.attribute(name) for name in (*op.attrs, *(schema.attributes if schema else ()))
@@ -71,7 +73,7 @@ def _attributes(op: nn.OperatorOp, signature: inspect.Signature) -> dict[str, An
     }
 
 
-def _widened(b: LinalgBuilder, x: Tensor | None) -> Tensor | None:
+def _widened(b: LinalgBuilder, x: TensorValue | None) -> TensorValue | None:
     is_half = x is not None and x.dtype in HALVES
     return replace(b.convert(x, "f32"), constant=x.constant) if x and is_half else x
 
@@ -119,9 +121,9 @@ class LowerOperator(RewritePattern):
         try:
             signature.bind(b, *operands, **attributes)
         except TypeError as error:
-            raise Unsupported(f"its pattern takes other arguments: {error}") from None
+            raise CannotLower(f"its pattern takes other arguments: {error}") from None
         found = function(b, *operands, **attributes)
-        results = [found] if isinstance(found, Tensor) else list(found)
+        results = [found] if isinstance(found, TensorValue) else list(found)
         if in_f32:
             first = given[0].dtype if given[0] else "f32"
             for index, (old, new) in enumerate(zip(op.results, results)):

@@ -12,7 +12,7 @@ _MOST_PLACES = 3
 _SUBJECTS: dict[type, str] = {nn.IfOp: "a branch", nn.LoopOp: "a loop", nn.FuncOp: "the function"}
 
 
-class Unsupported(Exception):
+class CannotLower(Exception):
     """Raised by a pattern that cannot lower its op. The text says why."""
 
 
@@ -20,7 +20,7 @@ class Blocked(Exception):
     """An operand has no lowered form, for a reason that is given where it is defined."""
 
 
-class Refusal(NamedTuple):
+class Leftover(NamedTuple):
     """What is refused, why, and where."""
 
     subject: str
@@ -28,9 +28,9 @@ class Refusal(NamedTuple):
     origin: nn.Origin
 
     @staticmethod
-    def of(op: Operation, reason: str) -> "Refusal":
+    def of(op: Operation, reason: str) -> "Leftover":
         subject = op.kind if type(op) is nn.OperatorOp else _SUBJECTS.get(type(op), op.name)
-        return Refusal(subject, reason, PassDiagnostic("", op).origin)
+        return Leftover(subject, reason, PassDiagnostic("", op).origin)
 
 
 def _result(origin: nn.Origin) -> str:
@@ -39,7 +39,7 @@ def _result(origin: nn.Origin) -> str:
     return f", for {name!r}" if name and not (origin.line or origin.node) else ""
 
 
-def report(refusals: Sequence[Refusal]) -> PassDiagnostic:
+def report(refusals: Sequence[Leftover]) -> PassDiagnostic:
     places: dict[tuple[str, str], list[nn.Origin]] = {}
     for subject, reason, origin in refusals:
         places.setdefault((subject, reason), []).append(origin)

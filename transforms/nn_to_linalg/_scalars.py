@@ -1,4 +1,4 @@
-"""Single numbers at run time: Python's operators on a `Scalar` emit `arith` ops."""
+"""Single numbers at run time: Python's operators on a `ScalarValue` emit `arith` ops."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from ...dialects import nn
-from ._refusals import Unsupported
+from ._refusals import CannotLower
 from ._types import FLOATS, HALVES, INDEX, element_type, is_unsigned, width
 
 _Op = TypeVar("_Op", bound=Operation)
@@ -47,11 +47,13 @@ _PREDICATES = {
 _NEUTRAL = {"+": 0, "-": 0, "*": 1, "/": 1, "|": 0}
 
 
-def _operator(symbol: str, swapped: bool = False) -> Callable[[Scalar, Scalar | float], Scalar]:
-    def apply(self: Scalar, other: Scalar | float) -> Scalar:
+def _operator(
+    symbol: str, swapped: bool = False
+) -> Callable[[ScalarValue, ScalarValue | float], ScalarValue]:
+    def apply(self: ScalarValue, other: ScalarValue | float) -> ScalarValue:
         b, dtype = self.builder, self.dtype
         neutral = True if (symbol, dtype) == ("&", "bool") else _NEUTRAL.get(symbol)
-        is_neutral = not isinstance(other, Scalar) and other == neutral
+        is_neutral = not isinstance(other, ScalarValue) and other == neutral
         if is_neutral and not swapped and not self.is_float:
             return self
         operands = (self, b.scalar(other, dtype))[:: -1 if swapped else 1]
@@ -60,14 +62,14 @@ def _operator(symbol: str, swapped: bool = False) -> Callable[[Scalar, Scalar | 
             compare = arith.CmpfOp if self.is_float else arith.CmpiOp
             return b.compute("bool", compare, *operands, _PREDICATES[symbol][column])
         if (op_class := _BINARY[symbol][column]) is None:
-            raise Unsupported(f"there is no {symbol} for {dtype}")
+            raise CannotLower(f"there is no {symbol} for {dtype}")
         return b.compute(dtype, op_class, *operands)
 
     return apply
 
 
 @dataclass(frozen=True, eq=False)
-class Scalar:
+class ScalarValue:
     """An SSA value with a dtype. The same computation gives the same object.
 
     Division of integers and `%` round towards zero. `max` and `min` pass NaN on. `==` is identity:
@@ -94,35 +96,39 @@ class Scalar:
     equals, differs = _operator("=="), _operator("!=")
     max, min = _operator("max"), _operator("min")
 
-    def __neg__(self) -> Scalar:
+    def __neg__(self) -> ScalarValue:
         return self.apply(arith.NegfOp) if self.is_float else 0 - self
 
-    def __invert__(self) -> Scalar:
+    def __invert__(self) -> ScalarValue:
         return self ^ -1
 
     def __bool__(self) -> NoReturn:
-        raise TypeError("a Scalar has no value before run time: use select")
+        raise TypeError("a ScalarValue has no value before run time: use select")
 
     @property
     def is_float(self) -> bool:
         return self.dtype in FLOATS
 
-    def apply(self, op_class: OpClass, *others: Scalar) -> Scalar:
+    def apply(self, op_class: OpClass, *others: ScalarValue) -> ScalarValue:
         """An op such as `math.ExpOp`, whose result has the dtype of its operands."""
         return self.builder.compute(self.dtype, op_class, self, *others)
 
-    def clamp(self, low: Scalar | float, high: Scalar | float) -> Scalar:
+    def clamp(self, low: ScalarValue | float, high: ScalarValue | float) -> ScalarValue:
         return self.max(low).min(high)
 
-    def select(self, chosen: Scalar | float, other: Scalar | float, dtype: str = INDEX) -> Scalar:
+    def select(
+        self, chosen: ScalarValue | float, other: ScalarValue | float, dtype: str = INDEX
+    ) -> ScalarValue:
         """`chosen if self else other`. `dtype` counts if both are Python's numbers."""
         b = self.builder
-        dtype = next((each.dtype for each in (chosen, other) if isinstance(each, Scalar)), dtype)
+        dtype = next(
+            (each.dtype for each in (chosen, other) if isinstance(each, ScalarValue)), dtype
+        )
         return b.compute(
             dtype, arith.SelectOp, self, b.scalar(chosen, dtype), b.scalar(other, dtype)
         )
 
-    def to(self, dtype: str) -> Scalar:
+    def to(self, dtype: str) -> ScalarValue:
         """As ONNX's `Cast` converts: floats are cut towards zero, and integers wrap."""
         if dtype == self.dtype:
             return self
@@ -132,7 +138,7 @@ class Scalar:
             return self.to(step).to(dtype)
         b, target = self.builder, element_type(dtype)
         if target == self.value.type:
-            return Scalar(b, self.value, dtype)
+            return ScalarValue(b, self.value, dtype)
         result = b.compute(dtype, _conversion(self.dtype, dtype), self, target)
         if self.dtype == INDEX:  # A size that passes through a tensor of sizes stays itself.
             b.remember((INDEX, arith.IndexCastOp, result, self.value.type), self)
@@ -170,7 +176,7 @@ class ScalarBuilder:
     def __init__(self, has_checks: bool) -> None:
         self.has_checks = has_checks
         self.inserted: set[Operation] = set()
-        self._known: dict[Hashable, tuple[Scalar, Block]] = {}
+        self._known: dict[Hashable, tuple[ScalarValue, Block]] = {}
         self._scope: list[Block] = []
         """The blocks whose earlier values may be used, from the function's inwards."""
         self._inserter = Builder(InsertPoint.at_end(Block()))
@@ -200,28 +206,30 @@ class ScalarBuilder:
         """A context in which ops go to the end of a nested block, or before one of its ops."""
         return self.at(InsertPoint(body, before), [*self._scope, body])
 
-    def remember(self, key: Hashable, scalar: Scalar) -> Scalar:
+    def remember(self, key: Hashable, scalar: ScalarValue) -> ScalarValue:
         self._known[key] = scalar, self._scope[-1]
         return scalar
 
-    def recall(self, key: Hashable) -> Scalar | None:
+    def recall(self, key: Hashable) -> ScalarValue | None:
         """What was remembered, if it is in scope here."""
         scalar, block = self._known.get(key, (None, None))
         return scalar if block in self._scope else None
 
-    def compute(self, dtype: str, op_class: OpClass, *arguments: Any) -> Scalar:
+    def compute(self, dtype: str, op_class: OpClass, *arguments: Any) -> ScalarValue:
         """The result of a pure op, whose constructor takes these arguments."""
         key = (dtype, op_class, *arguments)
         if (known := self.recall(key)) is not None:
             return known
-        values = [each.value if isinstance(each, Scalar) else each for each in arguments]
-        return self.remember(key, Scalar(self, self.insert(op_class(*values)).results[0], dtype))
+        values = [each.value if isinstance(each, ScalarValue) else each for each in arguments]
+        return self.remember(
+            key, ScalarValue(self, self.insert(op_class(*values)).results[0], dtype)
+        )
 
-    def scalar(self, number: Scalar | float, dtype: str) -> Scalar:
-        """A constant, which is put at the top of the function. A `Scalar` is given back."""
-        if isinstance(number, Scalar):
+    def scalar(self, number: ScalarValue | float, dtype: str) -> ScalarValue:
+        """A constant, which is put at the top of the function. A `ScalarValue` is given back."""
+        if isinstance(number, ScalarValue):
             if number.dtype != dtype:
-                raise Unsupported(f"its operands are of {dtype} and of {number.dtype}")
+                raise CannotLower(f"its operands are of {dtype} and of {number.dtype}")
             return number
         key = dtype, float(number).hex() if dtype in FLOATS else int(number)
         if (known := self.recall(key)) is not None:
@@ -233,14 +241,14 @@ class ScalarBuilder:
             value = IntegerAttr(int(number), target, truncate_bits=dtype != INDEX)
         with self.at(InsertPoint.at_start(self._scope[0]), self._scope[:1]):
             return self.remember(
-                key, Scalar(self, self.insert(arith.ConstantOp(value)).result, dtype)
+                key, ScalarValue(self, self.insert(arith.ConstantOp(value)).result, dtype)
             )
 
-    def check(self, holds: Scalar | bool, failure: str) -> None:
+    def check(self, holds: ScalarValue | bool, failure: str) -> None:
         """Refuse now if `holds` is False, or stop a run in which it is false."""
-        if not isinstance(holds, Scalar):
+        if not isinstance(holds, ScalarValue):
             if not holds:
-                raise Unsupported(failure)
+                raise CannotLower(failure)
         elif self.has_checks and self.recall((cf.AssertOp, holds)) is None:
             self.remember((cf.AssertOp, holds), holds)
             node = f" {self._origin.node!a}" if self._origin.node else ""

@@ -1,4 +1,4 @@
-"""Integers that are Python's where they are static, and a `Scalar` where they are dynamic.
+"""Integers that are Python's where they are static, and a `ScalarValue` where they are dynamic.
 
 `+`, `-`, `*`, the order comparisons, `&` and `|` work on both, and so do `//` and `%` where no
 operand is negative. `a == b` says that two sizes are proved to be equal.
@@ -7,12 +7,12 @@ operand is negative. `a == b` says that two sizes are proved to be equal.
 import math
 from collections.abc import Iterable
 
-from ._refusals import Unsupported
-from ._scalars import Scalar
+from ._refusals import CannotLower
+from ._scalars import ScalarValue
 from ._types import INDEX
 
-Size = int | Scalar
-Truth = bool | Scalar
+Size = int | ScalarValue
+Truth = bool | ScalarValue
 
 
 def converted(size: Size, dtype: str) -> Size:
@@ -22,9 +22,9 @@ def converted(size: Size, dtype: str) -> Size:
 def equal(a: Size, b: Size) -> Truth:
     if a == b:
         return True
-    if isinstance(a, Scalar):
+    if isinstance(a, ScalarValue):
         return a.equals(b)
-    return b.equals(a) if isinstance(b, Scalar) else False
+    return b.equals(a) if isinstance(b, ScalarValue) else False
 
 
 def all_of(conditions: Iterable[Truth]) -> Truth:
@@ -35,21 +35,21 @@ def all_of(conditions: Iterable[Truth]) -> Truth:
 
 
 def choose(condition: Truth, chosen: Size, other: Size, dtype: str = INDEX) -> Size:
-    if isinstance(condition, Scalar):
+    if isinstance(condition, ScalarValue):
         return chosen if chosen == other else condition.select(chosen, other, dtype)
     return chosen if condition else other
 
 
 def smaller(a: Size, b: Size) -> Size:
-    if isinstance(a, Scalar):
+    if isinstance(a, ScalarValue):
         return a.min(b)
-    return b.min(a) if isinstance(b, Scalar) else min(a, b)
+    return b.min(a) if isinstance(b, ScalarValue) else min(a, b)
 
 
 def larger(a: Size, b: Size) -> Size:
-    if isinstance(a, Scalar):
+    if isinstance(a, ScalarValue):
         return a.max(b)
-    return b.max(a) if isinstance(b, Scalar) else max(a, b)
+    return b.max(a) if isinstance(b, ScalarValue) else max(a, b)
 
 
 def ceil_divide(size: Size, divisor: Size) -> Size:
@@ -60,7 +60,7 @@ def product(sizes: Iterable[Size]) -> Size:
     """The same sizes in any order give the same product."""
     sizes = list(sizes)
     result: Size = math.prod(size for size in sizes if isinstance(size, int))
-    dynamic = [size for size in sizes if isinstance(size, Scalar)]
+    dynamic = [size for size in sizes if isinstance(size, ScalarValue)]
     for size in sorted(dynamic, key=lambda size: size.serial):
         result = 0 if result == 0 else result * size
     return result
@@ -76,7 +76,7 @@ def flat_position(position: Iterable[Size], sizes: Iterable[Size]) -> Size:
 
 def from_front(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
-        raise Unsupported(f"a tensor of rank {rank} has no axis {axis}")
+        raise CannotLower(f"a tensor of rank {rank} has no axis {axis}")
     return axis % rank
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from xdsl.ir import Attribute
 
-from ._scalars import Scalar
+from ._scalars import ScalarValue
 from ._sizes import Size, equal
 from ._structured import LinalgBuilder
-from ._tensors import Tensor
+from ._tensors import TensorValue
 from ._types import INDEX
 
 
@@ -16,7 +16,7 @@ class Stack:
     """Where the number of turns is not known, the room doubles whenever it runs out."""
 
     b: LinalgBuilder
-    item: Tensor
+    item: TensorValue
     """What the body yields. Its dynamic sizes cannot be used outside of the body."""
     declared: Attribute
     """The type that the model gives the item, whose sizes count only if there is no turn."""
@@ -27,7 +27,7 @@ class Stack:
     def _is_allocated_first(self) -> bool:
         return self.length is not None and all(isinstance(size, int) for size in self.item.sizes)
 
-    def first(self) -> Tensor:
+    def first(self) -> TensorValue:
         b, item = self.b, self.item
         if self.length is not None and self._is_allocated_first:
             return b.empty((self.length, *item.sizes), item.dtype)
@@ -39,10 +39,12 @@ class Stack:
         ]
         return b.empty((b.scalar(0, INDEX), *sizes), item.dtype)
 
-    def push(self, held: Tensor, turn: Scalar, position: Size | None = None) -> Tensor:
+    def push(
+        self, held: TensorValue, turn: ScalarValue, position: Size | None = None
+    ) -> TensorValue:
         b, item = self.b, self.item
 
-        def with_more_room() -> Tensor:
+        def with_more_room() -> TensorValue:
             room = 2 * turn + 1 if self.length is None else self.length
             larger = b.empty((room, *item.sizes), item.dtype)
             return larger if self.length is not None else b.overwrite(larger, 0, 0, held)

@@ -15,29 +15,29 @@ from xdsl.dialects.linalg.attrs import IteratorTypeAttr
 from xdsl.ir import Block, Operation, Region
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-from ._scalars import Scalar
+from ._scalars import ScalarValue
 from ._sizes import Size, choose, converted, equal, flat_position
-from ._tensors import MOST_ITEMS, Tensor, TensorBuilder
+from ._tensors import MOST_ITEMS, TensorBuilder, TensorValue
 from ._types import INDEX, element_type
 
 Body = (
-    Callable[[Scalar], Scalar]
-    | Callable[[Scalar, Scalar], Scalar]
-    | Callable[[Scalar, Scalar, Scalar], Scalar]
-    | Callable[[Scalar, Scalar, Scalar, Scalar], Scalar]
-    | Callable[[Scalar, Scalar, Scalar, Scalar, Scalar], Scalar]
-    | Callable[[*tuple[Scalar, ...]], Scalar]
+    Callable[[ScalarValue], ScalarValue]
+    | Callable[[ScalarValue, ScalarValue], ScalarValue]
+    | Callable[[ScalarValue, ScalarValue, ScalarValue], ScalarValue]
+    | Callable[[ScalarValue, ScalarValue, ScalarValue, ScalarValue], ScalarValue]
+    | Callable[[ScalarValue, ScalarValue, ScalarValue, ScalarValue, ScalarValue], ScalarValue]
+    | Callable[[*tuple[ScalarValue, ...]], ScalarValue]
 )
 """A function of any number of scalars, spelled out so that a lambda gets its types."""
 
-Read = tuple[Tensor, Sequence[AffineExpr]]
+Read = tuple[TensorValue, Sequence[AffineExpr]]
 """An operand, and its position on each axis in terms of the loops."""
 
 LISTED_DTYPES = ("i64", "bool")
 
 
-def call(body: Body, scalars: Iterable[Scalar]) -> Scalar:
-    return cast("Callable[..., Scalar]", body)(*scalars)
+def call(body: Body, scalars: Iterable[ScalarValue]) -> ScalarValue:
+    return cast("Callable[..., ScalarValue]", body)(*scalars)
 
 
 def loops(count: int) -> list[AffineExpr]:
@@ -55,33 +55,37 @@ class LinalgBuilder(TensorBuilder):
         pairs = zip_longest(sizes, self.proved_sizes[: len(sizes)])
         return [own if proved is None else proved for own, proved in pairs]
 
-    def full(self, sizes: Sequence[Size], value: float, dtype: str) -> Tensor:
+    def full(self, sizes: Sequence[Size], value: float, dtype: str) -> TensorValue:
         into = self.empty(sizes, dtype)
         op = linalg.FillOp([self.scalar(value, dtype).value], [into.value])
         return self._result(op, dtype, sizes)
 
-    def from_items(self, items: Sequence[Size], sizes: Sequence[int], dtype: str = "i64") -> Tensor:
+    def from_items(
+        self, items: Sequence[Size], sizes: Sequence[int], dtype: str = "i64"
+    ) -> TensorValue:
         """IREE cannot compile a `tensor.from_elements` of i1, or of a matrix."""
         if not items or (dtype != "bool" and len(sizes) < 2):
             return super().from_items(items, sizes, dtype)
         scalars = [self.scalar(converted(item, dtype), dtype) for item in items]
 
-        def element(*at: Scalar) -> Scalar:
+        def element(*at: ScalarValue) -> ScalarValue:
             place, chosen = flat_position(at, sizes), scalars[0]
             for number, other in enumerate(scalars[1:], 1):
-                chosen = cast(Scalar, place).equals(number).select(other, chosen)
+                chosen = cast(ScalarValue, place).equals(number).select(other, chosen)
             return chosen
 
         return replace(self.generate(sizes, element), items=tuple(items))
 
-    def pad(self, x: Tensor, before: Sequence[Size], after: Sequence[Size], value: float) -> Tensor:
+    def pad(
+        self, x: TensorValue, before: Sequence[Size], after: Sequence[Size], value: float
+    ) -> TensorValue:
         padded = super().pad(x, before, after, value)
         return self.full(padded.sizes, value, x.dtype) if x.count == 0 else padded
 
-    def copy(self, x: Tensor) -> Tensor:
+    def copy(self, x: TensorValue) -> TensorValue:
         return self.named(linalg.CopyOp, [x], self.empty(x.sizes, x.dtype))
 
-    def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
+    def transpose(self, x: TensorValue, order: Sequence[int]) -> TensorValue:
         if list(order) == list(range(x.rank)):
             return x
         self.check(sorted(order) == list(range(x.rank)), "its order of axes is no permutation")
@@ -92,28 +96,30 @@ class LinalgBuilder(TensorBuilder):
     def named(
         self,
         op_class: Callable[..., Operation],
-        inputs: Sequence[Tensor],
-        into: Tensor,
+        inputs: Sequence[TensorValue],
+        into: TensorValue,
         **attrs: Any,
-    ) -> Tensor:
+    ) -> TensorValue:
         """A named op, such as `linalg.matmul`."""
         if any(x.count == 0 for x in (*inputs, into)):
             return into
         op = op_class([x.value for x in inputs], [into.value], [into.value.type], **attrs)
         return self._result(op, into.dtype, into.sizes)
 
-    def position(self, loop: int) -> Scalar:
+    def position(self, loop: int) -> ScalarValue:
         """In a body, the turn that one of the loops is at."""
         return self.compute(INDEX, linalg.IndexOp, loop)
 
     def _body(self, dtypes: Sequence[str], body: Body) -> tuple[Block, str]:
         block = Block(arg_types=map(element_type, dtypes))
         with self.inside(block):
-            result = call(body, (Scalar(self, *pair) for pair in zip(block.args, dtypes)))
+            result = call(body, (ScalarValue(self, *pair) for pair in zip(block.args, dtypes)))
             self.insert(linalg.YieldOp(result.value))
         return block, result.dtype
 
-    def _generic(self, reads: Sequence[Read], into: Tensor, block: Block, summed: int) -> Tensor:
+    def _generic(
+        self, reads: Sequence[Read], into: TensorValue, block: Block, summed: int
+    ) -> TensorValue:
         count = into.rank + summed
         places = [*(place for _, place in reads), loops(into.rank)]
         op = linalg.GenericOp(
@@ -126,12 +132,14 @@ class LinalgBuilder(TensorBuilder):
         )
         return self._result(op, into.dtype, into.sizes)
 
-    def _parallel(self, reads: Sequence[Read], sizes: Sequence[Size], body: Body) -> Tensor:
+    def _parallel(self, reads: Sequence[Read], sizes: Sequence[Size], body: Body) -> TensorValue:
         block, dtype = self._body([x.dtype for x, _ in reads], body)
         block.insert_arg(element_type(dtype), len(reads))
         return self._generic(reads, self.empty(sizes, dtype), block, 0)
 
-    def accumulate(self, reads: Sequence[Read], into: Tensor, summed: int, body: Body) -> Tensor:
+    def accumulate(
+        self, reads: Sequence[Read], into: TensorValue, summed: int, body: Body
+    ) -> TensorValue:
         """Applies `body(*elements, total)` in a loop for each axis of `into`, and `summed` more."""
         if any(x.count == 0 for x, _ in reads):
             return into
@@ -139,16 +147,18 @@ class LinalgBuilder(TensorBuilder):
         return self._generic(reads, into, block, summed)
 
     def generate(
-        self, sizes: Sequence[Size], body: Callable[[*tuple[Scalar, ...]], Scalar]
-    ) -> Tensor:
+        self, sizes: Sequence[Size], body: Callable[[*tuple[ScalarValue, ...]], ScalarValue]
+    ) -> TensorValue:
         """The tensor that has `body(*position)` at each position. With `element`, a gather."""
 
-        def element(*_: Scalar) -> Scalar:
+        def element(*_: ScalarValue) -> ScalarValue:
             return body(*map(self.position, range(len(sizes))))
 
         return self._parallel([], sizes, element)
 
-    def remap(self, x: Tensor, axis: int, length: Size, source: Callable[[Scalar], Size]) -> Tensor:
+    def remap(
+        self, x: TensorValue, axis: int, length: Size, source: Callable[[ScalarValue], Size]
+    ) -> TensorValue:
         """A gather along one axis: position `i` takes what `x` has at `source(i)`."""
         sizes = (*x.sizes[:axis], length, *x.sizes[axis + 1 :])
         return self.generate(
@@ -166,12 +176,12 @@ class LinalgBuilder(TensorBuilder):
         columns = zip_longest(*(shape[::-1] for shape in shapes), fillvalue=1)
         return tuple(reduce(self._broadcast_size, column) for column in columns)[::-1]
 
-    def broadcast_read(self, x: Tensor, sizes: Sequence[Size]) -> Read:
+    def broadcast_read(self, x: TensorValue, sizes: Sequence[Size]) -> Read:
         """How loops over `sizes` read an operand that broadcasts to them."""
         wanted = list(zip(x.sizes, sizes[len(sizes) - x.rank :], strict=True))
         if any(own not in (1, size) for own, size in wanted):
             # An affine map cannot ask whether a dynamic size is 1, so this takes a gather.
-            def source(*at: Scalar) -> Scalar:
+            def source(*at: ScalarValue) -> ScalarValue:
                 picks = zip(at, wanted)
                 return self.element(
                     x,
@@ -184,7 +194,7 @@ class LinalgBuilder(TensorBuilder):
         stay = AffineExpr.constant(0)
         return x, [loop if own == size else stay for loop, (own, size) in zip(own_loops, wanted)]
 
-    def expand(self, x: Tensor, sizes: Sequence[Size]) -> Tensor:
+    def expand(self, x: TensorValue, sizes: Sequence[Size]) -> TensorValue:
         """`x` broadcast to sizes that it is known to fit."""
         if x.number is not None:
             return self.full(sizes, x.number, x.dtype)
@@ -197,14 +207,14 @@ class LinalgBuilder(TensorBuilder):
         op = linalg.BroadcastOp(x.value, into.value, DenseArrayBase.from_list(i64, added))
         return self._result(op, x.dtype, sizes)
 
-    def map(self, body: Body, *operands: Tensor) -> Tensor:
+    def map(self, body: Body, *operands: TensorValue) -> TensorValue:
         """Applies `body(*elements)` to operands that broadcast against each other."""
         sizes = self.broadcast_sizes(x.sizes for x in operands)
         if (unrolled := self._unrolled(body, operands, sizes)) is not None:
             return unrolled
         reads = [self.broadcast_read(x, sizes) for x in operands if x.number is None]
 
-        def with_constants(*read: Scalar) -> Scalar:
+        def with_constants(*read: ScalarValue) -> ScalarValue:
             given = iter(read)
             return call(
                 body, (next(given) if x.number is None else self.element(x, ()) for x in operands)
@@ -212,14 +222,16 @@ class LinalgBuilder(TensorBuilder):
 
         return self._parallel(reads, sizes, with_constants)
 
-    def _unrolled(self, body: Body, operands: Sequence[Tensor], sizes: Any) -> Tensor | None:
+    def _unrolled(
+        self, body: Body, operands: Sequence[TensorValue], sizes: Any
+    ) -> TensorValue | None:
         """Arithmetic on sizes, counters and conditions is done on scalars."""
         is_short = all(x.items is not None or x.count == 1 for x in operands)
         if not is_short or any(x.dtype not in LISTED_DTYPES for x in operands):
             return None
         if not 0 < np.prod(sizes) <= MOST_ITEMS:
             return None
-        columns: list[list[Scalar]] = []
+        columns: list[list[ScalarValue]] = []
         for x in operands:
             items = np.array(x.items or [self.only_element(x)], object)
             spread = np.broadcast_to(items.reshape(cast(Any, x.sizes)), sizes)
@@ -228,12 +240,12 @@ class LinalgBuilder(TensorBuilder):
         dtype = results[0].dtype
         return self.from_items(results, sizes, dtype) if dtype in LISTED_DTYPES else None
 
-    def convert(self, x: Tensor, dtype: str) -> Tensor:
+    def convert(self, x: TensorValue, dtype: str) -> TensorValue:
         return x if x.dtype == dtype else self.map(lambda element: element.to(dtype), x)
 
     def reduce(
-        self, x: Tensor, axes: Iterable[int], combine: Body, initial: float, keep: bool = False
-    ) -> Tensor:
+        self, x: TensorValue, axes: Iterable[int], combine: Body, initial: float, keep: bool = False
+    ) -> TensorValue:
         """Folds axes with `combine(element, total)`. With `keep`, they stay with a size of 1."""
         axes = sorted(set(axes))
         if not axes:

@@ -13,8 +13,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, DenseArrayBase, Inte
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ...dialects import nn
-from ._refusals import Unsupported
-from ._scalars import Scalar, ScalarBuilder
+from ._refusals import CannotLower
+from ._scalars import ScalarBuilder, ScalarValue
 from ._sizes import Size, converted, equal, product, replaced
 from ._types import INDEX, element_type, tensor_type
 
@@ -25,7 +25,7 @@ MOST_ITEMS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Tensor:
+class TensorValue:
     """A value of a builtin tensor type, which is static on just the axes whose size is an int."""
 
     value: SSAValue
@@ -60,14 +60,14 @@ class Tensor:
         if self.count == 0:
             return []
         if self.constant is None:
-            raise Unsupported(f"its {what} must be a constant")
+            raise CannotLower(f"its {what} must be a constant")
         return self.constant.numpy().ravel().tolist()
 
 
 def _split(sizes: Sequence[Size]) -> tuple[list[int], list[SSAValue]]:
     """Sizes as MLIR lists them: the static ones with gaps, and the values for the gaps."""
     static = [size if isinstance(size, int) else DYNAMIC_INDEX for size in sizes]
-    return static, [size.value for size in sizes if isinstance(size, Scalar)]
+    return static, [size.value for size in sizes if isinstance(size, ScalarValue)]
 
 
 def _grouping(rank: int, start: int, stop: int) -> ArrayAttr[ArrayAttr[IntegerAttr]]:
@@ -87,14 +87,14 @@ def _shared_ends(a: Sequence[Size], b: Sequence[Size], kinds: Any) -> tuple[int,
     return start, shared(a[start:][::-1], b[start:][::-1])
 
 
-def _listed(x: Tensor) -> Any:
+def _listed(x: TensorValue) -> Any:
     return np.array(x.items, object).reshape(cast("tuple[int, ...]", x.sizes))
 
 
 class TensorBuilder(ScalarBuilder):
     """No op reads or computes a tensor that is known to be empty: it is a `tensor.empty`."""
 
-    def wrap(self, value: SSAValue, dtype: str) -> Tensor:
+    def wrap(self, value: SSAValue, dtype: str) -> TensorValue:
         """Any value of a ranked tensor type."""
         sizes = [
             self.compute(INDEX, tensor.DimOp, value, self.scalar(axis, INDEX))
@@ -102,78 +102,80 @@ class TensorBuilder(ScalarBuilder):
             else size
             for axis, size in enumerate(cast(builtin.TensorType, value.type).get_shape())
         ]
-        return Tensor(value, dtype, tuple(sizes))
+        return TensorValue(value, dtype, tuple(sizes))
 
-    def _result(self, op: Operation, dtype: str, sizes: Sequence[Size]) -> Tensor:
+    def _result(self, op: Operation, dtype: str, sizes: Sequence[Size]) -> TensorValue:
         value = self.insert(op).results[0]
-        return self.empty(sizes, dtype) if 0 in sizes else Tensor(value, dtype, tuple(sizes))
+        return self.empty(sizes, dtype) if 0 in sizes else TensorValue(value, dtype, tuple(sizes))
 
-    def empty(self, sizes: Sequence[Size], dtype: str) -> Tensor:
-        self.check(all(isinstance(s, Scalar) or s >= 0 for s in sizes), "a size is negative")
+    def empty(self, sizes: Sequence[Size], dtype: str) -> TensorValue:
+        self.check(all(isinstance(s, ScalarValue) or s >= 0 for s in sizes), "a size is negative")
         op = self.insert(tensor.EmptyOp(_split(sizes)[1], tensor_type(dtype, sizes)))
-        return Tensor(op.tensor, dtype, tuple(sizes))
+        return TensorValue(op.tensor, dtype, tuple(sizes))
 
     def same_size(self, a: Size, b: Size) -> Size:
         """The more static of two sizes that must be equal."""
         self.check(equal(a, b), "the sizes of its operands do not fit")
         return b if isinstance(b, int) else a
 
-    def cast(self, x: Tensor, target: builtin.TensorType) -> SSAValue:
+    def cast(self, x: TensorValue, target: builtin.TensorType) -> SSAValue:
         """The value of `x` in a type with more static sizes, or fewer."""
         if x.value.type == target:
             return x.value
         shape = target.get_shape()
         fits = len(shape) == x.rank and all(
-            isinstance(old, Scalar) or new in (old, DYNAMIC_INDEX)
+            isinstance(old, ScalarValue) or new in (old, DYNAMIC_INDEX)
             for old, new in zip(x.sizes, shape)
         )
         if not fits or element_type(x.dtype) != target.element_type:
-            raise Unsupported(f"it has a {x.value.type} where a {target} is needed")
+            raise CannotLower(f"it has a {x.value.type} where a {target} is needed")
         return self.insert(tensor.CastOp(x.value, target)).dest
 
-    def with_sizes(self, x: Tensor, sizes: Sequence[Size]) -> Tensor:
+    def with_sizes(self, x: TensorValue, sizes: Sequence[Size]) -> TensorValue:
         """`x`, described by other sizes that are equal to its own."""
         return replace(x, value=self.cast(x, tensor_type(x.dtype, sizes)), sizes=tuple(sizes))
 
-    def fitted(self, x: Tensor, sizes: Sequence[Size]) -> Tensor:
+    def fitted(self, x: TensorValue, sizes: Sequence[Size]) -> TensorValue:
         """Like `with_sizes`, for sizes that have to be checked."""
         self.check(x.rank == len(sizes), "the ranks of its operands do not fit")
         for own, wanted in zip(x.sizes, sizes):
             self.same_size(own, wanted)
         return self.with_sizes(x, sizes)
 
-    def from_items(self, items: Sequence[Size], sizes: Sequence[int], dtype: str = "i64") -> Tensor:
+    def from_items(
+        self, items: Sequence[Size], sizes: Sequence[int], dtype: str = "i64"
+    ) -> TensorValue:
         if not items:
             return self.empty(sizes, dtype)
         items = tuple(converted(item, dtype) for item in items)
         values = [self.scalar(item, dtype).value for item in items]
         op = self.insert(tensor.FromElementsOp(*values, result_type=tensor_type(dtype, sizes)))
-        return Tensor(op.result, dtype, tuple(sizes), items)
+        return TensorValue(op.result, dtype, tuple(sizes), items)
 
-    def element(self, x: Tensor, position: Sequence[Size]) -> Scalar:
+    def element(self, x: TensorValue, position: Sequence[Size]) -> ScalarValue:
         if x.count == 0 or x.number is not None:
             return self.scalar(x.number if x.number is not None else 0, x.dtype)
         if x.items is not None and len(x.items) == 1:
             return self.scalar(x.items[0], x.dtype)
         indices = [self.scalar(index, INDEX).value for index in position]
         op = self.insert(tensor.ExtractOp(x.value, indices, element_type(x.dtype)))
-        return Scalar(self, op.result, x.dtype)
+        return ScalarValue(self, op.result, x.dtype)
 
-    def only_element(self, x: Tensor) -> Scalar:
+    def only_element(self, x: TensorValue) -> ScalarValue:
         return self.element(self.fitted(x, [1] * x.rank), [0] * x.rank)
 
-    def integers(self, x: Tensor, dtype: str = INDEX) -> list[Size]:
+    def integers(self, x: TensorValue, dtype: str = INDEX) -> list[Size]:
         """The elements of an operand that lists sizes, bounds or counts."""
         if x.constant is not None or x.count == 0:
             return x.known("")
         if x.items is not None:
             return [converted(item, dtype) for item in x.items]
         if x.count is None:
-            raise Unsupported("the length of a list of sizes is known only at run time")
+            raise CannotLower("the length of a list of sizes is known only at run time")
         positions = np.ndindex(cast("tuple[int, ...]", x.sizes))
         return [self.element(x, position).to(dtype) for position in positions]
 
-    def reshape(self, x: Tensor, sizes: Sequence[Size]) -> Tensor:
+    def reshape(self, x: TensorValue, sizes: Sequence[Size]) -> TensorValue:
         """To sizes that are known to hold as many elements."""
         sizes = tuple(sizes)
         if sizes == x.sizes:
@@ -191,12 +193,12 @@ class TensorBuilder(ScalarBuilder):
             moved = self._regroup(x, sizes)
         return replace(moved, constant=x.constant)
 
-    def _from_scalar(self, x: Tensor, sizes: tuple[Size, ...]) -> Tensor:
+    def _from_scalar(self, x: TensorValue, sizes: tuple[Size, ...]) -> TensorValue:
         """xDSL's verifier rejects a `tensor.expand_shape` of rank 0."""
         ones = self.empty([1] * len(sizes), x.dtype)
         return self.with_sizes(self.overwrite(ones, 0, 0, replace(x, sizes=ones.sizes)), sizes)
 
-    def _regroup(self, x: Tensor, sizes: tuple[Size, ...]) -> Tensor:
+    def _regroup(self, x: TensorValue, sizes: tuple[Size, ...]) -> TensorValue:
         """Merge the axes between those that stay, and split the merged axis anew."""
         start, tail = _shared_ends(x.sizes, sizes, Size)
 
@@ -213,7 +215,9 @@ class TensorBuilder(ScalarBuilder):
             x = self._expand(x, _grouping(len(sizes), start, len(sizes) - tail), sizes)
         return x
 
-    def _collapse(self, x: Tensor, groups: ArrayAttr[Any], sizes: Sequence[Size]) -> Tensor:
+    def _collapse(
+        self, x: TensorValue, groups: ArrayAttr[Any], sizes: Sequence[Size]
+    ) -> TensorValue:
         op = tensor.CollapseShapeOp(
             operands=[x.value],
             result_types=[tensor_type(x.dtype, sizes)],
@@ -221,12 +225,14 @@ class TensorBuilder(ScalarBuilder):
         )
         return self._result(op, x.dtype, sizes)
 
-    def _expand(self, x: Tensor, groups: ArrayAttr[Any], sizes: Sequence[Size]) -> Tensor:
+    def _expand(self, x: TensorValue, groups: ArrayAttr[Any], sizes: Sequence[Size]) -> TensorValue:
         static, dynamic = _split(sizes)
         op = tensor.ExpandShapeOp(x.value, dynamic, groups, static, tensor_type(x.dtype, sizes))
         return self._result(op, x.dtype, sizes)
 
-    def slice(self, x: Tensor, axis: int, start: Size, length: Size, step: int = 1) -> Tensor:
+    def slice(
+        self, x: TensorValue, axis: int, start: Size, length: Size, step: int = 1
+    ) -> TensorValue:
         """Part of one axis, which must lie inside of it. The step is positive."""
         sizes = replaced(x.sizes, axis, 0 if start == x.sizes[axis] else length)
         if start == 0 and sizes == x.sizes:
@@ -242,11 +248,11 @@ class TensorBuilder(ScalarBuilder):
         op = tensor.ExtractSliceOp(x.value, offsets, lengths, steps, tensor_type(x.dtype, sizes))
         return self._result(op, x.dtype, sizes)
 
-    def pick(self, x: Tensor, axis: int, position: Size) -> Tensor:
+    def pick(self, x: TensorValue, axis: int, position: Size) -> TensorValue:
         """`x` at one position of an axis, without that axis."""
         return self.reshape(self.slice(x, axis, position, 1), replaced(x.sizes, axis))
 
-    def overwrite(self, x: Tensor, axis: int, start: Size, part: Tensor) -> Tensor:
+    def overwrite(self, x: TensorValue, axis: int, start: Size, part: TensorValue) -> TensorValue:
         """`x` with `part` in the place of its elements from `start` on."""
         if 0 in (part.count, x.count):
             return x
@@ -259,7 +265,7 @@ class TensorBuilder(ScalarBuilder):
         )
         return self._result(op, x.dtype, x.sizes)
 
-    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+    def concat(self, parts: Sequence[TensorValue], axis: int) -> TensorValue:
         """Tensors whose other sizes are the same."""
         dtype, length = parts[0].dtype, sum(part.sizes[axis] for part in parts)
         sizes = replaced(parts[0].sizes, axis, length)
@@ -273,7 +279,9 @@ class TensorBuilder(ScalarBuilder):
         op = tensor.ConcatOp([part.value for part in parts], axis, tensor_type(dtype, sizes))
         return self._result(op, dtype, sizes)
 
-    def pad(self, x: Tensor, before: Sequence[Size], after: Sequence[Size], value: float) -> Tensor:
+    def pad(
+        self, x: TensorValue, before: Sequence[Size], after: Sequence[Size], value: float
+    ) -> TensorValue:
         """By amounts that are not negative."""
         if all(amount == 0 for amount in (*before, *after)):
             return x
@@ -289,13 +297,15 @@ class TensorBuilder(ScalarBuilder):
 
     def _like(self, models: Sequence[Any], values: Sequence[SSAValue]) -> Any:
         return [
-            self.wrap(new, old.dtype) if isinstance(old, Tensor) else Scalar(self, new, old.dtype)
+            self.wrap(new, old.dtype)
+            if isinstance(old, TensorValue)
+            else ScalarValue(self, new, old.dtype)
             for old, new in zip(models, values, strict=True)
         ]
 
     def _yield(self, models: Sequence[Any], given: Sequence[Any]) -> None:
         values = [
-            self.cast(new, old.type) if isinstance(old, Tensor) else new.value
+            self.cast(new, old.type) if isinstance(old, TensorValue) else new.value
             for old, new in zip(models, given, strict=True)
         ]
         self.insert(scf.YieldOp(*values))
@@ -303,8 +313,8 @@ class TensorBuilder(ScalarBuilder):
     def loop(
         self,
         initial: tuple[*_Carried],
-        goes_on: Callable[[*_Carried], Scalar],
-        turn: Callable[[*_Carried], Sequence[Scalar | Tensor]],
+        goes_on: Callable[[*_Carried], ScalarValue],
+        turn: Callable[[*_Carried], Sequence[ScalarValue | TensorValue]],
     ) -> list[Any]:
         """An `scf.while`. Both functions take the carried values, which keep their first types."""
         values: list[SSAValue] = [cast(Any, each).value for each in initial]
@@ -321,7 +331,9 @@ class TensorBuilder(ScalarBuilder):
         op = self.insert(scf.WhileOp(values, types, [test], [body]))
         return self._like(initial, op.results)
 
-    def repeat(self, count: Size, x: Tensor, turn: Callable[[Scalar, Tensor], Tensor]) -> Tensor:
+    def repeat(
+        self, count: Size, x: TensorValue, turn: Callable[[ScalarValue, TensorValue], TensorValue]
+    ) -> TensorValue:
         """Applies `turn(number, x)` so many times to a tensor that keeps its sizes."""
         if count == 0 or x.count == 0:
             return x
@@ -332,7 +344,9 @@ class TensorBuilder(ScalarBuilder):
         )
         return self.with_sizes(last, x.sizes)
 
-    def changed_if(self, condition: Scalar, x: Tensor, change: Callable[[], Tensor]) -> Tensor:
+    def changed_if(
+        self, condition: ScalarValue, x: TensorValue, change: Callable[[], TensorValue]
+    ) -> TensorValue:
         """An `scf.if` that gives `change()` or else `x`."""
         blocks = Block(), Block()
         for block, result in zip(blocks, (change, lambda: x)):

@@ -9,7 +9,7 @@ from xdsl.pattern_rewriter import TypeConversionPattern
 
 from ...dialects import nn
 from ...dialects.core.dtypes import DTYPES
-from ._refusals import Unsupported
+from ._refusals import CannotLower
 
 INDEX = "index"
 """The dtype of sizes and positions."""
@@ -34,7 +34,7 @@ _ELEMENTS: dict[str, Attribute] = {
 
 def element_type(dtype: str) -> Attribute:
     if dtype not in _ELEMENTS:
-        raise Unsupported(f"there are no tensors of {dtype}")
+        raise CannotLower(f"there are no tensors of {dtype}")
     return _ELEMENTS[dtype]
 
 

@@ -12,7 +12,7 @@ from ...dialects.core.weights import Weight
 from ...dialects.names import NUMBERED, Namespace
 from ._names import identifier
 from ._structured import LISTED_DTYPES, LinalgBuilder
-from ._tensors import MOST_ITEMS, Tensor
+from ._tensors import MOST_ITEMS, TensorValue
 from ._types import FLOATS, NIBBLES, tensor_type
 
 _ALIGNMENT = (64).to_bytes(4, "little")
@@ -48,7 +48,7 @@ class Weights:
     def __init__(self, b: LinalgBuilder) -> None:
         self._b, self._keys = b, Namespace(NUMBERED)
 
-    def constant(self, weight: nn.WeightAttr, name: str) -> Tensor:
+    def constant(self, weight: nn.WeightAttr, name: str) -> TensorValue:
         dtype, shape, _ = weight.data
         if weight.size == 0:
             return self._b.empty(shape, dtype)
@@ -56,7 +56,7 @@ class Weights:
         items = tuple(weight.numpy().ravel().tolist()) if is_listed else None
         return replace(self._stored(weight, name), items=items, constant=weight)
 
-    def _stored(self, weight: nn.WeightAttr, name: str) -> Tensor:
+    def _stored(self, weight: nn.WeightAttr, name: str) -> TensorValue:
         b, (dtype, shape, content) = self._b, weight.data
         stored_type = tensor_type(dtype, shape)
         if weight.size == 1:
@@ -71,7 +71,7 @@ class Weights:
         else:
             raw = builtin.BytesAttr(bytes(weight.read()))
             value = builtin.DenseIntOrFPElementsAttr(cast(Any, stored_type), raw)
-        return Tensor(b.insert(arith.ConstantOp(value)).result, dtype, shape)
+        return TensorValue(b.insert(arith.ConstantOp(value)).result, dtype, shape)
 
     def _resource(self, weight: nn.WeightAttr, name: str) -> str:
         """The key has to be a bare identifier. The exact name is in the op's location."""

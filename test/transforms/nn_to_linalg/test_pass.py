@@ -13,7 +13,7 @@ from xdsl_nn.dialects.diagnostics import PassDiagnostic
 from xdsl_nn.frontends import load
 from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.tools import run_passes
-from xdsl_nn.transforms.nn_to_linalg import Unsupported, _pattern_table, linalg_pattern
+from xdsl_nn.transforms.nn_to_linalg import CannotLower, _pattern_table, linalg_pattern
 from xdsl_nn.transforms.nn_to_linalg._preparation import BY_DEFINITION
 
 HEAD = '<ir_version: 10, opset_import: ["" : 13, "my" : 1]>\n'
@@ -47,7 +47,7 @@ def test_a_pattern_of_ones_own(own_patterns):
     @linalg_pattern("my::Sums")
     def sums(b, x, *, axis):
         if axis >= x.rank:
-            raise Unsupported("the axis is too large")
+            raise CannotLower("the axis is too large")
         return b.reduce(x, [axis], lambda element, total: element + total, 0)
 
     def lower(attributes):

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, TensorType, i64
 from xdsl.ir.affine import AffineExpr
 
-from .._refusals import Unsupported
+from .._refusals import CannotLower
 from .._sizes import Size, ceil_divide, larger
 from .._structured import LinalgBuilder
-from .._tensors import Tensor
+from .._tensors import TensorValue
 
 Ints = Sequence[int]
 
 
-class Window(NamedTuple):
+class WindowAxis(NamedTuple):
     """One axis."""
 
     size: Size
@@ -34,7 +34,7 @@ class Window(NamedTuple):
         """How far the kernel can move."""
         return self.size + (self.before + self.after - self.reach)
 
-    def padded_by(self, total: Size, is_upper: bool) -> "Window":
+    def padded_by(self, total: Size, is_upper: bool) -> "WindowAxis":
         """With the padding shared out. The odd one goes to the upper end, or the lower."""
         less = total // 2
         before, after = (less, total - less) if is_upper else (total - less, less)
@@ -43,32 +43,32 @@ class Window(NamedTuple):
 
 def stated_windows(
     image: Sequence[Size], kernel: Sequence[Size], strides: Ints, dilations: Ints, pads: Ints
-) -> list[Window]:
+) -> list[WindowAxis]:
     count, static = len(image), [size for size in kernel if isinstance(size, int)]
     if len(static) != len(kernel):
-        raise Unsupported("the size of its kernel is known only at run time")
+        raise CannotLower("the size of its kernel is known only at run time")
     strides, dilations, pads = (
         strides or [1] * count,
         dilations or [1] * count,
         pads or [0] * 2 * count,
     )
     if not count or {len(kernel), len(strides), len(dilations), len(pads) / 2} != {count}:
-        raise Unsupported("its attributes do not fit the rank of its input")
+        raise CannotLower("its attributes do not fit the rank of its input")
     if min(*static, *strides, *dilations) < 1 or min(pads) < 0:
-        raise Unsupported("a stride, a dilation, a pad or its kernel is too small")
-    return list(map(Window, image, static, strides, dilations, pads[:count], pads[count:]))
+        raise CannotLower("a stride, a dilation, a pad or its kernel is too small")
+    return list(map(WindowAxis, image, static, strides, dilations, pads[:count], pads[count:]))
 
 
-def is_same_padding(windows: Sequence[Window], auto_pad: str) -> bool:
+def is_same_padding(windows: Sequence[WindowAxis], auto_pad: str) -> bool:
     if auto_pad not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
-        raise Unsupported(f"there is no padding {auto_pad!r}")
+        raise CannotLower(f"there is no padding {auto_pad!r}")
     if auto_pad != "NOTSET" and any((w.before, w.after) != (0, 0) for w in windows):
-        raise Unsupported("it has both pads and auto_pad")
+        raise CannotLower("it has both pads and auto_pad")
     return auto_pad.startswith("SAME")
 
 
-def auto_padded(windows: Sequence[Window], auto_pad: str) -> list[Window]:
-    def padded(w: Window) -> Window:
+def auto_padded(windows: Sequence[WindowAxis], auto_pad: str) -> list[WindowAxis]:
+    def padded(w: WindowAxis) -> WindowAxis:
         last_start = (ceil_divide(w.size, w.stride) - 1) * w.stride
         total = w.reach - 1 if w.stride == 1 else larger(last_start + w.reach - w.size, 0)
         return w.padded_by(total, auto_pad == "SAME_UPPER")
@@ -77,8 +77,8 @@ def auto_padded(windows: Sequence[Window], auto_pad: str) -> list[Window]:
 
 
 def trimmed(
-    b: LinalgBuilder, x: Tensor, windows: Sequence[Window], counts: Sequence[Size]
-) -> Tensor:
+    b: LinalgBuilder, x: TensorValue, windows: Sequence[WindowAxis], counts: Sequence[Size]
+) -> TensorValue:
     """MLIR drops a loop of one turn, and then rejects an image that is longer than the kernel."""
     for axis, (w, count) in enumerate(zip(windows, counts), 2):
         x = b.slice(x, axis, 0, w.reach) if count == 1 else x
@@ -86,13 +86,13 @@ def trimmed(
 
 
 def places(
-    windows: Sequence[Window], outputs: Sequence[AffineExpr], offsets: Sequence[AffineExpr]
+    windows: Sequence[WindowAxis], outputs: Sequence[AffineExpr], offsets: Sequence[AffineExpr]
 ) -> list[AffineExpr]:
     """Where in the padded image the loops over the output and over the kernel are."""
     return [at * w.stride + by * w.dilation for w, at, by in zip(windows, outputs, offsets)]
 
 
-def steps(windows: Sequence[Window]) -> dict[str, Any]:
+def steps(windows: Sequence[WindowAxis]) -> dict[str, Any]:
     """The attributes of a named op."""
     vector = TensorType(i64, [len(windows)])
     return {

@@ -6,13 +6,13 @@ from functools import reduce
 from xdsl.dialects.linalg import ops as linalg
 
 from .._pattern_table import onnx
-from .._scalars import Scalar
+from .._scalars import ScalarValue
 from .._sizes import Size, equal, larger
 from .._structured import LinalgBuilder, loops
-from .._tensors import Tensor
+from .._tensors import TensorValue
 from ._windows import (
     Ints,
-    Window,
+    WindowAxis,
     auto_padded,
     is_same_padding,
     places,
@@ -24,8 +24,8 @@ from .products import multiply_add
 
 
 def _with_kernel(
-    b: LinalgBuilder, x: Tensor, weights: Tensor, kernel_shape: Ints, group: int
-) -> Tensor:
+    b: LinalgBuilder, x: TensorValue, weights: TensorValue, kernel_shape: Ints, group: int
+) -> TensorValue:
     b.check(
         x.rank == weights.rank > 2 and x.dtype == weights.dtype and group > 0,
         "its operands do not fit",
@@ -35,12 +35,12 @@ def _with_kernel(
 
 def _convolve(
     b: LinalgBuilder,
-    x: Tensor,
-    weights: Tensor,
-    bias: Tensor | None,
+    x: TensorValue,
+    weights: TensorValue,
+    bias: TensorValue | None,
     group: int,
-    windows: Sequence[Window],
-) -> Tensor:
+    windows: Sequence[WindowAxis],
+) -> TensorValue:
     """`x` is padded already."""
     (batch, _, *image), (filters, channels, *kernel) = x.sizes, weights.sizes
     b.check(
@@ -71,9 +71,9 @@ def _convolve(
 @onnx("Conv", in_f32=True)
 def conv(
     b: LinalgBuilder,
-    x: Tensor,
-    weights: Tensor,
-    bias: Tensor | None = None,
+    x: TensorValue,
+    weights: TensorValue,
+    bias: TensorValue | None = None,
     *,
     auto_pad: str,
     group: int,
@@ -81,7 +81,7 @@ def conv(
     strides: Ints = (),
     dilations: Ints = (),
     pads: Ints = (),
-) -> Tensor:
+) -> TensorValue:
     weights = _with_kernel(b, x, weights, kernel_shape, group)
     windows = auto_padded(
         stated_windows(x.sizes[2:], weights.sizes[2:], strides, dilations, pads), auto_pad
@@ -93,11 +93,11 @@ def conv(
 
 
 def _spread(
-    b: LinalgBuilder, x: Tensor, windows: Sequence[Window], lengths: Sequence[Size]
-) -> Tensor:
+    b: LinalgBuilder, x: TensorValue, windows: Sequence[WindowAxis], lengths: Sequence[Size]
+) -> TensorValue:
     """`x` with zeros between its elements and around them, for a plain convolution to run over."""
 
-    def element(*position: Scalar) -> Scalar:
+    def element(*position: ScalarValue) -> ScalarValue:
         n, c, *at = position
         shifted = [i + (w.before - w.reach + 1) for i, w in zip(at, windows)]
         is_held = [
@@ -105,18 +105,18 @@ def _spread(
             for i, w in zip(shifted, windows)
         ]
         source = [held.select(i // w.stride, 0) for held, i, w in zip(is_held, shifted, windows)]
-        return reduce(Scalar.__and__, is_held).select(b.element(x, [n, c, *source]), 0)
+        return reduce(ScalarValue.__and__, is_held).select(b.element(x, [n, c, *source]), 0)
 
     image = [length + (w.reach - 1) for length, w in zip(lengths, windows)]
     return b.generate([*x.sizes[:2], *image], element)
 
 
-def _mirrored(b: LinalgBuilder, weights: Tensor, group: int) -> Tensor:
+def _mirrored(b: LinalgBuilder, weights: TensorValue, group: int) -> TensorValue:
     """The kernels backwards, and with the two axes of channels swapped within each group."""
     inputs, outputs, *kernel = weights.sizes
     b.check(equal(inputs % group, 0), "its groups do not divide its channels")
 
-    def element(*position: Scalar) -> Scalar:
+    def element(*position: ScalarValue) -> ScalarValue:
         f, c, *at = position
         backwards = [size - 1 - i for size, i in zip(kernel, at)]
         return b.element(weights, [f // outputs * (inputs // group) + c, f % outputs, *backwards])
@@ -127,9 +127,9 @@ def _mirrored(b: LinalgBuilder, weights: Tensor, group: int) -> Tensor:
 @onnx("ConvTranspose", in_f32=True)
 def conv_transpose(
     b: LinalgBuilder,
-    x: Tensor,
-    weights: Tensor,
-    bias: Tensor | None = None,
+    x: TensorValue,
+    weights: TensorValue,
+    bias: TensorValue | None = None,
     *,
     auto_pad: str,
     group: int,
@@ -139,7 +139,7 @@ def conv_transpose(
     pads: Ints = (),
     output_padding: Ints = (),
     output_shape: Ints = (),
-) -> Tensor:
+) -> TensorValue:
     weights = _with_kernel(b, x, weights, kernel_shape, group)
     windows = stated_windows(x.sizes[2:], weights.sizes[2:], strides, dilations, pads)
     count, is_same = len(windows), is_same_padding(windows, auto_pad)
@@ -157,5 +157,7 @@ def conv_transpose(
         lengths.append(output_shape[axis] if output_shape else whole - (w.before + w.after))
         b.check(lengths[-1] > 0, "its pads leave nothing")
     x = _spread(b, x, windows, lengths)
-    plain = [Window(size, w.kernel, 1, w.dilation, 0, 0) for size, w in zip(x.sizes[2:], windows)]
+    plain = [
+        WindowAxis(size, w.kernel, 1, w.dilation, 0, 0) for size, w in zip(x.sizes[2:], windows)
+    ]
     return _convolve(b, x, _mirrored(b, weights, group), bias, group, plain)

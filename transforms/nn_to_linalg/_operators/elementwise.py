@@ -12,10 +12,10 @@ from xdsl.dialects import math
 
 from ....dialects.core.dtypes import BY_ONNX_CODE, DTYPES
 from .._pattern_table import onnx
-from .._refusals import Unsupported
-from .._scalars import OpClass, Scalar
+from .._refusals import CannotLower
+from .._scalars import OpClass, ScalarValue
 from .._structured import Body, LinalgBuilder
-from .._tensors import Tensor
+from .._tensors import TensorValue
 from .._types import NIBBLES, is_unsigned, width
 from . import _arithmetic as arithmetic
 
@@ -24,26 +24,26 @@ def _applying(op_class: OpClass) -> Body:
     return lambda x: x.apply(op_class)
 
 
-def _variadic(combine: Callable[[Scalar, Scalar], Scalar]) -> Body:
-    def body(*elements: Scalar) -> Scalar:
+def _variadic(combine: Callable[[ScalarValue, ScalarValue], ScalarValue]) -> Body:
+    def body(*elements: ScalarValue) -> ScalarValue:
         return reduce(combine, elements)
 
     return body
 
 
-def _mean(*elements: Scalar) -> Scalar:
+def _mean(*elements: ScalarValue) -> ScalarValue:
     return reduce(operator.add, elements) / len(elements)
 
 
-def _sign(x: Scalar) -> Scalar:
+def _sign(x: ScalarValue) -> ScalarValue:
     return (x > 0).select(1, x if is_unsigned(x.dtype) else (x < 0).select(-1, x))
 
 
-def _softplus(x: Scalar) -> Scalar:
+def _softplus(x: ScalarValue) -> ScalarValue:
     return x.max(0) + (-arithmetic.absolute(x)).apply(math.ExpOp).apply(math.Log1pOp)
 
 
-def _asinh(x: Scalar) -> Scalar:
+def _asinh(x: ScalarValue) -> ScalarValue:
     """The usual formula cancels for a negative operand."""
     return arithmetic.absolute(x).apply(math.AsinhOp).apply(math.CopySignOp, x)
 
@@ -56,19 +56,19 @@ _EXACT: dict[str, Body] = {
     "Abs": arithmetic.absolute,
     "Sign": _sign,
     "Relu": lambda x: x.max(0),
-    "Max": _variadic(Scalar.max),
-    "Min": _variadic(Scalar.min),
-    "Equal": Scalar.equals,
+    "Max": _variadic(ScalarValue.max),
+    "Min": _variadic(ScalarValue.min),
+    "Equal": ScalarValue.equals,
     "Less": operator.lt,
     "LessOrEqual": operator.le,
     "Greater": operator.gt,
     "GreaterOrEqual": operator.ge,
     "IsNaN": lambda x: x.differs(x),
     "Not BitwiseNot": operator.invert,
-    "And BitwiseAnd": Scalar.__and__,
-    "Or BitwiseOr": Scalar.__or__,
-    "Xor BitwiseXor": Scalar.__xor__,
-    "Where": Scalar.select,
+    "And BitwiseAnd": ScalarValue.__and__,
+    "Or BitwiseOr": ScalarValue.__or__,
+    "Xor BitwiseXor": ScalarValue.__xor__,
+    "Where": ScalarValue.select,
 }
 _IN_F32: dict[str, Body] = {
     "Div": arithmetic.quotient,
@@ -94,7 +94,7 @@ _IN_F32: dict[str, Body] = {
 
 def _register(names: str, body: Body, in_f32: bool) -> None:
     @onnx(names, in_f32)
-    def _(b: LinalgBuilder, *operands: Tensor) -> Tensor:
+    def _(b: LinalgBuilder, *operands: TensorValue) -> TensorValue:
         return b.map(body, *operands)
 
 
@@ -103,10 +103,12 @@ for _names, _body in (_EXACT | _IN_F32).items():
 
 
 @onnx("Cast")
-def cast(b: LinalgBuilder, x: Tensor, *, to: int, saturate: int, round_mode: str) -> Tensor:
+def cast(
+    b: LinalgBuilder, x: TensorValue, *, to: int, saturate: int, round_mode: str
+) -> TensorValue:
     """`saturate` and `round_mode` concern only 8-bit floats."""
     if to not in BY_ONNX_CODE or BY_ONNX_CODE[to].name in NIBBLES:
-        raise Unsupported(
+        raise CannotLower(
             f"there is no cast to {BY_ONNX_CODE[to].name if to in BY_ONNX_CODE else to}"
         )
     return b.convert(x, BY_ONNX_CODE[to].name)
@@ -114,37 +116,42 @@ def cast(b: LinalgBuilder, x: Tensor, *, to: int, saturate: int, round_mode: str
 
 @onnx("CastLike")
 def cast_like(
-    b: LinalgBuilder, x: Tensor, like: Tensor, *, saturate: int, round_mode: str
-) -> Tensor:
+    b: LinalgBuilder, x: TensorValue, like: TensorValue, *, saturate: int, round_mode: str
+) -> TensorValue:
     return cast(b, x, to=DTYPES[like.dtype].onnx or 0, saturate=saturate, round_mode=round_mode)
 
 
 @onnx("Clip")
 def clip(
-    b: LinalgBuilder, x: Tensor, low: Tensor | None = None, high: Tensor | None = None
-) -> Tensor:
-    for bound, limit in ((low, Scalar.max), (high, Scalar.min)):
+    b: LinalgBuilder,
+    x: TensorValue,
+    low: TensorValue | None = None,
+    high: TensorValue | None = None,
+) -> TensorValue:
+    for bound, limit in ((low, ScalarValue.max), (high, ScalarValue.min)):
         x = b.map(limit, x, b.reshape(b.fitted(bound, [1] * bound.rank), ())) if bound else x
     return x
 
 
 @onnx("LeakyRelu", in_f32=True)
-def leaky_relu(b: LinalgBuilder, x: Tensor, *, alpha: float) -> Tensor:
+def leaky_relu(b: LinalgBuilder, x: TensorValue, *, alpha: float) -> TensorValue:
     return b.map(lambda v: (v < 0).select(v * alpha, v), x)
 
 
 @onnx("Elu", in_f32=True)
-def elu(b: LinalgBuilder, x: Tensor, *, alpha: float) -> Tensor:
+def elu(b: LinalgBuilder, x: TensorValue, *, alpha: float) -> TensorValue:
     return b.map(lambda v: (v < 0).select(v.apply(math.ExpM1Op) * alpha, v), x)
 
 
 @onnx("HardSigmoid", in_f32=True)
-def hard_sigmoid(b: LinalgBuilder, x: Tensor, *, alpha: float, beta: float) -> Tensor:
+def hard_sigmoid(b: LinalgBuilder, x: TensorValue, *, alpha: float, beta: float) -> TensorValue:
     return b.map(lambda v: (v * alpha + beta).clamp(0, 1), x)
 
 
 @onnx("IsInf")
-def is_inf(b: LinalgBuilder, x: Tensor, *, detect_negative: int, detect_positive: int) -> Tensor:
+def is_inf(
+    b: LinalgBuilder, x: TensorValue, *, detect_negative: int, detect_positive: int
+) -> TensorValue:
     inf = python_math.inf
     return b.map(
         lambda v: (v.equals(-inf) & detect_negative) | (v.equals(inf) & detect_positive), x
@@ -152,12 +159,12 @@ def is_inf(b: LinalgBuilder, x: Tensor, *, detect_negative: int, detect_positive
 
 
 @onnx("Mod", in_f32=True)
-def mod(b: LinalgBuilder, x: Tensor, y: Tensor, *, fmod: int) -> Tensor:
+def mod(b: LinalgBuilder, x: TensorValue, y: TensorValue, *, fmod: int) -> TensorValue:
     return b.map(lambda m, n: arithmetic.remainder(b, m, n, of_dividend=bool(fmod)), x, y)
 
 
 @onnx("Pow", in_f32=True)
-def power(b: LinalgBuilder, x: Tensor, y: Tensor) -> Tensor:
+def power(b: LinalgBuilder, x: TensorValue, y: TensorValue) -> TensorValue:
     if y.number in (1, 2, 3, 4):
         sizes = b.broadcast_sizes([x.sizes, y.sizes])
         return b.reshape(b.map(lambda v: reduce(operator.mul, [v] * int(y.number or 0)), x), sizes)
@@ -165,10 +172,10 @@ def power(b: LinalgBuilder, x: Tensor, y: Tensor) -> Tensor:
 
 
 @onnx("BitShift")
-def bit_shift(b: LinalgBuilder, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
+def bit_shift(b: LinalgBuilder, x: TensorValue, y: TensorValue, *, direction: str) -> TensorValue:
     last = width(x.dtype) - 1
 
-    def shift(value: Scalar, by: Scalar) -> Scalar:
+    def shift(value: ScalarValue, by: ScalarValue) -> ScalarValue:
         """A shift by the whole width or more would be poison."""
         is_inside = (by >= 0) & (by <= last)
         by = is_inside.select(by, last)
@@ -182,12 +189,12 @@ def bit_shift(b: LinalgBuilder, x: Tensor, y: Tensor, *, direction: str) -> Tens
 @onnx("Dropout")
 def dropout(
     b: LinalgBuilder,
-    x: Tensor,
-    ratio: Tensor | None = None,
-    trains: Tensor | None = None,
+    x: TensorValue,
+    ratio: TensorValue | None = None,
+    trains: TensorValue | None = None,
     *,
     seed: int = 0,
-) -> list[Tensor]:
+) -> list[TensorValue]:
     if trains is not None and trains.number != 0 and not (ratio and ratio.number == 0):
-        raise Unsupported("it may be in training mode, which is random")
+        raise CannotLower("it may be in training mode, which is random")
     return [x, b.full(x.sizes, True, "bool")]

@@ -7,20 +7,20 @@ from functools import reduce
 from xdsl.dialects.linalg import ops as linalg
 
 from .._pattern_table import onnx
-from .._refusals import Unsupported
-from .._scalars import Scalar
+from .._refusals import CannotLower
+from .._scalars import ScalarValue
 from .._sizes import Size, product
 from .._structured import LinalgBuilder, Read, loops
-from .._tensors import Tensor
+from .._tensors import TensorValue
 
 
-def multiply_add(*elements: Scalar) -> Scalar:
+def multiply_add(*elements: ScalarValue) -> ScalarValue:
     *factors, total = elements
     return total + reduce(operator.mul, factors)
 
 
 @onnx("MatMul", in_f32=True)
-def matmul(b: LinalgBuilder, x: Tensor, y: Tensor) -> Tensor:
+def matmul(b: LinalgBuilder, x: TensorValue, y: TensorValue) -> TensorValue:
     b.check(x.rank > 0 and y.rank > 0 and x.dtype == y.dtype, "its operands do not fit")
     if y.rank == 1:
         result = matmul(b, x, b.reshape(y, [*y.sizes, 1]))
@@ -46,21 +46,21 @@ def matmul(b: LinalgBuilder, x: Tensor, y: Tensor) -> Tensor:
 @onnx("Gemm", in_f32=True)
 def gemm(
     b: LinalgBuilder,
-    x: Tensor,
-    y: Tensor,
-    bias: Tensor | None = None,
+    x: TensorValue,
+    y: TensorValue,
+    bias: TensorValue | None = None,
     *,
     alpha: float,
     beta: float,
     transA: int,
     transB: int,
-) -> Tensor:
+) -> TensorValue:
     b.check(x.rank == y.rank == 2, "its operands are not matrices")
 
-    def scaled(v: Scalar, factor: float) -> Scalar:
+    def scaled(v: ScalarValue, factor: float) -> ScalarValue:
         if v.is_float or factor == int(factor):
             return v if factor == 1 else v * factor
-        raise Unsupported("it scales integers by a fraction")
+        raise CannotLower("it scales integers by a fraction")
 
     x, y = (b.transpose(m, [1, 0]) if flips else m for m, flips in ((x, transA), (y, transB)))
     result = matmul(b, x, y)
@@ -76,7 +76,7 @@ def _labels(term: str, ellipsis_rank: int) -> list[str | int]:
 
 
 @onnx("Einsum", in_f32=True)
-def einsum(b: LinalgBuilder, *operands: Tensor, equation: str) -> Tensor:
+def einsum(b: LinalgBuilder, *operands: TensorValue, equation: str) -> TensorValue:
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     terms = [_labels(t, x.rank - len(t) + len("...")) for t, x in zip(inputs.split(","), operands)]
     fits = inputs.count(",") + 1 == len(operands) and all(

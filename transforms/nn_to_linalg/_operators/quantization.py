@@ -4,11 +4,11 @@ from xdsl.dialects import math
 
 from ....dialects.core.dtypes import BY_ONNX_CODE
 from .._pattern_table import onnx
-from .._refusals import Unsupported
-from .._scalars import Scalar
+from .._refusals import CannotLower
+from .._scalars import ScalarValue
 from .._sizes import ceil_divide, from_front, replaced
 from .._structured import LinalgBuilder
-from .._tensors import Tensor
+from .._tensors import TensorValue
 from .._types import FLOATS, element_type, limits
 from ._windows import Ints
 from .convolution import conv
@@ -17,12 +17,14 @@ from .products import matmul
 
 def _dtype(code: int, otherwise: str) -> str:
     if code and code not in BY_ONNX_CODE:
-        raise Unsupported(f"there is no element type {code}")
+        raise CannotLower(f"there is no element type {code}")
     element_type(dtype := BY_ONNX_CODE[code].name if code else otherwise)
     return dtype
 
 
-def _aligned(b: LinalgBuilder, x: Tensor, given: Tensor, axis: int, block_size: int = 0) -> Tensor:
+def _aligned(
+    b: LinalgBuilder, x: TensorValue, given: TensorValue, axis: int, block_size: int = 0
+) -> TensorValue:
     """A scale or a zero point, which is one number, one for each position or one for each block."""
     if given.count == 1:
         return b.reshape(given, ())
@@ -37,19 +39,21 @@ def _aligned(b: LinalgBuilder, x: Tensor, given: Tensor, axis: int, block_size: 
 @onnx("QuantizeLinear", in_f32=True)
 def quantize(
     b: LinalgBuilder,
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
+    x: TensorValue,
+    scale: TensorValue,
+    zero: TensorValue | None = None,
     *,
     axis: int,
     block_size: int,
     output_dtype: int,
     saturate: int,
-) -> Tensor:
+) -> TensorValue:
     dtype = _dtype(output_dtype, zero.dtype if zero else "u8")
     b.check(dtype not in FLOATS, f"it quantizes to {dtype}")
 
-    def quantized(v: Scalar, step: Scalar, offset: Scalar | None = None) -> Scalar:
+    def quantized(
+        v: ScalarValue, step: ScalarValue, offset: ScalarValue | None = None
+    ) -> ScalarValue:
         steps = (v.to("f32") / step.to("f32")).apply(math.RoundEvenOp)
         return (
             (steps if offset is None else steps + offset.to("f32")).clamp(*limits(dtype)).to(dtype)
@@ -61,24 +65,24 @@ def quantize(
 @onnx("DequantizeLinear")
 def dequantize(
     b: LinalgBuilder,
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
+    x: TensorValue,
+    scale: TensorValue,
+    zero: TensorValue | None = None,
     *,
     axis: int,
     block_size: int,
     output_dtype: int,
-) -> Tensor:
+) -> TensorValue:
     dtype = _dtype(output_dtype, scale.dtype)
 
-    def real(v: Scalar, step: Scalar, offset: Scalar | None = None) -> Scalar:
+    def real(v: ScalarValue, step: ScalarValue, offset: ScalarValue | None = None) -> ScalarValue:
         steps = v.to("i32") if offset is None else v.to("i32") - offset.to("i32")
         return (steps.to("f32") * step.to("f32")).to(dtype)
 
     return b.map(real, x, *(_aligned(b, x, p, axis, block_size) for p in (scale, zero) if p))
 
 
-def _centred(b: LinalgBuilder, x: Tensor, zero: Tensor | None, axis: int) -> Tensor:
+def _centred(b: LinalgBuilder, x: TensorValue, zero: TensorValue | None, axis: int) -> TensorValue:
     if zero is None:
         return b.convert(x, "i32")
     zero = zero if zero.rank > 1 else _aligned(b, x, zero, axis)
@@ -88,21 +92,21 @@ def _centred(b: LinalgBuilder, x: Tensor, zero: Tensor | None, axis: int) -> Ten
 @onnx("MatMulInteger")
 def matmul_integer(
     b: LinalgBuilder,
-    x: Tensor,
-    y: Tensor,
-    x_zero: Tensor | None = None,
-    y_zero: Tensor | None = None,
-) -> Tensor:
+    x: TensorValue,
+    y: TensorValue,
+    x_zero: TensorValue | None = None,
+    y_zero: TensorValue | None = None,
+) -> TensorValue:
     return matmul(b, _centred(b, x, x_zero, -2), _centred(b, y, y_zero, -1))
 
 
 @onnx("ConvInteger")
 def conv_integer(
     b: LinalgBuilder,
-    x: Tensor,
-    weights: Tensor,
-    x_zero: Tensor | None = None,
-    weight_zero: Tensor | None = None,
+    x: TensorValue,
+    weights: TensorValue,
+    x_zero: TensorValue | None = None,
+    weight_zero: TensorValue | None = None,
     *,
     auto_pad: str,
     group: int,
@@ -110,7 +114,7 @@ def conv_integer(
     strides: Ints = (),
     dilations: Ints = (),
     pads: Ints = (),
-) -> Tensor:
+) -> TensorValue:
     return conv(
         b,
         _centred(b, x, x_zero, 1),

@@ -9,28 +9,28 @@ import numpy as np
 from xdsl.dialects import math
 
 from .._pattern_table import onnx
-from .._refusals import Unsupported
-from .._scalars import Scalar
+from .._refusals import CannotLower
+from .._scalars import ScalarValue
 from .._sizes import Size, all_of, equal, from_front, replaced
 from .._structured import LinalgBuilder
-from .._tensors import Tensor
+from .._tensors import TensorValue
 from .._types import FLOATS, INDEX
 from ._arithmetic import absolute
 
 
-class _Axis(NamedTuple):
+class _Scaling(NamedTuple):
     """The old size, the new one, and the scale, all as floats."""
 
-    old: Scalar
-    new: Scalar
-    scale: Scalar
+    old: ScalarValue
+    new: ScalarValue
+    scale: ScalarValue
 
 
-def _half_pixel(at: Scalar, axis: _Axis) -> Scalar:
+def _half_pixel(at: ScalarValue, axis: _Scaling) -> ScalarValue:
     return (at + 0.5) / axis.scale - 0.5
 
 
-_SOURCES: dict[str, Callable[[Scalar, _Axis], Scalar]] = {
+_SOURCES: dict[str, Callable[[ScalarValue, _Scaling], ScalarValue]] = {
     "asymmetric": lambda at, axis: at / axis.scale,
     "half_pixel": _half_pixel,
     "pytorch_half_pixel": lambda at, axis: (axis.new > 1).select(_half_pixel(at, axis), 0),
@@ -39,24 +39,24 @@ _SOURCES: dict[str, Callable[[Scalar, _Axis], Scalar]] = {
         axis.old / 2 * (1 - axis.new / (axis.scale * axis.old)) + (at + 0.5) / axis.scale - 0.5
     ),
 }
-_ROUNDINGS: dict[str, Callable[[Scalar], Scalar]] = {
+_ROUNDINGS: dict[str, Callable[[ScalarValue], ScalarValue]] = {
     "floor": lambda x: x.apply(math.FloorOp),
     "ceil": lambda x: x.apply(math.CeilOp),
     "round_prefer_floor": lambda x: (x - 0.5).apply(math.CeilOp),
     "round_prefer_ceil": lambda x: (x + 0.5).apply(math.FloorOp),
 }
 
-Taps = list[tuple[Scalar, Scalar]]
+Taps = list[tuple[ScalarValue, ScalarValue]]
 """The positions that an element is mixed from, and their weights."""
 
 
-def _linear(source: Scalar, last: Scalar) -> Taps:
+def _linear(source: ScalarValue, last: ScalarValue) -> Taps:
     source = source.clamp(0, last)
     below = source.apply(math.FloorOp)
     return [(below, 1 - (source - below)), (below + 1, source - below)]
 
 
-def _cubic(source: Scalar, last: Scalar, a: float, excludes_outside: bool) -> Taps:
+def _cubic(source: ScalarValue, last: ScalarValue, a: float, excludes_outside: bool) -> Taps:
     taps: Taps = []
     for offset in (-1, 0, 1, 2):
         place = source.apply(math.FloorOp) + offset
@@ -71,17 +71,17 @@ def _cubic(source: Scalar, last: Scalar, a: float, excludes_outside: bool) -> Ta
     return [(place, weight / whole) for place, weight in taps] if excludes_outside else taps
 
 
-def _real(b: LinalgBuilder, number: Scalar | float) -> Scalar:
-    return number.to("f32") if isinstance(number, Scalar) else b.scalar(number, "f32")
+def _real(b: LinalgBuilder, number: ScalarValue | float) -> ScalarValue:
+    return number.to("f32") if isinstance(number, ScalarValue) else b.scalar(number, "f32")
 
 
 def _targets(
-    b: LinalgBuilder, old: Sequence[Size], scales: Tensor | None, sizes: Tensor | None
-) -> list[tuple[Size, Scalar | float | None]]:
+    b: LinalgBuilder, old: Sequence[Size], scales: TensorValue | None, sizes: TensorValue | None
+) -> list[tuple[Size, ScalarValue | float | None]]:
     """The new size of each axis, and its scale if that is given."""
     given = sizes if sizes and sizes.count != 0 else scales
     if given is None or given.count == 0:
-        raise Unsupported("it has neither scales nor sizes")
+        raise CannotLower("it has neither scales nor sizes")
     if given is sizes:
         return [(size, None) for size in b.integers(b.fitted(given, [len(old)]))]
     given = b.fitted(given, [len(old)])
@@ -89,9 +89,9 @@ def _targets(
         given.known("") if given.constant else [b.element(given, [k]) for k in range(len(old))]
     )
 
-    def scaled(size: Size, factor: Scalar | float) -> Size:
+    def scaled(size: Size, factor: ScalarValue | float) -> Size:
         b.check(factor > 0, "a scale is not positive")
-        if isinstance(size, Scalar) or isinstance(factor, Scalar):
+        if isinstance(size, ScalarValue) or isinstance(factor, ScalarValue):
             return size if factor == 1 else (_real(b, size) * factor).apply(math.FloorOp).to(INDEX)
         return int(np.float32(size) * np.float32(factor))
 
@@ -101,10 +101,10 @@ def _targets(
 @onnx("Resize", in_f32=True)
 def resize(
     b: LinalgBuilder,
-    x: Tensor,
-    roi: Tensor | None = None,
-    scales: Tensor | None = None,
-    sizes: Tensor | None = None,
+    x: TensorValue,
+    roi: TensorValue | None = None,
+    scales: TensorValue | None = None,
+    sizes: TensorValue | None = None,
     *,
     mode: str,
     coordinate_transformation_mode: str,
@@ -115,7 +115,7 @@ def resize(
     antialias: int,
     keep_aspect_ratio_policy: str,
     axes: Sequence[int] = (),
-) -> Tensor:
+) -> TensorValue:
     for name, value, is_covered in (
         ("mode", mode, mode == "nearest" or (mode in ("linear", "cubic") and x.dtype in FLOATS)),
         ("coordinates", coordinate_transformation_mode, coordinate_transformation_mode in _SOURCES),
@@ -136,17 +136,19 @@ def resize(
     # onnxruntime and PyTorch copy a tensor whose shape stays, whatever the scales.
     stays = all_of(equal(size, new) for size, (new, _) in zip(old, targets))
 
-    def along(x: Tensor, axis: int, new: Size, factor: Scalar | float | None) -> Tensor:
+    def along(
+        x: TensorValue, axis: int, new: Size, factor: ScalarValue | float | None
+    ) -> TensorValue:
         size = x.sizes[axis]
         b.check((new >= 0) & ((size > 0) | equal(new, 0)), "it cannot make that size")
 
-        def element(*at: Scalar) -> Scalar:
+        def element(*at: ScalarValue) -> ScalarValue:
             before, after, here = _real(b, size), _real(b, new), at[axis].to("f32")
             scale = after / before if factor is None else _real(b, factor)
-            source = _SOURCES[coordinate_transformation_mode](here, _Axis(before, after, scale))
-            source = stays.select(here, source) if isinstance(stays, Scalar) else source
+            source = _SOURCES[coordinate_transformation_mode](here, _Scaling(before, after, scale))
+            source = stays.select(here, source) if isinstance(stays, ScalarValue) else source
 
-            def read(place: Scalar) -> Scalar:
+            def read(place: ScalarValue) -> ScalarValue:
                 return b.element(x, replaced(at, axis, place.to(INDEX).clamp(0, size - 1)))
 
             if mode == "nearest":

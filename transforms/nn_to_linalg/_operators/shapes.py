@@ -8,15 +8,15 @@ from xdsl.dialects import math
 from ....dialects import nn
 from ....dialects.core.dtypes import BY_ONNX_CODE
 from .._pattern_table import onnx
-from .._refusals import Unsupported
-from .._scalars import Scalar
+from .._refusals import CannotLower
+from .._scalars import ScalarValue
 from .._sizes import Size, choose, equal, from_front, larger, product, replaced
 from .._structured import LinalgBuilder
-from .._tensors import Tensor
+from .._tensors import TensorValue
 from ._arithmetic import absolute, quotient
 
 
-def _new_sizes(b: LinalgBuilder, listed: Tensor) -> list[Size]:
+def _new_sizes(b: LinalgBuilder, listed: TensorValue) -> list[Size]:
     sizes = b.integers(listed)
     for size in sizes:
         b.check(size >= 0, "a size is negative")
@@ -24,34 +24,34 @@ def _new_sizes(b: LinalgBuilder, listed: Tensor) -> list[Size]:
 
 
 @onnx("Identity")
-def identity(b: LinalgBuilder, x: Tensor) -> Tensor:
+def identity(b: LinalgBuilder, x: TensorValue) -> TensorValue:
     return x
 
 
 @onnx("Shape")
-def shape(b: LinalgBuilder, x: Tensor, *, start: int, end: int | None = None) -> Tensor:
+def shape(b: LinalgBuilder, x: TensorValue, *, start: int, end: int | None = None) -> TensorValue:
     return b.from_items(x.sizes[start:end], [len(x.sizes[start:end])])
 
 
 @onnx("Size")
-def size(b: LinalgBuilder, x: Tensor) -> Tensor:
+def size(b: LinalgBuilder, x: TensorValue) -> TensorValue:
     return b.from_items([product(x.sizes)], [])
 
 
 @onnx("ConstantOfShape")
 def constant_of_shape(
-    b: LinalgBuilder, sizes: Tensor, *, value: nn.WeightAttr | None = None
-) -> Tensor:
+    b: LinalgBuilder, sizes: TensorValue, *, value: nn.WeightAttr | None = None
+) -> TensorValue:
     b.check(value is None or value.size == 1, "its value has more than one element")
     number, dtype = (value.numpy().item(), value.data.dtype) if value else (0, "f32")
     return b.full(b.settled(_new_sizes(b, sizes)), number, dtype)
 
 
 @onnx("Range", in_f32=True)
-def range_(b: LinalgBuilder, *bounds: Tensor) -> Tensor:
+def range_(b: LinalgBuilder, *bounds: TensorValue) -> TensorValue:
     start, limit, delta = (b.reshape(b.fitted(x, [1] * x.rank), ()) for x in bounds)
 
-    def count(first: Scalar, end: Scalar, step: Scalar) -> Scalar:
+    def count(first: ScalarValue, end: ScalarValue, step: ScalarValue) -> ScalarValue:
         if first.is_float:
             turns = (end.to("f64") - first.to("f64")) / step.to("f64")
             return turns.apply(math.CeilOp).to("i64").max(0)
@@ -59,21 +59,23 @@ def range_(b: LinalgBuilder, *bounds: Tensor) -> Tensor:
         span = (step < 0).select(first - end, end - first)
         return (span > 0).select(quotient(span - 1, absolute(step)) + 1, 0)
 
-    def element(*at: Scalar) -> Scalar:
+    def element(*at: ScalarValue) -> ScalarValue:
         return b.element(start, ()) + at[0].to(start.dtype) * b.element(delta, ())
 
     return b.generate(b.settled(b.integers(b.map(count, start, limit, delta))), element)
 
 
 @onnx("EyeLike")
-def eye_like(b: LinalgBuilder, x: Tensor, *, k: int, dtype: int = 0) -> Tensor:
+def eye_like(b: LinalgBuilder, x: TensorValue, *, k: int, dtype: int = 0) -> TensorValue:
     b.check(x.rank == 2 and (not dtype or dtype in BY_ONNX_CODE), "it cannot make such a matrix")
     wanted = BY_ONNX_CODE[dtype].name if dtype else x.dtype
     return b.generate(x.sizes, lambda *at: at[1].equals(at[0] + k).to(wanted))
 
 
 @onnx("Reshape")
-def reshape(b: LinalgBuilder, x: Tensor, listed: Tensor, *, allowzero: int) -> Tensor:
+def reshape(
+    b: LinalgBuilder, x: TensorValue, listed: TensorValue, *, allowzero: int
+) -> TensorValue:
     wanted, count = b.integers(listed), product(x.sizes)
     if not allowzero:
         wanted[: x.rank] = [choose(equal(new, 0), old, new) for new, old in zip(wanted, x.sizes)]
@@ -85,17 +87,17 @@ def reshape(b: LinalgBuilder, x: Tensor, listed: Tensor, *, allowzero: int) -> T
 
 
 @onnx("Flatten")
-def flatten(b: LinalgBuilder, x: Tensor, *, axis: int) -> Tensor:
+def flatten(b: LinalgBuilder, x: TensorValue, *, axis: int) -> TensorValue:
     b.check(abs(axis) <= x.rank, f"a tensor of rank {x.rank} has no axis {axis}")
     return b.reshape(x, [product(x.sizes[:axis]), product(x.sizes[axis:])])
 
 
 @onnx("Squeeze")
-def squeeze(b: LinalgBuilder, x: Tensor, axes: Tensor | None = None) -> Tensor:
+def squeeze(b: LinalgBuilder, x: TensorValue, axes: TensorValue | None = None) -> TensorValue:
     gone = {from_front(axis, x.rank) for axis in (axes.known("axes") if axes else ())}
     if not gone:
-        if any(isinstance(size, Scalar) for size in x.sizes):
-            raise Unsupported("without axes, its rank depends on sizes that are not static")
+        if any(isinstance(size, ScalarValue) for size in x.sizes):
+            raise CannotLower("without axes, its rank depends on sizes that are not static")
         gone = {axis for axis, size in enumerate(x.sizes) if size == 1}
         b.check(axes is None or not gone, "runtimes disagree on what an empty list of axes means")
     x = b.fitted(x, [1 if axis in gone else size for axis, size in enumerate(x.sizes)])
@@ -103,7 +105,7 @@ def squeeze(b: LinalgBuilder, x: Tensor, axes: Tensor | None = None) -> Tensor:
 
 
 @onnx("Unsqueeze")
-def unsqueeze(b: LinalgBuilder, x: Tensor, axes: Tensor) -> Tensor:
+def unsqueeze(b: LinalgBuilder, x: TensorValue, axes: TensorValue) -> TensorValue:
     listed = axes.known("axes")
     rank, old = x.rank + len(listed), iter(x.sizes)
     added = {from_front(axis, rank) for axis in listed}
@@ -112,21 +114,21 @@ def unsqueeze(b: LinalgBuilder, x: Tensor, axes: Tensor) -> Tensor:
 
 
 @onnx("Transpose")
-def transpose(b: LinalgBuilder, x: Tensor, *, perm: Sequence[int] = ()) -> Tensor:
+def transpose(b: LinalgBuilder, x: TensorValue, *, perm: Sequence[int] = ()) -> TensorValue:
     return b.transpose(x, perm or range(x.rank)[::-1])
 
 
 @onnx("Expand")
-def expand(b: LinalgBuilder, x: Tensor, sizes: Tensor) -> Tensor:
+def expand(b: LinalgBuilder, x: TensorValue, sizes: TensorValue) -> TensorValue:
     return b.expand(x, b.broadcast_sizes([x.sizes, _new_sizes(b, sizes)]))
 
 
 @onnx("Tile")
-def tile(b: LinalgBuilder, x: Tensor, repeats: Tensor) -> Tensor:
+def tile(b: LinalgBuilder, x: TensorValue, repeats: TensorValue) -> TensorValue:
     times = _new_sizes(b, b.fitted(repeats, [x.rank]))
     sizes = [size * count for size, count in zip(x.sizes, times)]
 
-    def element(*at: Scalar) -> Scalar:
+    def element(*at: ScalarValue) -> ScalarValue:
         picks = zip(at, x.sizes, times)
         return b.element(x, [i if count == 1 else i % larger(size, 1) for i, size, count in picks])
 
@@ -134,7 +136,7 @@ def tile(b: LinalgBuilder, x: Tensor, repeats: Tensor) -> Tensor:
 
 
 @onnx("Concat")
-def concat(b: LinalgBuilder, *parts: Tensor, axis: int) -> Tensor:
+def concat(b: LinalgBuilder, *parts: TensorValue, axis: int) -> TensorValue:
     axis = from_front(axis, parts[0].rank)
     b.check(len({(x.rank, x.dtype) for x in parts}) == 1, "its operands do not fit")
     # onnxruntime ignores the other sizes of an empty part, such as a cache before its first use.
@@ -152,7 +154,7 @@ def _in_blocks(b: LinalgBuilder, size: Size, block: int) -> Size:
 
 
 @onnx("DepthToSpace")
-def depth_to_space(b: LinalgBuilder, x: Tensor, *, blocksize: int, mode: str) -> Tensor:
+def depth_to_space(b: LinalgBuilder, x: TensorValue, *, blocksize: int, mode: str) -> TensorValue:
     b.check(x.rank == 4, "its input is no batch of images")
     (batch, depth, height, width), k = x.sizes, blocksize
     channels = _in_blocks(b, depth, k * k)
@@ -166,7 +168,7 @@ def depth_to_space(b: LinalgBuilder, x: Tensor, *, blocksize: int, mode: str) ->
 
 
 @onnx("SpaceToDepth")
-def space_to_depth(b: LinalgBuilder, x: Tensor, *, blocksize: int, mode: str) -> Tensor:
+def space_to_depth(b: LinalgBuilder, x: TensorValue, *, blocksize: int, mode: str) -> TensorValue:
     b.check(x.rank == 4, "its input is no batch of images")
     (batch, channels, *image), k = x.sizes, blocksize
     height, width = (_in_blocks(b, size, k) for size in image)

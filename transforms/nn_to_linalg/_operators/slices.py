@@ -1,11 +1,11 @@
 """Operators that cut an axis, or add to its ends."""
 
 from .._pattern_table import onnx
-from .._refusals import Unsupported
-from .._scalars import Scalar
+from .._refusals import CannotLower
+from .._scalars import ScalarValue
 from .._sizes import Size, ceil_divide, choose, converted, equal, from_front, larger, smaller
 from .._structured import LinalgBuilder
-from .._tensors import Tensor
+from .._tensors import TensorValue
 from .._types import INDEX
 from ._arithmetic import absolute
 
@@ -16,7 +16,9 @@ _LONGEST_STEP = 2**40
 """Any longer step takes one element as well, but would overflow."""
 
 
-def _cut(b: LinalgBuilder, x: Tensor, axis: int, start: Size, end: Size, step: Size) -> Tensor:
+def _cut(
+    b: LinalgBuilder, x: TensorValue, axis: int, start: Size, end: Size, step: Size
+) -> TensorValue:
     """The bounds are i64, as they may not fit an index."""
     size = converted(x.sizes[axis], "i64")
     b.check((step < 0) | (step > 0), "a step is 0")
@@ -44,12 +46,12 @@ def _cut(b: LinalgBuilder, x: Tensor, axis: int, start: Size, end: Size, step: S
 @onnx("Slice")
 def slice_(
     b: LinalgBuilder,
-    x: Tensor,
-    starts: Tensor,
-    ends: Tensor,
-    axes: Tensor | None = None,
-    steps: Tensor | None = None,
-) -> Tensor:
+    x: TensorValue,
+    starts: TensorValue,
+    ends: TensorValue,
+    axes: TensorValue | None = None,
+    steps: TensorValue | None = None,
+) -> TensorValue:
     listed = axes.known("axes") if axes else range(len(b.integers(starts)))
     chosen = [from_front(axis, x.rank) for axis in listed]
     b.check(len(set(chosen)) == len(chosen), "it has an axis twice")
@@ -65,13 +67,13 @@ def slice_(
 @onnx("Split")
 def split(
     b: LinalgBuilder,
-    x: Tensor,
-    sizes: Tensor | None = None,
+    x: TensorValue,
+    sizes: TensorValue | None = None,
     *,
     axis: int,
     results: int,
     num_outputs: int = 0,
-) -> list[Tensor]:
+) -> list[TensorValue]:
     axis = from_front(axis, x.rank)
     if sizes:
         lengths = b.integers(b.fitted(sizes, [results]))
@@ -80,7 +82,7 @@ def split(
         b.check(num_outputs == results, "num_outputs is not the number of its results")
         most = ceil_divide(x.sizes[axis], results)
         lengths = [*[most] * (results - 1), x.sizes[axis] - most * (results - 1)]
-    parts: list[Tensor] = []
+    parts: list[TensorValue] = []
     start: Size = 0
     for length in lengths:
         b.check(length >= 0, "a part has a negative size")
@@ -89,7 +91,7 @@ def split(
     return parts
 
 
-def _source(mode: str, at: Scalar, size: Size) -> Scalar:
+def _source(mode: str, at: ScalarValue, size: Size) -> ScalarValue:
     """The position inside an axis that stands for one outside of it."""
     if mode == "edge":
         return at.clamp(0, size - 1)
@@ -103,15 +105,15 @@ def _source(mode: str, at: Scalar, size: Size) -> Scalar:
 @onnx("Pad")
 def pad(
     b: LinalgBuilder,
-    x: Tensor,
-    pads: Tensor,
-    value: Tensor | None = None,
-    axes: Tensor | None = None,
+    x: TensorValue,
+    pads: TensorValue,
+    value: TensorValue | None = None,
+    axes: TensorValue | None = None,
     *,
     mode: str,
-) -> Tensor:
+) -> TensorValue:
     if mode not in ("constant", "edge", "reflect", "wrap"):
-        raise Unsupported(f"there is no mode {mode!r}")
+        raise CannotLower(f"there is no mode {mode!r}")
     chosen = [from_front(axis, x.rank) for axis in (axes.known("axes") if axes else range(x.rank))]
     amounts = b.integers(b.fitted(pads, [2 * len(chosen)]))
     before: list[Size] = [0] * x.rank
@@ -138,15 +140,17 @@ def pad(
         return b.pad(x, before, after, value.number if value and value.number is not None else 0)
     is_input = b.pad(b.full(x.sizes, True, "bool"), before, after, False)
     filler = b.reshape(b.fitted(value, [1] * value.rank), ())
-    return b.map(Scalar.select, is_input, b.pad(x, before, after, 0), filler)
+    return b.map(ScalarValue.select, is_input, b.pad(x, before, after, 0), filler)
 
 
 @onnx("Trilu")
-def trilu(b: LinalgBuilder, x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
+def trilu(
+    b: LinalgBuilder, x: TensorValue, k: TensorValue | None = None, *, upper: int
+) -> TensorValue:
     b.check(x.rank >= 2, "its input is no matrix")
     offset = b.only_element(k) if k else 0
 
-    def element(*at: Scalar) -> Scalar:
+    def element(*at: ScalarValue) -> ScalarValue:
         diagonal = (at[-1] - at[-2]).to("i64")
         return (diagonal >= offset if upper else diagonal <= offset).select(b.element(x, at), 0)
 
