@@ -80,7 +80,10 @@ class Facts(FactTable):
         self._assumed: dict[SSAValue, bool] = {}
         self._raising: set[Block | None] = set()
         self._carried: dict[Operation, list[Fact]] = {}
-        self._is_looking_ahead = False
+        self.is_looking_ahead = False
+        """Whether ops are visited out of turn, to try out what a branch yields."""
+        self.failing: set[Operation] = set()
+        """The ONNX operators whose operands could not fit when they were last visited."""
         self._local_calls = LocalCalls()
         self._call_attributes: Mapping[str, Any] | None = None
 
@@ -146,7 +149,9 @@ class Facts(FactTable):
             return stated
         if op.opset is not None:
             found = onnx_operators.infer(self._onnx_node(op), self.fold_limit)
+            self.failing.discard(op)
             if found is not None and not found:
+                self.failing.add(op)
                 self._raising.add(op.parent)
             return found
         if op.kind == "prim::RaiseException":
@@ -203,6 +208,18 @@ class Facts(FactTable):
             state = widened
         self._carried[loop] = state
 
+    def visit_first_turn(self, loop: Operation) -> None:
+        """Walk the body of a loop or a `Scan` with the types of the first values alone."""
+        if type(loop) is LoopOp:
+            self._record(loop.iteration, _control_type(loop.iteration, "i64"), NOT_CONSTANT)
+            for argument, first in zip(loop.carried, loop.initial):
+                self.assume(argument, self.type_of(first))
+        else:
+            self.enter(loop)
+        settled, self._carried = self._carried, {}
+        self._walk(loop.regions[0].block)
+        self._carried = settled
+
     def enter(self, op: Operation) -> None:
         if _has_onnx_body(op):
             self._record_all(op.regions[0].block.args, body_arguments(self._onnx_node(op)))
@@ -228,7 +245,7 @@ class Facts(FactTable):
     def leave(self, op: Operation) -> None:
         if type(op) is IfOp:
             blocks = self._live_blocks(op)
-            if len(blocks) == 2 and not self._is_looking_ahead and self._differ_in_rank(*blocks):
+            if len(blocks) == 2 and not self.is_looking_ahead and self._differ_in_rank(*blocks):
                 blocks = [
                     block for block in blocks if not self._leads_to_error(op, block)
                 ] or blocks
@@ -264,13 +281,13 @@ class Facts(FactTable):
         """
         if branch.parent in self._raising:
             return False
-        self._is_looking_ahead, settled, self._carried = True, self._carried, {}
+        self.is_looking_ahead, settled, self._carried = True, self._carried, {}
         self._record_all(branch.results, self._yielded(block))
         op, left = branch.next_op, _LOOK_AHEAD
         while op is not None and left and branch.parent not in self._raising:
             self.visit(op)
             op, left = op.next_op, left - 1
-        self._is_looking_ahead, self._carried = False, settled
+        self.is_looking_ahead, self._carried = False, settled
         fails = branch.parent in self._raising
         self._raising.discard(branch.parent)
         return fails

@@ -84,6 +84,10 @@ class FactTable(FactQueries):
         fact = self._known.get(value)
         return self._record(value, *self._given(value)) if fact is None else fact
 
+    def assume(self, value: SSAValue, known: Attribute, content: Any = NOT_CONSTANT) -> None:
+        """Put what a caller has proved in place of the fact of a value, until it is visited."""
+        self._known[value] = known, content
+
     def _given(self, value: SSAValue) -> Fact:
         literal = constant_of(value)
         if type(literal) is WeightAttr:

@@ -14,7 +14,7 @@ from ...analysis.facts.onnx.node import items_of
 from ...dialects.core.types import Dim
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import function_around
-from ...dialects.nn import NOT_CONSTANT, UNKNOWN, name_of
+from ...dialects.nn import UNKNOWN, name_of
 from ..toolkit import OperatorBuilder
 from ._changes import Changes, exact_quotient
 
@@ -45,9 +45,6 @@ class SymbolFacts(Facts):
         """The values that depend on the elements of an input."""
         self.from_symbols: set[SSAValue] = set()
         """The integers that the model computes from a size that changes."""
-
-    def assume(self, value: SSAValue, known: Any, content: Any = NOT_CONSTANT) -> None:
-        self._known[value] = known, content
 
     def infer(self, op: Operation) -> None:
         """Visit an op that needs no repair."""

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 from xdsl.ir import Attribute, Operation
 
-from ...analysis.facts.contents import Fact
 from ...analysis.facts.flow import Facts
 from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.editing import retype
-from ...dialects.nn import NONE, FuncOp, OperatorOp
+from ...dialects.editing import ops_under, retype
+from ...dialects.nn import NONE, FuncOp
 from ..input_types import format_type
 from ..simplify.patterns import FOLD_LIMIT
 from ._changes import Changes
@@ -30,18 +29,11 @@ class FailureFacts(Facts):
 
     def __init__(self, func: FuncOp) -> None:
         super().__init__(None, FOLD_LIMIT)
-        self.failing: dict[Operation, str] = {}
-        """The types of the operands of each."""
-        self._walk(func.block)
+        self.visit(func)
 
-    def _operator_facts(self, op: OperatorOp) -> Sequence[Fact] | None:
-        found = super()._operator_facts(op)
-        self.failing.pop(op, None)
-        if found is not None and not found:
-            given = [value for value in op.operands if value.type != NONE]
-            known = (self.known_type(value) or value.type for value in given)
-            self.failing[op] = " and ".join(map(format_type, known))
-        return found
+    def operand_types(self, op: Operation) -> str:
+        given = [value for value in op.operands if value.type != NONE]
+        return " and ".join(format_type(self.known_type(value) or value.type) for value in given)
 
 
 def require_runnable(func: FuncOp, changes: Changes, before: FailureFacts) -> list[Doubt]:
@@ -52,8 +44,8 @@ def require_runnable(func: FuncOp, changes: Changes, before: FailureFacts) -> li
         tried = {symbol: multiple * old for symbol, old in changes.old.items()}
         set_input_types(func, changes.input_types(tried | numbers))
         facts = FailureFacts(func)
-        new = {op: given for op, given in facts.failing.items() if op not in before.failing}
-        failures = [(f"{label(op)} cannot take {given}", op) for op, given in new.items()]
+        new = filter((facts.failing - before.failing).__contains__, ops_under(func))
+        failures = [(f"{label(op)} cannot take {facts.operand_types(op)}", op) for op in new]
         if not failures or not (changes.old or facts.raises(func.block)):
             return [(f"{message}, so its region can no longer run", op) for message, op in failures]
         found = found or failures

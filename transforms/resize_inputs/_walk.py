@@ -9,7 +9,7 @@ from ...analysis.facts.flow import Facts
 from ...analysis.facts.onnx.node import GIVING_UP
 from ...dialects.core.control_ops import terminator
 from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.nn import FuncOp, IfOp, LoopOp, OperatorOp, is_operator, tensor
+from ...dialects.nn import FuncOp, IfOp, LoopOp, OperatorOp, is_operator
 from ..interface import inputs_by_name
 from ._changes import Changes
 from ._emit import SymbolFacts, label
@@ -40,13 +40,13 @@ class SymbolWalk(SymbolFacts):
         self.from_inputs.update(
             v for name, v in inputs_by_name(func).items() if name not in defaults
         )
-        self._walk(func.block)
+        self.visit(func)
         func.info = info
         doubts = [(message, op) for op, message in self.doubts.items()]
         return doubts or self._hazards.of_outputs(func.return_op)
 
     def visit(self, op: Operation) -> None:
-        if self._is_looking_ahead or not (op.operands and op.results):
+        if self.is_looking_ahead or not (op.operands and op.results):
             return self.infer(op)
         try:
             if op.regions:
@@ -86,18 +86,11 @@ class SymbolWalk(SymbolFacts):
 
     def _repair_first_values(self, loop: Operation) -> None:
         """Only the first turn shows that a first value has the old size: then sizes are joined."""
-        block, is_settled = loop.regions[0].block, False
-        while not is_settled:
-            if type(loop) is LoopOp:
-                self.assume(loop.iteration, tensor("i64", ()))
-                for argument, first in zip(loop.carried, loop.initial):
-                    self.assume(argument, self.type_of(first))
-            else:
-                self.enter(loop)
-            given, settled, self._carried = list(loop.operands), self._carried, {}
-            self._walk(block)
+        given = None
+        while given != list(loop.operands):
+            given = list(loop.operands)
+            self.visit_first_turn(loop)
             self._partners.of_turn(loop)
-            self._carried, is_settled = settled, given == list(loop.operands)
 
     def _pass_factors(
         self, op: Operation | None, sources: Sequence[SSAValue], results: Sequence[SSAValue]
