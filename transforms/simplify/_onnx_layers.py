@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 _FLOATS = ("f16", "f32", "f64")
 _LAYERS = ("onnx::Conv", "onnx::ConvTranspose", "onnx::Gemm")
 _MOST_BIAS_BYTES = 1 << 20
+_FIRST_OPSET_WITH_OPTIONAL_ADDEND = 11
 
 _Grouping = tuple[int, int, int, int]
 """A weight seen as groups, what comes before a group's output channels, those, and the rest."""
@@ -63,7 +64,7 @@ def _with_weight(op: OperatorOp | None, graph: Editor) -> _Layer | None:
         return None
     if len(shape := weight.data.shape) != len(graph.facts.shape_of(op.results[0]) or ()):
         return None
-    if len(shape) < 2 or shape[0] % (groups := op.attrs.get("group", 1) or 1):
+    if len(shape) < 2 or (groups := op.attrs.get("group", 1)) < 1 or shape[0] % groups:
         return None
     if op.kind == "onnx::Conv" or op.attrs.get("transB"):
         return _Layer(op, weight, (1, 1, shape[0], -1))
@@ -132,12 +133,14 @@ def _fuse(op: OperatorOp, graph: Editor, layer: _Layer, scale: Any, shift: Any) 
     old_bias = np.zeros(1) if bias is None else _numbers(bias, graph)
     if old_bias is None or old_bias.shape[-1:] not in ((), (1,), (layer.channels,)):
         return False
+    kind = "onnx::Gemm" if layer.op.kind == "onnx::MatMul" else layer.op.kind
+    needs_bias = kind == "onnx::Gemm" and (op.opset or 0) < _FIRST_OPSET_WITH_OPTIONAL_ADDEND
     replaced: dict[SSAValue, WeightAttr | None] = {}
     with np.errstate(all="ignore"):
         factors = scale * np.ones(layer.channels)
         if (factors != 1).any():
             replaced[weight] = _scaled_weight(layer, factors)
-        if bias is not None or np.any(shift):
+        if bias is not None or np.any(shift) or needs_bias:
             # A new bias takes the place, and the name, of what `op` adds.
             bias = bias or [value for value in op.operands[:3] if value.owner is not layer.op][-1]
             total = attrs.pop("beta", 1.0) * old_bias * factors + shift
@@ -152,7 +155,6 @@ def _fuse(op: OperatorOp, graph: Editor, layer: _Layer, scale: Any, shift: Any) 
         return False
     given = [weight] if bias is None else [weight, bias]
     operands = [_stored(new[v], v, op, graph) if v in new else v for v in given]
-    kind = "onnx::Gemm" if layer.op.kind == "onnx::MatMul" else None
     return absorb(op, graph, layer.op, [source, *operands], attrs, kind)
 
 

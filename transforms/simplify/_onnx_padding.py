@@ -1,7 +1,8 @@
 """A `Pad` becomes the padding of the convolution or the pool after it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ...analysis.facts import sizes
 from ...analysis.facts.contents import FIRST_OPSET
@@ -43,35 +44,44 @@ def _is_own_filler(op: OperatorOp, pad: OperatorOp, filler: float | None) -> boo
     return filler == 0
 
 
-def _can_pool(op: OperatorOp, graph: Editor, pads: Sequence[int]) -> bool:
+def _can_pool(op: OperatorOp, pad: OperatorOp, graph: Editor, pads: Sequence[int]) -> bool:
     """Each window must fit and hold an item of the image. The indices of maxima would shift."""
     if len(op.results) != 1 or op.attrs.get("ceil_mode"):
         return False
     kernel = op.attrs.get("kernel_shape", [])
-    if any(map(sizes.is_less, (graph.facts.shape_of(op.operands[0]) or ())[2:], kernel)):
+    if any(map(sizes.is_less, (graph.facts.shape_of(pad.results[0]) or ())[2:], kernel)):
         return False
     is_dense = all(step == 1 for step in op.attrs.get("dilations", ()))
     return is_dense and all(amount < size for amount, size in zip(pads, [*kernel, *kernel]))
 
 
-@rule("fuse", "onnx::Conv", "onnx::AveragePool", "onnx::MaxPool")
-def fuse_padding(op: OperatorOp, graph: Editor) -> bool:
-    pad = own_producer(op, graph, "onnx::Pad")
-    if pad is None or (op.opset or 0) < FIRST_OPSET:
-        return False
+def _with_margins(
+    op: OperatorOp, attrs: Mapping[str, Any], pad: OperatorOp, graph: Editor
+) -> dict[str, Any] | None:
+    """The attributes with which `op` does the work of `pad` too."""
     rank = len(graph.facts.shape_of(op.results[0]) or ())
-    attrs = dict(op.attrs)
-    if rank < 3 or attrs.pop("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
-        return False
+    mode = attrs.get("auto_pad", "NOTSET")
+    if rank < 3 or mode not in ("NOTSET", "VALID"):
+        return None
     margins = _image_margins(pad, graph, rank)
     if margins is None or not _is_own_filler(op, pad, _filler(pad, graph)):
-        return False
+        return None
     own = attrs.get("pads") or [0] * len(margins)
-    if len(own) != len(margins) or (any(own) and op.attrs.get("auto_pad") == "VALID"):
-        return False
-    attrs["pads"] = [a + b for a, b in zip(own, margins)]
-    if op.kind != "onnx::Conv" and not _can_pool(op, graph, attrs["pads"]):
-        return False
+    if len(own) != len(margins) or (any(own) and mode == "VALID"):
+        return None
+    wider = {name: value for name, value in attrs.items() if name != "auto_pad"}
+    wider["pads"] = [a + b for a, b in zip(own, margins)]
     if op.kind == "onnx::AveragePool":
-        attrs["count_include_pad"] = 1
-    return rebuild(op, graph, [pad.operands[0], *op.operands[1:]], attrs)
+        wider["count_include_pad"] = 1
+    return wider if op.kind == "onnx::Conv" or _can_pool(op, pad, graph, wider["pads"]) else None
+
+
+@rule("fuse", "onnx::Conv", "onnx::AveragePool", "onnx::MaxPool")
+def fuse_padding(op: OperatorOp, graph: Editor) -> bool:
+    """A chain goes at once: each `Pad` that is left unused would hold up the next for a round."""
+    first, attrs = op, op.attrs
+    while (op.opset or 0) >= FIRST_OPSET and (pad := own_producer(first, graph, "onnx::Pad")):
+        if (wider := _with_margins(op, attrs, pad, graph)) is None:
+            break
+        first, attrs = pad, wider
+    return first is not op and rebuild(op, graph, [first.operands[0], *op.operands[1:]], attrs)
