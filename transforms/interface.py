@@ -7,9 +7,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from ..analysis.dominance import require_dominance
+from ..analysis.facts.contents import FIRST_OPSET
 from ..dialects.core.function_info import input_names, is_onnx
 from ..dialects.diagnostics import PassDiagnostic
 from ..dialects.editing import first_public, set_arguments
+from ..dialects.formats.onnx.opsets import opset_in
 from ..dialects.nn import FuncOp
 
 _BY_INPUT = ("defaults", "state_inputs")
@@ -29,6 +31,12 @@ def onnx_entry(module: ModuleOp, for_torchscript: str) -> FuncOp:
     if not is_onnx(func):
         raise PassDiagnostic(f"this pass is for ONNX; for TorchScript, {for_torchscript}", func)
     return func
+
+
+def require_known_opset(func: FuncOp) -> None:
+    """No types or sizes are inferred in the oldest opsets."""
+    if (opset := opset_in(func, "") or FIRST_OPSET) < FIRST_OPSET:
+        raise PassDiagnostic(f"opset {opset} is too old: this needs {FIRST_OPSET} or later", func)
 
 
 def inputs_by_name(func: FuncOp) -> dict[str, SSAValue]:

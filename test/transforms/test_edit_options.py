@@ -53,7 +53,7 @@ RESULTS = {
     "extract-graph{inputs=first outputs=first}": "(float[n,2] first) => (float[n,2] first)",
     'extract-graph{inputs="odd:0:f32[n,2]" outputs=7}': '(float[n,2] "odd:0") => (float[n,2] "7")',
     "extract-graph{outputs=7}": "the type of '7' is not known",
-    'resize-inputs{sizes="n=2,length=tokens"}': "(float[2,tokens] y, float[2,classes] odd)",
+    'resize-inputs{sizes="n=2,length=tokens"}': "(float[2,tokens] y, float[?,classes] odd)",
     'resize-inputs{inputs="x:[n,5]"}': "(float[n,5] x, float[n,5] mask,",
     'resize-inputs{inputs="x:f32[?,?]"}': "(float[?,?] x, float[?,?] mask,",
     "freeze-initializers{names=w}": "(int64[2] x, int64 zero, bool on) =>",

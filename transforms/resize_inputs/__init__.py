@@ -18,7 +18,7 @@ from ...dialects.editing import copy_op, erase, ops_of, ops_under, paused_gc
 from ...dialects.nn import CallOp
 from ..embedding import on_nn_functions
 from ..inline_calls import InlineCallsPass
-from ..interface import model_entry, onnx_entry
+from ..interface import model_entry, onnx_entry, require_known_opset
 from ._changes import Changes
 from ._declared import declare_anew
 from ._failures import FailureFacts, require_runnable
@@ -64,14 +64,16 @@ class ResizeInputsPass(ModulePass):
         func = onnx_entry(op, "--input-types states the sizes")
         request = read_request(func, self.inputs, self.sizes, self.batch)
         changes = Changes(func.block.arg_types, request.types)
+        if changes.old:
+            require_known_opset(func)
         copy = _inlined_copy(ctx, op)
         trial = model_entry(copy)
         before = FailureFacts(trial)
-        walk = SymbolWalk(trial, changes, before)
+        walk = SymbolWalk(trial, changes, before, has_batch=self.batch is not None)
         doubts = walk.run() if changes.old else []
         doubts += require_runnable(trial, changes, before)
         for message, place in doubts:
             warn(message, place)
         if walk.repaired:
             _adopt(op, copy)
-        declare_anew(ctx, op, request, keeps_numbers=not changes.old)
+        declare_anew(ctx, op, request, keeps_numbers=changes.only_narrows)

@@ -27,6 +27,8 @@ class Changes:
         """An argument and an axis that have each symbol."""
         self.batches: set[str] = set()
         """The symbols that count samples, which a model is expected to keep apart."""
+        self.only_narrows = True
+        """Whether no fixed size changes, not even a 0, which gets no symbol."""
         self._types = [self._symbolic(*entry) for entry in enumerate(zip(old_types, new_types))]
         self._numbers = {name: size for name, size in self.new.items() if type(size) is int}
 
@@ -36,7 +38,10 @@ class Changes:
             return new
         shape = list(new.shape or ())
         for axis, (was, now) in enumerate(zip(old.shape, shape)):
-            if type(was) is int and was > 0 and was != now:
+            if type(was) is not int or was < 0 or was == now:
+                continue
+            self.only_narrows = False
+            if was:
                 symbol = shape[axis] = f"\1size {was} to {now}"
                 self.old[symbol], self.new[symbol] = was, now
                 self.places.setdefault(symbol, (position, axis))

@@ -27,8 +27,10 @@ class _Renewal:
         self._facts, self._renamed, self._keeps_numbers = facts, request.renamed, keeps_numbers
 
     def _unproved(self, dim: Dim) -> Dim:
+        """A name may be wrong at no cost, but a runtime would fold a wrong number into `Shape`."""
         if isinstance(dim, str):
-            return self._renamed.get(dim, dim) if self._facts else dim
+            renamed = self._renamed.get(dim, dim) if self._facts else dim
+            return None if type(renamed) is int else renamed
         return dim if self._keeps_numbers else None
 
     def _merged(self, declared: Attribute, known: Attribute | None) -> Attribute:

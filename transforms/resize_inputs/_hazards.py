@@ -36,12 +36,17 @@ _OPEN_END = 2**31 - 1
 class Hazards:
     """Refuses what is proved to go wrong, and notes a doubt where that is only possible."""
 
-    def __init__(self, facts: SymbolFacts) -> None:
-        self._facts, self._changes = facts, facts.changes
+    def __init__(self, facts: SymbolFacts, has_batch: bool) -> None:
+        self._facts, self._changes, self._has_batch = facts, facts.changes, has_batch
         self._checks: dict[str, Callable[[OperatorOp, Sequence[Dim]], None]] = {
-            **dict.fromkeys(_WITH_CHANNEL_WEIGHTS | _FROM_AN_AXIS | {*RECURRENT}, self._weights),
+            **dict.fromkeys(_WITH_CHANNEL_WEIGHTS | _FROM_AN_AXIS, self._weights),
+            **dict.fromkeys(RECURRENT, self._recurrent),
             **dict.fromkeys(_INDEXING, self._indices),
             **dict.fromkeys(_POOLS, self._pool),
+            "onnx::ConvTranspose": self._transposed_convolution,
+            "onnx::MaxUnpool": self._unpool,
+            "onnx::ReverseSequence": self._reverse_sequence,
+            "onnx::TopK": self._top,
             "onnx::Slice": self._slice,
             "onnx::Split": self._split,
             "onnx::Squeeze": self._squeeze,
@@ -62,6 +67,45 @@ class Hazards:
         if sizes.product(weights) != 1 and not any(map(self._changes.touches, weights)):
             for dim in filter(self._changes.touches, weighted):
                 raise self._refusal(op, "has fixed weights for", dim)
+
+    def _is_stored(self, op: OperatorOp, name: str) -> bool:
+        """Whether an attribute or an operand is given, and does not follow the new sizes."""
+        if (given := op.argument(name)) is None:
+            return name in op.attrs
+        facts = self._facts
+        return given not in facts.from_symbols and type(facts.content_of(given)) is WeightAttr
+
+    def _transposed_convolution(self, op: OperatorOp, shape: Sequence[Dim]) -> None:
+        self._weights(op, shape)
+        self._unpool(op, shape[2:])
+
+    def _unpool(self, op: OperatorOp, shape: Sequence[Dim]) -> None:
+        if self._is_stored(op, "output_shape"):
+            for dim in filter(self._changes.touches, shape):
+                raise self._refusal(op, "has a fixed output_shape for", dim)
+
+    def _lengths(self, op: OperatorOp, time: Dim) -> None:
+        if self._changes.touches(time) and self._is_stored(op, "sequence_lens"):
+            self._doubt(op, "has fixed sequence_lens for", time)
+
+    def _recurrent(self, op: OperatorOp, shape: Sequence[Dim]) -> None:
+        self._weights(op, shape)
+        self._lengths(op, time := shape[int(op.attrs.get("layout", 0))])
+        is_first_axis = isinstance(time, str) and self._changes.old.get(time, 1) > 1
+        if is_first_axis and not (self._has_batch or self._facts.guess):
+            self._changes.batches.discard(str(time))  # The input has its time first.
+
+    def _reverse_sequence(self, op: OperatorOp, shape: Sequence[Dim]) -> None:
+        self._lengths(op, shape[int(op.attribute("time_axis"))])
+
+    def _top(self, op: OperatorOp, shape: Sequence[Dim]) -> None:
+        dim = shape[axis := int(op.attribute("axis"))]
+        count = (self._facts.shape_of(op.results[0]) or shape)[axis]
+        if self._changes.touches(dim) and type(count) is int:
+            if sizes.is_less(self._changes.after(dim), count):
+                raise self._refusal(op, f"takes {count} of", dim)
+            if count == self._changes.before(dim):
+                self._doubt(op, "no longer takes all of", dim)
 
     def _pool(self, op: OperatorOp, shape: Sequence[Dim]) -> None:
         for dim, kernel in zip(shape[2:], op.attribute("kernel_shape")):
@@ -84,7 +128,7 @@ class Hazards:
         if not self._changes.touches(dim := shape[int(op.attribute("axis"))]):
             return
         given, new = op.argument("split"), self._changes.after(dim)
-        if "split" in op.attrs or (given and type(self._facts.content_of(given)) is WeightAttr):
+        if self._is_stored(op, "split"):
             raise self._refusal(op, "cuts fixed parts from", dim)
         is_even = not given and "num_outputs" not in op.attrs
         if is_even and type(new) is int and new % len(op.results):

@@ -1,6 +1,6 @@
 """Operands that must agree in a size: where one changes, a constant beside it has to follow."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
@@ -153,9 +153,22 @@ class Partners:
         if kept:
             SizeEmitter(self._facts, op).replace_sizes(3, kept)
 
-    def _recurrent(self, op: OperatorOp) -> None:
-        places = [Axis(op, *entry) for entry in _BATCH_OF_RECURRENT_OPERANDS.items()]
-        given = [place for place in places if place.operand < len(op.operands)]
+    def _einsum(self, op: OperatorOp) -> None:
+        """Axes with one letter agree. Those after an ellipsis are counted from the back."""
+        terms = str(op.attribute("equation")).replace(" ", "").partition("->")[0].split(",")
+        places: dict[str, list[Axis]] = {}
+        for index, term in enumerate(terms):
+            front, _, back = term.partition("...")
+            rank = len(self._shape(op.operands[index]))
+            axes = (*enumerate(front), *enumerate(back, rank - len(back)))
+            for axis, letter in axes if rank else ():
+                places.setdefault(letter, []).append(Axis(op, index, axis))
+        for partners in places.values():
+            self._agree(partners)
+
+    def _share_batch(self, op: OperatorOp, axes: Mapping[int, int]) -> None:
+        """`axes` has the axis of the batch, by the position of the operand."""
+        given = [Axis(op, *entry) for entry in axes.items() if entry[0] < len(op.operands)]
         self._agree([place for place in given if place.axis < len(self._shape(place.value))])
 
     def of_operator(self, op: OperatorOp) -> None:
@@ -173,7 +186,13 @@ class Partners:
         elif op.kind == "onnx::Resize" and op.argument("sizes"):
             self._resize(op)
         elif op.kind in RECURRENT and not op.attrs.get("layout"):
-            self._recurrent(op)
+            self._share_batch(op, _BATCH_OF_RECURRENT_OPERANDS)
+        elif op.kind == "onnx::ReverseSequence":
+            self._share_batch(op, {0: op.attribute("batch_axis"), 1: 0})
+        elif op.kind == "onnx::GridSample":
+            self._share_batch(op, {0: 0, 1: 0})
+        elif op.kind == "onnx::Einsum":
+            self._einsum(op)
 
     def of_branches(self, op: IfOp) -> None:
         """Branches may give different sizes, so only a constant is made to follow."""

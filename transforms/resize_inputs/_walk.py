@@ -9,7 +9,7 @@ from ...analysis.facts.flow import Facts
 from ...analysis.facts.onnx.node import GIVING_UP
 from ...dialects.core.control_ops import terminator
 from ...dialects.diagnostics import PassDiagnostic
-from ...dialects.nn import FuncOp, IfOp, LoopOp, OperatorOp, is_operator
+from ...dialects.nn import FuncOp, IfOp, LoopOp, OperatorOp, WeightAttr, is_operator
 from ..interface import inputs_by_name
 from ._changes import Changes
 from ._emit import SymbolFacts, label
@@ -19,17 +19,24 @@ from ._partners import Partners, carried_values
 from ._reshapes import Factors, Reshapes
 
 
+def _listed_sizes(func: FuncOp) -> list[Doubt]:
+    """A caller may feed another value for an initializer that is an input, so none is followed."""
+    for name, default in func.info.get("defaults", {}).items():
+        if type(default) is WeightAttr and default.data.dtype == "i64" and default.size:
+            cause = f"input {name!r} has an initializer that may hold an old size"
+            return [(f"{cause}: run freeze-initializers first", func)]
+    return []
+
+
 class SymbolWalk(SymbolFacts):
     """A loop's body is visited several times. A repair lasts, and the last doubt counts."""
 
-    def __init__(self, func: FuncOp, changes: Changes, before: Facts) -> None:
+    def __init__(self, func: FuncOp, changes: Changes, before: Facts, has_batch: bool) -> None:
+        """With `has_batch`, the user has said that the first axis counts samples."""
         super().__init__(changes, before)
         self._func = func
-        self._reshapes, self._partners, self._hazards = (
-            Reshapes(self),
-            Partners(self),
-            Hazards(self),
-        )
+        self._reshapes, self._partners = Reshapes(self), Partners(self)
+        self._hazards = Hazards(self, has_batch)
         self._entered: set[Operation] = set()
 
     def run(self) -> list[Doubt]:
@@ -43,7 +50,7 @@ class SymbolWalk(SymbolFacts):
         self.visit(func)
         func.info = info
         doubts = [(message, op) for op, message in self.doubts.items()]
-        return doubts or self._hazards.of_outputs(func.return_op)
+        return [*_listed_sizes(func), *(doubts or self._hazards.of_outputs(func.return_op))]
 
     def visit(self, op: Operation) -> None:
         if self.is_looking_ahead or not (op.operands and op.results):

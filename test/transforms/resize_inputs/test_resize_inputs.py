@@ -54,6 +54,12 @@ REPAIRED = {
     "recurrent": """t = Transpose <perm = [1,0,2]> (x)  half = Constant <value_float = 0.5> ()
         w = Expand (half, [1,2,6])  r = Expand (half, [1,2,2])  h = Expand (half, [1,$B,2])
         all, last = RNN <hidden_size = 2> (t, w, r, "", "", h)  y = Squeeze (last, [0])""",
+    "einsum": f"""{ZEROS}  p = Einsum <equation = "b...w,b...w->b..."> (x, zeros)
+        q = ReduceSum <keepdims = 0> (x, [2])  y = Concat <axis = 1> (q, p)""",
+    "lengths": """all = Expand (three, [$B])
+        y = ReverseSequence <batch_axis = 0, time_axis = 1> (x, all)""",
+    "grid": """half = Constant <value_float = 0.5> ()  grid = Expand (half, [$B,1,1,2])
+        image = Unsqueeze (x, [1])  y = GridSample (image, grid)""",
     "branch": f"""{ZEROS}  m = ReduceMax <keepdims = 0> (zeros)  r = RandomUniformLike (m)
         on = Less (m, r)
         y = If (on) <then_branch = a () => (float[$B,24] p) {{ p = Reshape (x, [$B,24]) }},
@@ -103,8 +109,44 @@ def test_a_branch_that_the_sizes_rule_out_goes():
     assert run(after, {"x": np.zeros((1, 4, 6), np.float32)})[0].shape == (1, 4, 6)
 
 
+RNN = """half = Constant <value_float = 0.5> ()  w = Expand (half, [1,2,6])
+    r = Expand (half, [1,2,2])  y = RNN <hidden_size = 2> (x, w, r"""
+
+
+def test_an_input_may_have_its_time_first():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        after = rewrite(model(RNN + ")", shape="4,1,6"), 'resize-inputs{inputs="x:[t,n,6]"}')
+    assert run(after, {"x": np.zeros((7, 3, 6), np.float32)})[0].shape == (7, 1, 3, 2)
+
+
+@pytest.mark.parametrize(("size", "options"), [("n", 'sizes="n=3"'), (0, 'inputs="x:[3]"')])
+def test_a_size_that_is_only_declared_is_not_fixed(size, options):
+    """onnxruntime would fold the `Shape`."""
+    before = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 18]>
+        model (float[{size}] x) => (int64[1] y) <float[{size}] u> {{
+          u = Unique (x)  y = Shape (u) }}""")
+    (declared,) = rewrite(before, f"resize-inputs{{{options}}}").graph.value_info
+    assert not declared.type.tensor_type.shape.dim[0].HasField("dim_value")
+
+
+def test_a_target_that_is_an_input_is_warned_of():
+    before = model("y = Reshape (x, [1,-1])")
+    before.graph.input.append(onnx.helper.make_tensor_value_info("c0", onnx.TensorProto.INT64, [2]))
+    with pytest.warns(DiagnosticWarning, match="'c0' .* run freeze-initializers first"):
+        rewrite(before, "resize-inputs{batch=2}")
+
+
+def test_no_size_is_followed_in_the_oldest_opsets():
+    before = """<ir_version: 3, opset_import: ["" : 4]>
+        model (float[1,4] x) => (float[1,4] y) { y = Reshape <shape = [1, -1]> (x) }"""
+    with pytest.raises(PassDiagnostic, match="opset 4 is too old"):
+        rewrite(before, "resize-inputs{batch=2}")
+
+
 RAMP = "k = Constant <value = float[6] {1,2,3,4,5,6}> ()  "
 WIDER, NARROWER = 'inputs="x:[1,4,8]"', 'inputs="x:[1,4,1]"'
+UNPOOL = "y = MaxUnpool <kernel_shape = [1]> (p, i, [1,4,6])"
 REFUSED = [
     ("y = Reshape (x, [1,4,2,3])", WIDER, "spreads a size that changes from 6 to 8"),
     (RAMP + "y = Add (x, k)", NARROWER, "but axis 0 of 'k' stays 6"),
@@ -114,6 +156,14 @@ REFUSED = [
     ("y, z = Split <axis = 2> (x, [2,4])", WIDER, "cuts fixed parts"),
     ("y = Gather (x, [0])", "batch=2", "has indices for only the old part"),
     ("y = Gather <axis = 2> (x, [3])", NARROWER, "has an index beyond"),
+    (RAMP + 'y = Einsum <equation = "bij,j->bi"> (x, k)', WIDER, "but axis 0 of 'k' stays 6"),
+    (
+        RAMP + "w = Expand (k, [4,1,6])  y = ConvTranspose <output_shape = [11]> (x, w)",
+        WIDER,
+        "fixed",
+    ),
+    ("p, i = MaxPool <kernel_shape = [1]> (x)  " + UNPOOL, WIDER, "has a fixed output_shape"),
+    ("y, i = TopK (x, [3])", NARROWER, "takes 3 of"),
     ("y = Squeeze (x)", "batch=n", "names no axes"),
     ("y = Squeeze (x, [0])", "batch=n", "cannot run on the new sizes"),
     ("y = MaxPool <kernel_shape = [3]> (x)", NARROWER, "too small"),
@@ -137,6 +187,7 @@ COUNTED = """y = Loop (three, "", x) <body = b (int64 i, bool c, float[] h) => (
 FAILING_BRANCH = """m = ReduceMax <keepdims = 0> (x)  on = Cast <to = 9> (m)
     y = If (on) <then_branch = a () => (float[] p) { p = Reshape (x, [24]) },
                  else_branch = b () => (float[] q) { q = Reshape (x, [-1]) }>"""
+FOUR = "four = Constant <value = int32[1] {4}> ()  "
 DOUBTED = [
     ("y = ReduceMean (x)", "1,4,6", "batch=2", "may depend on the others"),
     ("y = Reshape (x, [1,4,-1,3])", "1,4,6", 'inputs="x:[1,4,9]"', "only the one given as -1"),
@@ -145,6 +196,10 @@ DOUBTED = [
     ("y = Gather <axis = 2> (x, [5])", "1,4,6", WIDER, "may stand for the end"),
     ("y = Slice (x, [0], [7], [2])", "1,4,6", WIDER, "takes no more than 7"),
     ("o = custom.Odd (x)  y = Reshape (o, [1,-1])", "1,4,6", "batch=2", "may hold an old size"),
+    ("y, i = TopK (x, [6])", "1,4,6", WIDER, "no longer takes all"),
+    ("y = ReverseSequence (x, [4])", "4,1,6", 'inputs="x:[5,1,6]"', "fixed sequence_lens"),
+    (f'{FOUR}{RNN}, "", four)', "4,1,6", 'inputs="x:[5,1,6]"', "fixed sequence_lens"),
+    (RNN + ")", "4,1,6", "batch=5", "may depend on the others"),
     (COUNTED, "1,4,3", WIDER, "runs 3 times"),
     (f"{EMPTY}{ZEROS}  y = Neg (zeros)", "1,4,6", "batch=2", "still starts with a size of 1"),
     (FAILING_BRANCH, "1,4,n", 'sizes="n=8"', "its region can no longer run"),
