@@ -15,16 +15,15 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from ...analysis.facts.calls import facts_of
-from ...analysis.facts.contents import FIRST_OPSET
 from ...dialects.core.weights import LARGE
 from ...dialects.diagnostics import PassDiagnostic, did_you_mean, warn
 from ...dialects.editing import functions, ops_under, paused_gc
-from ...dialects.formats.onnx.opsets import opset_in, split_kind
+from ...dialects.formats.onnx.opsets import split_kind
 from ...dialects.nn import CallOp, FuncOp, OperatorOp, WeightAttr, origin_of
 from ...dialects.schemas.onnx_catalog import onnx_kinds
 from ..embedding import on_nn_functions
 from ..inline_calls import InlineCallsPass
-from ..interface import onnx_entry
+from ..interface import onnx_entry, require_known_opset
 from ..simplify.patterns import FOLD_LIMIT
 from ._choice import half_units
 from ._ranges import units_out_of_range
@@ -97,10 +96,7 @@ class ConvertToFloat16Pass(ModulePass):
     @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         func = onnx_entry(op, "run convert-torch-to-onnx first")
-        if (opset := opset_in(func, "") or FIRST_OPSET) < FIRST_OPSET:
-            raise PassDiagnostic(
-                f"opset {opset} is too old: this needs {FIRST_OPSET} or later", func
-            )
+        require_known_opset(func)
         keep = {name.strip() for given in map(str, self.keep) for name in given.split(",")}
         _require_known(op, func, keep)
         _warn_of_listed_weights(func)

@@ -4,13 +4,13 @@ Nothing is known of the data, so this follows the numbers that the model itself 
 constants, the integers that it casts, and the results of a few operators.
 """
 
-from collections import deque
+from collections import OrderedDict
 from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import SSAValue, Use
 
 from ...analysis.facts.flow import Facts
 from ...dialects.nn import FuncOp, OperatorOp, WeightAttr, is_operator
@@ -26,6 +26,10 @@ _LAST_EXACT = 2048
 """Above this, float16 skips whole numbers."""
 _MOST_SETTINGS = 8
 """A longer constant is taken for weights, of which a few may be near zero and not matter."""
+_LEAST_EPSILON = 2.0**-17
+"""A smaller one does not hide the rounding of a tiny variance."""
+_VARIANCE = 4
+"""The position of that operand of a batch norm."""
 _WIDE_INTEGERS = ("i16", "u16", "i32", "u32", "i64", "u64")
 
 
@@ -64,10 +68,21 @@ def _extent_of(array: Any, each_matters: bool) -> Extent:
 
 def _attribute_extent(op: OperatorOp) -> Extent:
     """For the attributes that become elements."""
+    if op.kind == "onnx::Clip":
+        bounds = np.array([op.attrs.get("min", 0.0), op.attrs.get("max", 0.0)])
+        is_floor = ((bounds != 0) & (np.abs(bounds) < _SMALLEST)).any()
+        return Extent.WIDE if is_floor else Extent.FITS
     value = op.attrs.get("value")
     if op.kind not in ("onnx::ConstantOfShape", "onnx::Pad") or value is None:
         return Extent.FITS
     return _extent_of(value.numpy() if isinstance(value, WeightAttr) else np.array([value]), True)
+
+
+def _is_steep(use: Use) -> bool:
+    """Whether one tiny element of this operand matters."""
+    if is_operator(op := use.operation, "onnx::BatchNormalization"):
+        return use.index == _VARIANCE and op.attribute("epsilon") < _LEAST_EPSILON
+    return is_operator(op, *operators.STEEP_AT_ZERO)
 
 
 class _Extents:
@@ -80,14 +95,14 @@ class _Extents:
         self._of_constants: dict[SSAValue, Extent] = {}
         self._of_results: dict[SSAValue, Extent] = {}
         self.pinned: set[Unit] = set()
-        pending = deque(units.all)
+        pending = OrderedDict.fromkeys(units.all)
         while pending:
-            unit = pending.popleft()
+            unit, _ = pending.popitem(last=False)
             extent = self._visit(unit)
             for value in unit.outputs:
                 if extent > self._of_results.get(value, Extent.FITS):
                     self._of_results[value] = extent
-                    pending.extend(filter(None, units.takers(value)))
+                    pending.update(dict.fromkeys(filter(None, units.takers(value))))
 
     def _constant(self, value: SSAValue) -> WeightAttr | None:
         content = self._defaults.get(value) or self._facts.content_of(value)
@@ -98,8 +113,7 @@ class _Extents:
         if (weight := self._constant(value)) is None:
             return self._of_results.get(value, Extent.FITS)
         if value not in self._of_constants:
-            is_steep = any(is_operator(u.operation, *operators.STEEP_AT_ZERO) for u in value.uses)
-            each_matters = is_steep or weight.size <= _MOST_SETTINGS
+            each_matters = weight.size <= _MOST_SETTINGS or any(map(_is_steep, value.uses))
             self._of_constants[value] = _extent_of(weight.numpy(), each_matters)
         return self._of_constants[value]
 
@@ -145,6 +159,8 @@ class _Extents:
         is_divisor = kind in ("onnx::Div", "onnx::Reciprocal") and value is unit.op.operands[-1]
         if kind in operators.BOUNDED or (extent is Extent.HUGE and self._is_bound(unit, value)):
             return Extent.FITS
+        if kind == "onnx::BatchNormalization" and value is unit.op.operands[-1]:
+            return Extent.FITS  # The variance only undoes the scale of the data.
         if extent is Extent.HUGE:
             return Extent.TINY if is_divisor else extent
         if self._is_layer(unit):

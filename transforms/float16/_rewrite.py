@@ -1,6 +1,6 @@
 """Changing the types, the weights and the casts, once each unit has its precision."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -97,31 +97,40 @@ class Narrowing:
         if is_stored(value) and not is_stored_twice and owner not in self._kept:
             return _insert_after(self._stored_half(value, is_shared), value)
         source = value
-        if isinstance(owner, Operation) and _is_cast(owner) and owner not in self._kept:
+        if (
+            isinstance(owner, Operation)
+            and _is_cast(owner)
+            and owner.operands
+            and owner not in self._kept
+        ):
             source = owner.operands[0]
             if self._units.type_of(source) == "f16":
                 return source
             source = value if self._units.type_of(source) in (None, "string") else source
         return _insert_after(self._cast(source, "f16", value), value)
 
-    def _convert_uses(self, value: SSAValue) -> None:
+    def _counterpart(self, value: SSAValue) -> dict[Operand, SSAValue]:
+        """The value in the other precision, for each use that wants that."""
         uses = [Operand(use.operation, use.index) for use in value.uses]
         is_half = value in self._is_half
         others = [use for use in uses if (use in self._wants_half) != is_half]
         if not others:
-            return
+            return {}
         if is_half:
             new = _insert_after(self._cast(value, "f32", value), value)
         else:
             new = self._half_of(value, is_shared=len(others) < len(uses))
-        for op in {use.op: None for use in others}:
-            wrong = (
-                v is value and (Operand(op, n) in self._wants_half) != is_half
-                for n, v in enumerate(op.operands)
-            )
-            op.operands = [new if is_wrong else v for v, is_wrong in zip(op.operands, wrong)]
-        if value.first_use is None and (is_stored(value) or _is_cast(value.owner)):
-            erase(cast(Operation, value.owner))
+        return dict.fromkeys(others, new)
+
+    def _convert_uses(self, values: Sequence[SSAValue]) -> None:
+        """Each op gets its new operands at once, however many it has."""
+        new = {use: other for value in values for use, other in self._counterpart(value).items()}
+        replaced = {use.value: None for use in new}
+        for op in {use.op: None for use in new}:
+            op.operands = [new.get(Operand(op, n), value) for n, value in enumerate(op.operands)]
+        for value in reversed(replaced):
+            if value.first_use is None and (is_stored(value) or _is_cast(value.owner)):
+                erase(cast(Operation, value.owner))
 
     def _adapt_casts(self) -> None:
         """A cast takes its operand as it comes, and goes if that is what it would give."""
@@ -173,8 +182,7 @@ class Narrowing:
             *(a for block in blocks for a in block.args),
             *(r for op in ops for r in op.results),
         ]
-        for value in values:
-            self._convert_uses(value)
+        self._convert_uses(values)
         for unit in self._half:
             self._narrow_attributes(unit)
         narrow = {value: _with_dtype(value.type, "f16") for value in self._is_half}

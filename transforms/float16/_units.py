@@ -7,6 +7,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.facts.flow import Facts
+from ...analysis.facts.onnx.operators import is_well_formed
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
 from ...dialects.core.function_info import is_reference
@@ -93,7 +94,8 @@ def _has_known_regions(op: Operation) -> bool:
     if not is_operator(op, "onnx::Scan", "onnx::SequenceMap"):
         return type(op) in (IfOp, LoopOp)
     # In opset 8, `Scan` has one more operand than its body.
-    return len(op.regions) == 1 and len(op.operands) == len(op.regions[0].block.args)
+    fits = len(op.regions) == 1 and len(op.operands) == len(op.regions[0].block.args)
+    return fits and len(op.results) == len(terminator(op.regions[0]).operands)
 
 
 def _lacks_half_form(op: OperatorOp) -> bool:
@@ -149,7 +151,7 @@ class Units:
                 self.all.append(Unit(op, senders, receivers))
 
     def _add_operator(self, op: OperatorOp) -> None:
-        if (schema := op.onnx_schema) is None or not schema.is_standard:
+        if (schema := op.onnx_schema) is None or not (schema.is_standard and is_well_formed(op)):
             return
         taken = [(parameter_at(schema.operands, n), v) for n, v in enumerate(op.operands)]
         given = [(parameter_at(schema.results, v.index), v) for v in op.results]

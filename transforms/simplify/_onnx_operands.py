@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 
 from ...analysis.facts.contents import integer_weight
 from ...analysis.facts.onnx.node import constants_of
-from ...analysis.facts.onnx.operators import is_plain
+from ...analysis.facts.onnx.operators import is_plain, is_well_formed
 from ...dialects.nn import NONE, OperatorOp, is_operator, name_of, origin_of
 from ._editor import Editor
 
@@ -43,7 +43,8 @@ def own_producer(op: OperatorOp, graph: Editor, *kinds: str, index: int = 0) -> 
     inner = producer(op, graph, *kinds, index=index)
     if inner is None or inner.parent is not op.parent or len(inner.results) != 1:
         return None
-    return inner if graph.has_one_use(inner.results[0]) else None
+    is_own = graph.has_one_use(inner.results[0])
+    return inner if is_own and is_well_formed(inner) and is_well_formed(op) else None
 
 
 def rebuild(

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from xdsl.ir import Attribute
+from xdsl.utils.exceptions import VerifyException
 
 from ....dialects.core.function_info import bound_attributes
 from ....dialects.core.literals import Tagged
@@ -35,6 +36,15 @@ def _has_only_values(attrs: Mapping[str, Any]) -> bool:
 def is_plain(op: OperatorOp) -> bool:
     """Whether all attributes are values: in a function, they may refer to those of the call."""
     return _has_only_values(op.attrs)
+
+
+def is_well_formed(op: OperatorOp) -> bool:
+    """Whether an operator fits its schema. A model is not verified when it is read."""
+    try:
+        op.verify_()
+    except VerifyException:
+        return False
+    return True
 
 
 def node_of(

@@ -97,6 +97,26 @@ def test_sizes_that_are_computed_in_floats_stay_exact():
     np.testing.assert_equal(ReferenceEvaluator(after).run(None, {"x": X}), run(before, {"x": X}))
 
 
+def test_a_floor_that_is_an_attribute_stays():
+    before = model("a = Relu (h)  c = Clip <min = 1e-10> (a)  y = Log (c)")
+    before.opset_import[0].version = 10
+    after = rewrite(before, "convert-to-float16")
+    assert dtypes_of(after, "Clip") + dtypes_of(after, "Log") == ["float32", "float32"]
+
+
+@pytest.mark.parametrize(
+    ("variance", "epsilon", "dtype"),
+    [(1e-8, 1e-5, "float16"), (1e-8, 1e-12, "float32"), (1e5, 1e-5, "float32")],
+)
+def test_a_variance_matters_to_its_batch_norm_alone(variance, epsilon, dtype):
+    before = f"""<ir_version: 10, opset_import: ["" : 18]>
+        model (float[9,9] x) => (float[9,9] y)
+          <float[9] p = {{{"1," * 8}1}}, float[9] v = {{{"1," * 8}{variance}}}> {{
+          n = BatchNormalization <epsilon = {epsilon}> (x, p, p, p, v)  y = MatMul (n, n) }}"""
+    after = rewrite(before, "convert-to-float16")
+    assert dtypes_of(after, "BatchNormalization") + dtypes_of(after, "MatMul") == [dtype, "float16"]
+
+
 def test_a_counter_keeps_counting():
     body = """y = Loop (turns, "", zero) <body = b (int64 i, bool c, float t) => (bool d, float n) {
         d = Identity (c)  n = Add (t, one) }>"""
