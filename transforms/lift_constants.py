@@ -24,6 +24,7 @@ from ..dialects.core.weights import LARGE
 from ..dialects.editing import functions, ops_of, ops_under, paused_gc
 from .embedding import on_nn_functions
 from .rewriting import Edits, rewriter_for
+from .simplify.finish import packed_weights
 
 __all__ = ["LiftConstants", "LiftConstantsPass"]
 
@@ -106,12 +107,14 @@ class _Lifting:
         lifted = [(op, w) for op, w in weights if w is not None and w.size >= self._min_size]
         kinds = {weight.data[:2] for _, weight in lifted}
         pool: dict[tuple[Block | None, Hashable], Operation] = {}
+        packed = packed_weights(ops) if lifted else ()
         for op in ops:
             stored = op.value if type(op) is nn.InitializerOp else None
-            if type(stored) is nn.WeightAttr and stored.data[:2] in kinds:
+            if type(stored) is nn.WeightAttr and stored.data[:2] in kinds and op not in packed:
                 pool.setdefault((op.parent, _bits(stored)), op)
         for op, weight in lifted:
-            key = home, _ = self._home(op), _bits(weight)
+            home = cast(Block, op.parent) if op in packed else self._home(op)
+            key = home, op if op in packed else _bits(weight)
             if (shared := pool.get(key)) is None:
                 name = nn.name_of(op.results[0])
                 shared = pool[key] = nn.InitializerOp(name, weight, None, op.location)

@@ -58,7 +58,10 @@ class Editor(Edits):
     def constant_for(self, result: OpResult, value: Any, type: Attribute | None = None) -> SSAValue:
         """A constant with the name of the result that it will replace."""
         origin = origin_of(result)._replace(names=(name_of(result),), node="", notes=())
-        return self.insert(ConstantOp(value, type, origin), result.op).results[0]
+        constant = ConstantOp(value, type, origin)
+        if result.op in self.idioms.inner:
+            self.idioms.hand_over(result.op, constant)
+        return self.insert(constant, result.op).results[0]
 
     def replace(self, op: Operation, values: Sequence[SSAValue] | Operation) -> bool:
         """Replace the op that is being visited, by values or by a new op."""

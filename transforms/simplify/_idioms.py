@@ -10,7 +10,7 @@ from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects.nn import NOT_CONSTANT, OperatorOp, constant_of, is_operator
 
@@ -132,6 +132,19 @@ def _is_projection(product: OperatorOp) -> bool:
     return sum(is_operator(use.operation, "onnx::MatMul") for use in uses) == 3
 
 
+def _stored_source(value: SSAValue) -> list[Operation]:
+    """A constant and the ops that turn it into `value`, or nothing."""
+    ops: list[Operation] = []
+    while isinstance(op := value.owner, Operation) and len(ops) <= _MOST_PASSED_OVER:
+        ops.append(op)
+        if constant_of(value) is not NOT_CONSTANT:
+            return ops
+        if not (is_operator(op, *_PASSED_OVER, "onnx::Transpose", "onnx::Reshape") and op.operands):
+            break
+        value = op.operands[0]
+    return []
+
+
 class Idioms:
     """The groups among some ops."""
 
@@ -161,6 +174,8 @@ class Idioms:
         """A group is an operator, what dequantizes its operands, and what quantizes its result."""
         self.members.add(dequantizer)
         self.inner.add(dequantizer)
+        if _follow(dequantizer, _steps("Transpose? MatMul|Gemm"), _users) is not None:
+            self._add_weights(dequantizer)
         for operator in _users(dequantizer, None):
             self.members.add(operator)
             clamps = [u for u in _users(operator) if is_operator(u, "onnx::Relu", "onnx::Clip")]
@@ -168,6 +183,17 @@ class Idioms:
                 if any(user.kind == "onnx::QuantizeLinear" for user in _users(last)):
                     self.members.add(last)
                     self.inner.update((operator, last))
+
+    def _add_weights(self, dequantizer: OperatorOp) -> None:
+        """onnxruntime packs a weight and its scale for their product, if nothing else uses them.
+
+        It does not load the model if it then finds them in an outer region.
+        """
+        sources = list(map(_stored_source, dequantizer.operands))
+        for index, ops in enumerate(sources if sources and sources[0] else ()):
+            own = [op for op in ops if op.parent is dequantizer.parent]
+            self.members.update(own)
+            self.inner.update(own if index < 2 else ())
 
     def can_move(self, op: Operation) -> bool:
         """Neither a member may, nor the twin of one: onnxruntime would merge the two."""

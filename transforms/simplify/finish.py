@@ -25,6 +25,7 @@ from ...dialects.nn import (
 )
 from ..rewriting import Edits
 from ._cse import SMALL_WEIGHT
+from ._idioms import Idioms
 
 if TYPE_CHECKING:
     from ...analysis.facts.flow import Facts
@@ -130,3 +131,9 @@ def copy_repeated_outputs(ops: Sequence[Operation]) -> None:
                 values[index] = copy.results[0]
         if len(seen) < len(values):
             last.operands = values
+
+
+def packed_weights(ops: Sequence[Operation]) -> set[Operation]:
+    """The quantized weights that must stay in their region, and apart from equal ones."""
+    members = Idioms(op for op in ops if is_operator(op, "onnx::DequantizeLinear")).members
+    return {op for op in members if type(op) is not OperatorOp}

@@ -79,6 +79,47 @@ def test_minilm_is_fused_as_before():
     assert (fused["SkipLayerNormalization"], fused["BiasGelu"]) == (12, 6)
 
 
+def _quantized_layer(source, name, after="Identity"):
+    """The stored operands, which are equal for all names, and the nodes."""
+    weight, scale = ",".join(str(n % 7) for n in range(1024)), ",".join(["0.5"] * 32)
+    stored = f"int8[32,32] w{name} = {{{weight}}}, float[32] s{name} = {{{scale}}}"
+    nodes = f"""t{name} = Transpose (w{name})  d{name} = DequantizeLinear (t{name}, s{name})
+        i{name} = Identity (d{name})  p{name} = MatMul ({source}, i{name})
+        {name} = {after} (p{name})"""
+    return stored, nodes
+
+
+def _subgraph(signature, name, after):
+    stored, nodes = _quantized_layer("h" if "h" in signature else "x", name, after)
+    return f"{signature} float[n,32] {name}) <{stored}> {{ {nodes} }}"
+
+
+_TIED = [_quantized_layer("x", "a", "Relu"), _quantized_layer("a", "y", "Tanh")]
+PACKED = {
+    "tied": (", ".join(stored for stored, _ in _TIED), " ".join(nodes for _, nodes in _TIED)),
+    "branches": (
+        "int64 unused = {0}",
+        f"""y = If (on) <then_branch = {_subgraph("yes () => (", "a", "Relu")},
+                         else_branch = {_subgraph("no () => (", "b", "Tanh")}>""",
+    ),
+    "loop": (
+        "int64 turns = {2}",
+        f"""y = Loop (turns, on, x) <body =
+            {_subgraph("b (int64 i, bool c, float[n,32] h) => (bool c,", "a", "Tanh")}>""",
+    ),
+}
+
+
+@pytest.mark.parametrize("pipeline", ["nn-optimize", "nn-simplify,lift-constants"])
+@pytest.mark.parametrize("name", PACKED)
+def test_a_quantized_weight_stays_with_its_product(name, pipeline):
+    stored, nodes = PACKED[name]
+    before = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["" : 21]>
+        model (float[n,32] x, bool on) => (float[n,32] y) <{stored}> {{ {nodes} }}""")
+    after = rewrite(before, pipeline)
+    assert lost_fusions(kinds_at_run_time(before), kinds_at_run_time(after)) == {}
+
+
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "MaxPool", "AveragePool")
 
 
