@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import Builtin, ModuleOp
-from xdsl.ir import Dialect, Operation
+from xdsl.ir import BlockArgument, Dialect, Operation
 
 from ..dialects.core.literals import Tagged, print_literal
 from ..dialects.core.weight_files import SIDE_FILE_MARK, STAMP_LENGTH, FileRange
@@ -26,6 +26,13 @@ class _Printer(WeightPrinter):
             self.print_function_type(op.operand_types, op.result_types)
         else:
             super().print_operation_type(op)
+
+    def print_block_argument(self, arg: BlockArgument, print_type: bool = True) -> None:
+        """Nor can it read the locations of the arguments of a `linalg.reduce`."""
+        owner, wanted = arg.block.parent_op(), self.print_debuginfo
+        self.print_debuginfo = wanted and not (owner and owner.name == "linalg.reduce")
+        super().print_block_argument(arg, print_type)
+        self.print_debuginfo = wanted
 
 
 class _ElidingPrinter(_Printer):

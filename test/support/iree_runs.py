@@ -28,11 +28,13 @@ class Case(NamedTuple):
     runs: list
 
 
-def lowered(source, pipeline="convert-nn-to-linalg"):
+def lowered(source):
+    """The result is also taken through text."""
     module = load(source)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*lowered as constants")
-        run_passes(module, pipeline)
+        run_passes(module, "convert-nn-to-linalg")
+    module = load(mlir_text(module))
     module.verify()
     return module
 

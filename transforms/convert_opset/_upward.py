@@ -42,6 +42,8 @@ def _upsample_as_resize(node: ConvertedNode) -> Replacement:
 def _resize_states_its_rounding(node: ConvertedNode) -> Replacement:
     """The old form rounds down along an axis that grows, and up along one that shrinks."""
     is_nearest = node.op.attribute("mode") == "nearest"
+    if len(node.facts.shape_of(node.op.operands[1]) or (0,)) != 1:
+        raise Unconvertible("scales that are no vector")
     scales = node.known(node.op.operands[1], "scales") if is_nearest else [1]
     if min(scales) < 1 < max(scales):
         raise Unconvertible("axes that grow and axes that shrink")

@@ -33,7 +33,7 @@ from ._conversion import Conversion, LowerOrLeave
 from ._functions import LowerFunction
 from ._pattern_table import FoldOperator, LowerOperator, linalg_pattern
 from ._preparation import prepare
-from ._refusals import CannotLower, report
+from ._refusals import CannotLower, Leftover, report
 from ._structured import LinalgBuilder
 from ._types import TensorTypeConversion
 
@@ -64,6 +64,9 @@ class ConvertNNToLinalgPass(ModulePass):
         for pattern in (patterns, TensorTypeConversion(ops=(func.FuncOp,))):
             walker = PatternRewriteWalker(pattern, walk_regions_first=True, apply_recursively=False)
             walker.rewrite_module(work)
+        if conversion.first_blocked and not conversion.refusals:
+            reason = "an operand comes from an op of another dialect"
+            conversion.refusals.append(Leftover.of(conversion.first_blocked, reason))
         if conversion.refusals and not self.partial:
             raise report(conversion.refusals)
         conversion.remove_scaffolding(work)

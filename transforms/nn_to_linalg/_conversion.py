@@ -48,6 +48,7 @@ class Conversion:
         """Why some operators could not be taken to the opset that the patterns are written for."""
         self.builder = LinalgBuilder(has_checks)
         self.refusals: list[Leftover] = []
+        self.first_blocked: Operation | None = None
         self.arguments: dict[SSAValue, TensorValue] = {}
         """For a block argument, the result of the cast that is now its only user."""
         self._tensors: dict[SSAValue, TensorValue] = {}
@@ -220,5 +221,5 @@ class LowerOrLeave(RewritePattern):
         except CannotLower as refusal:
             conversion.refusals.append(Leftover.of(op, str(refusal)))
         except Blocked:
-            pass
+            conversion.first_blocked = conversion.first_blocked or op
         conversion.leave(op)

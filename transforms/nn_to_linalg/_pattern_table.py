@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import nn
+from ...dialects.schemas.onnx_schema import parameter_at
 from ._conversion import Conversion
 from ._refusals import CannotLower
 from ._structured import LinalgBuilder
@@ -73,6 +74,15 @@ def _attributes(op: nn.OperatorOp, signature: inspect.Signature) -> dict[str, An
     }
 
 
+def _require_dtypes(op: nn.OperatorOp, operands: Sequence[TensorValue | None]) -> None:
+    """The verifier sees only the dtypes that a model declares."""
+    parameters = op.onnx_schema.operands if op.onnx_schema else ()
+    for index, x in enumerate(operands):
+        parameter = parameter_at(parameters, index) if parameters else None
+        if x and parameter and parameter.allowed and x.dtype not in parameter.allowed:
+            raise CannotLower(f"its operand {parameter.name} cannot be of {x.dtype}")
+
+
 def _widened(b: LinalgBuilder, x: TensorValue | None) -> TensorValue | None:
     is_half = x is not None and x.dtype in HALVES
     return replace(b.convert(x, "f32"), constant=x.constant) if x and is_half else x
@@ -115,6 +125,7 @@ class LowerOperator(RewritePattern):
         function, signature, in_f32 = PATTERNS[op.kind]
         attributes = _attributes(op, signature)
         given = [None if v.type == nn.NONE else conversion.tensor(v) for v in op.operands]
+        _require_dtypes(op, given)
         operands = [_widened(b, x) for x in given] if in_f32 else given
         shape = facts.shape_of(op.results[0]) if op.results else None
         b.proved_sizes = list(map(conversion.proved_size, shape or ()))

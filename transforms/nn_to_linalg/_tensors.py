@@ -35,6 +35,8 @@ class TensorValue:
     """The elements of a short tensor of sizes or flags, so that arithmetic on it stays scalar."""
     constant: nn.WeightAttr | None = None
     """The elements in row-major order, if they are known."""
+    cut: tuple[TensorValue, int, Size, int] | None = None
+    """For a slice: the whole tensor, the axis, the start and the step."""
 
     @property
     def type(self) -> builtin.TensorType:
@@ -157,6 +159,9 @@ class TensorBuilder(ScalarBuilder):
             return self.scalar(x.number if x.number is not None else 0, x.dtype)
         if x.items is not None and len(x.items) == 1:
             return self.scalar(x.items[0], x.dtype)
+        while x.cut is not None:  # IREE cannot compile a gather from a strided slice.
+            x, axis, start, step = x.cut
+            position = replaced(position, axis, position[axis] * step + start)
         indices = [self.scalar(index, INDEX).value for index in position]
         op = self.insert(tensor.ExtractOp(x.value, indices, element_type(x.dtype)))
         return ScalarValue(self, op.result, x.dtype)
@@ -246,7 +251,7 @@ class TensorBuilder(ScalarBuilder):
         mixed = ([s if isinstance(s, int) else s.value for s in each] for each in lists)
         offsets, lengths, steps = mixed
         op = tensor.ExtractSliceOp(x.value, offsets, lengths, steps, tensor_type(x.dtype, sizes))
-        return self._result(op, x.dtype, sizes)
+        return replace(self._result(op, x.dtype, sizes), cut=(x, axis, start, step))
 
     def pick(self, x: TensorValue, axis: int, position: Size) -> TensorValue:
         """`x` at one position of an axis, without that axis."""

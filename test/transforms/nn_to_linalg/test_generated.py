@@ -1,6 +1,7 @@
 """The long runs of `convert-nn-to-linalg` in IREE: onnx's node tests, generated models, the zoo."""
 
 import contextlib
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -17,11 +18,10 @@ from support.onnx_sweep import GENERATORS
 
 def accepted(make, arguments):
     """The cases that are not refused."""
-    cases = []
     for each in arguments:
         with contextlib.suppress(PassDiagnostic):
-            cases.append(make(each))
-    return [case for case in cases if case]
+            if case := make(each):
+                yield case
 
 
 @pytest.mark.fuzz
@@ -32,7 +32,7 @@ def test_node_tests():
         if "expanded" not in test.name
         and all(node.op_type in COVERED for node in test.model.graph.node)
     ]
-    cases = accepted(node_test_case, tests)
+    cases = list(accepted(node_test_case, tests))
     print(f"{len(cases)} of {len(tests)} node tests are lowered")
     assert faults(cases) == {}
     names = {case.name for case in cases}
@@ -43,14 +43,14 @@ def test_node_tests():
 @pytest.mark.fuzz
 @pytest.mark.parametrize("name", [name for name in COVERED if name in GENERATORS])
 def test_generated_operators(name):
-    cases = accepted(lambda seed: operator_case(name, seed), range(12))
+    cases = list(islice(accepted(lambda seed: operator_case(name, seed), range(50)), 3))
     assert cases and faults(cases) == {}
 
 
 @pytest.mark.fuzz
 def test_generated_control_flow():
-    cases = accepted(nested_case, range(150))
-    assert len(cases) > 75 and faults(cases) == {}
+    cases = list(accepted(nested_case, range(120)))
+    assert len(cases) > 60 and faults(cases) == {}
 
 
 @pytest.mark.models

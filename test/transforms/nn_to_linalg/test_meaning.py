@@ -72,6 +72,17 @@ CONTROL_FLOW = {
         }""",
         [(floats(k), floats(k, t), floats(t, k)) for k, t in ((2, 3), (1, 1))],
     ),
+    "a condition that is a vector, and branches that are settled": (
+        21,
+        """(bool[1] go, float[1] x) => (y) <float[1] most = {9}, bool yes = {1}> {
+          y = Loop ("", go, x) <body = b (int64 i, bool[1] c, float[1] v) => (bool[1] d, float[1] w) {
+            w = If (yes) <then_branch = t () => (p) { p = Add (v, v) }, else_branch = e () => (q) { q = RandomUniformLike (v) }>
+            less = Less (w, most)
+            d = And (less, c)
+          }>
+        }""",
+        [(flag([go]), f32([1])) for go in (True, False)],
+    ),
     "a list that is stacked": (
         21,
         """(int64 n, float[k] x) => (y) <bool go = {1}> {
@@ -130,6 +141,14 @@ SIZES = {
         }""",
         [(floats(*shape), floats(1)) for shape in ((3, 37), (0, 2))],
     ),
+    "a gather from a slice": (
+        21,
+        """(float[3,10,4] x) => (y) <int64[1] from = {1}, int64[1] to = {2}, int64[1] last = {2}, int64[6] pads = {1, 0, 0, 0, 0, 1}> {
+          part = Slice (x, from, to, last)
+          y = Pad <mode = "edge"> (part, pads)
+        }""",
+        [(floats(3, 10, 4),)],
+    ),
     "products of empty tensors": (
         21,
         "(float[b,n,k] x, float[c,k,2] y, float[k,3] z) => (p, q) { p = MatMul (x, y)  q = MatMul (x, z) }",
@@ -183,6 +202,16 @@ NUMBERS = {
           e = ReduceMin (b)
         }""",
         [(f32([-1.9, 0, 0.4, 2.5, 100.9]),)],
+    ),
+    "constants of other floats": (
+        21,
+        """(float16[2] x, double[2] y) => (a, b, c) <float low = {-inf}, double none = {nan}, double huge = {1e300}> {
+          half = Cast <to = 10> (low)
+          a = Add (x, half)
+          b = Add (y, none)
+          c = Mul (y, huge)
+        }""",
+        [(np.float16([1, 2]), np.float64([1, 2]))],
     ),
     "halves and doubles": (
         21,
