@@ -146,8 +146,7 @@ class FunctionPrinter:
     def _nested_uses(self, op: Operation) -> list[str]:
         """The expressions for the operands. Temporaries of the last lines are moved into them.
 
-        This keeps variables few: for each one that only one branch has, PyTorch's compiler scans
-        the whole file.
+        This keeps variables few, and PyTorch's compiler quick.
         """
         uses = self._uses(op.operands)
         here = _source_line(op)

@@ -23,6 +23,8 @@ from ._program import Program
 from ._source import Line
 
 _FORMAT_VERSION = b"10\n"
+_LARGE_SOURCE = 512 << 10
+_INSIDE_A_STATEMENT = " " * 6
 _POSITION = re.compile(r"(.*):(\d{1,9}):(\d{1,4})")
 _COMPILED_LINE = re.compile(r'File "(code/[^"]*)", line (\d+)')
 
@@ -52,6 +54,19 @@ def _encoded(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
+def _source_file(lines: list[Line]) -> bytes:
+    """The source, with blanks at its end if that spares PyTorch much work.
+
+    For each variable that only one branch sets, its compiler prepares an error with a copy of the
+    whole file, unless the file is large.
+    """
+    source = _encoded("".join(line.text for line in lines))
+    nested_lines = sum(line.text.startswith(_INSIDE_A_STATEMENT) for line in lines)
+    if nested_lines * len(source) < _LARGE_SOURCE:
+        return source
+    return (source + b"#").ljust(_LARGE_SOURCE) + b"\n"
+
+
 def _write_archive(program: Program, destination: Path | IO[bytes]) -> None:
     with zipfile.ZipFile(destination, "w") as archive:
 
@@ -68,7 +83,7 @@ def _write_archive(program: Program, destination: Path | IO[bytes]) -> None:
                     record.writelines(storage.weight.chunks())
         tags = count()
         for name, lines in program.files.items():
-            add(name, _encoded("".join(line.text for line in lines)), compress=True)
+            add(name, _source_file(lines), compress=True)
             add(f"{name}.debug_pkl", _debug_info(lines, tags), compress=True)
         for name, content in program.extra_files.items():
             add(f"extra/{name}", content)

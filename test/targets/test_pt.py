@@ -1,6 +1,7 @@
 """Saved models, judged by running them in PyTorch before and after."""
 
 import re
+import zipfile
 
 import pytest
 
@@ -18,9 +19,7 @@ FULL = "inline-calls,fix-inplace,canonicalize-outputs"
 @pytest.mark.parametrize("name", zoo.MODELS)
 def test_zoo(name):
     scripted, examples = zoo.build(name)
-    # PyTorch takes many seconds to compile these once they are inlined.
-    is_large = name in ("transformer", "encoder_layer")
-    for pipeline in ("", "fix-inplace" if is_large else FULL):
+    for pipeline in ("", FULL):
         before, after = reloaded(scripted), rewritten(scripted, pipeline)
         for example in examples:
             assert_same(run(before, example), run(after, example))
@@ -166,3 +165,19 @@ def test_refusals_have_a_place_and_leave_no_file(node, message, tmp_path):
 def test_the_text_of_a_module_is_not_enough():
     with pytest.raises(OutputDiagnostic, match=r"the definition of __torch__\S+ is missing"):
         rewritten(str(zoo.build("twice_linear")[0].inlined_graph))
+
+
+def test_a_source_with_many_branches_is_padded_to_spare_pytorchs_compiler(tmp_path):
+    def source_bytes(branches):
+        lines = "".join("  if n > 0:\n    y = x + 1\n    x = y * y\n" for _ in range(branches))
+        function = torch.jit.CompilationUnit(f"def f(x: Tensor, n: int):\n{lines}  return x\n").f
+        save(load(function), tmp_path / "out.pt")
+        assert torch.jit.load(tmp_path / "out.pt")(torch.tensor(-1), 1) == function(
+            torch.tensor(-1), 1
+        )
+        with zipfile.ZipFile(tmp_path / "out.pt") as archive:
+            return archive.getinfo("archive/code/__torch__.py").file_size
+
+    assert source_bytes(2) < 1000
+    assert source_bytes(100) > 512 << 10
+    assert (tmp_path / "out.pt").stat().st_size < 20_000
