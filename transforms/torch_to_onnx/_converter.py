@@ -38,10 +38,11 @@ from ._builder import Builder
 from ._complex_calls import call_on_parts, has_complex
 from ._control import branch, loop
 from ._forms import parts_of
-from ._idioms import item_assignment, key_assignment
+from ._growing import Growing
+from ._idioms import item_assignment, key_assignment, lists_entries_to_assign
 from ._known_layouts import UNKNOWN_LAYOUT, lacks_layout
 from ._lowering_table import NoLowering, candidates, custom_lowering
-from ._lowerings.containers import STRUCTURAL, has_open_keys, with_key
+from ._lowerings.containers import STRUCTURAL, Key, has_open_keys, with_key
 from ._lowerings.lists import with_item
 from ._packed_weights import unpacked
 from ._quantized_calls import call_on_quantized, has_quantized
@@ -59,6 +60,8 @@ _MOST_UNROLLED = 1024
 """The most turns that one nest of unrolled loops may have."""
 _MOST_BOOKKEEPING_TURNS = 16
 _MOST_BOOKKEEPING_OPS = 256
+_UNLISTED = object()
+"""Stands for the entries of a dict on their way to a key assignment, which needs no list."""
 
 
 def _is_barrier(op: OperatorOp) -> bool:
@@ -103,6 +106,7 @@ class Converter:
         self._values: dict[SSAValue, Any] = {}
         self._stored: dict[Operation, Any] = {}
         self._forms: dict[Operation, list[Any]] = {}
+        self._growing = Growing()
         self._turns = 1
         self._rolled: set[Operation] = set()
 
@@ -237,21 +241,38 @@ class Converter:
             if effect_of(op) >= Effect.WRITE and not getattr(op, "is_random", False):
                 self.effects[op] = failure
             return [failure] * len(op.results)
-        if (assignment := item_assignment(op)) is not None:
-            parts = [self._values[value] for value in assignment]
-            if not failures_in(parts) and not any(part is UNDEFINED for part in parts):
-                return _located([with_item(self.g, *parts)], op)
-        if (assignment := key_assignment(op)) is not None:
-            parts = [self._values[value] for value in assignment]
-            if has_open_keys(parts[0]) and not failures_in(parts):
-                return [with_key(self.g, *parts)]
+        if (changed := self._changed_container(op, operands)) is not None:
+            return [changed]
         if op.kind not in CONSTRUCTS:
             inspected = [x for x in operands if parts_of(x) is None or op.kind not in _UNPACK]
-            if failures := failures_in(inspected):
+            if failures := failures_in(self._growing.unseen(inspected)):
                 return [Failed(failures)] * len(op.results)
             if any(operand is UNDEFINED for operand in operands):
                 raise Raises("a value is used before it is set")
         return _located(self._operator(op, operands), op)
+
+    def _changed_container(self, op: OperatorOp, operands: list[Any]) -> Any:
+        """The list or dict after an assignment or an append. None if `op` goes the usual way."""
+        growing = self._growing
+        if (assignment := item_assignment(op)) is not None:
+            parts = [self._values[value] for value in assignment]
+            if not failures_in(parts) and not any(part is UNDEFINED for part in parts):
+                return _located(with_item(self.g, *parts), op)
+        if lists_entries_to_assign(op) and growing.is_plain(operands[0]):
+            return _UNLISTED
+        if op.kind == "aten::add" and len(operands) == 2:
+            is_unlisted = operands[0] is _UNLISTED
+            return _UNLISTED if is_unlisted else growing.extended(op, op.operands[0], *operands)
+        if (assignment := key_assignment(op)) is None:
+            return None
+        entries, key, item = parts = [self._values[value] for value in assignment]
+        added = {key: item} if isinstance(key, Key) else None
+        if (grown := growing.extended(op, assignment[0], entries, added)) is not None:
+            return grown
+        if operands[0] is _UNLISTED:
+            operands[0] = [*entries.items(), (key, item)]
+        is_open = has_open_keys(entries) and not failures_in(parts)
+        return with_key(self.g, *parts) if is_open else None
 
     def _operator(self, op: OperatorOp, operands: list[Any]) -> Sequence[Any]:
         schema, custom = op.schema, custom_lowering(op)
@@ -270,7 +291,8 @@ class Converter:
             try:
                 if op.kind in STRUCTURAL or schema is None:
                     return STRUCTURAL[op.kind](self.g, op, *operands)
-                call = call_on_quantized if has_quantized(operands) else call_on_parts
+                is_quantized = has_quantized(self._growing.unseen(operands))
+                call = call_on_quantized if is_quantized else call_on_parts
                 result = call(self.g, schema, operands)
             except (ArithmeticError, LookupError, ValueError) as error:
                 raise Refusal(f"its arguments are not valid ({error})") from error

@@ -37,3 +37,14 @@ def key_assignment(op: Operation) -> tuple[SSAValue, SSAValue, SSAValue] | None:
     old, new = _parts(halves[0], "aten::items", 1), _parts(halves[1], "prim::ListConstruct", 1)
     pair = new and _parts(new[0], "prim::TupleConstruct", 2)
     return (old[0], pair[0], pair[1]) if old and pair else None
+
+
+def lists_entries_to_assign(op: Operation) -> bool:
+    """Whether `op` is the `entries.items()` of a key assignment, which alone uses it."""
+    if not is_operator(op, "aten::items"):
+        return False
+    joining = op.results[0].get_user_of_unique_use()
+    if not is_operator(joining, "aten::add"):
+        return False
+    user = joining.results[0].get_user_of_unique_use()
+    return user is not None and key_assignment(user) is not None

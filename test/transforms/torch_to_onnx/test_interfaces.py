@@ -345,3 +345,18 @@ def test_a_list_in_the_state_that_keeps_its_length():
     check(torch.jit.script(Levels(False)), EXPORT, inputs=[(X, 2), (X, 3)], runs=2)
     with pytest.raises(Diagnostic, match="no sequences of sequences"):
         exports.export(torch.jit.script(Levels(True)), [(X, 2)])
+
+
+def test_a_growing_container_keeps_its_earlier_states():
+    """Appends and key assignments are made in place where nothing else reads the container."""
+    function = script(
+        "x: Tensor, n: Tensor",
+        "items = [x]; items.append(x + 1); short = items.copy(); items.append(x + 2); "
+        "items.append(items[-1] * 2); table = {'a': x}; table['b'] = x + 3; small = table.copy(); "
+        "table['c'] = x + 4; table['a'] = table['b'] * 2; total = x; "
+        "for i in range(int(n[0])):; "
+        "  more = short.copy();   more.append(total);   more.append(x); "
+        "  total = torch.stack(more).sum(0); "
+        "return torch.cat(short), torch.cat(items), small, table, total",
+    )
+    exports.judge(exports.export(function, [(X, N)]), function, [(X, N), (X, N - 3)])
