@@ -23,6 +23,8 @@ from .runs import Invocation, Outcome, RunFailed
 _LEAST_PATIENCE = 10.0
 _PATIENCE_FACTOR = 100
 _TOLERANCES_TO_SUGGEST = (1e-4, 1e-3, 1e-2)
+_TOLERANCE_OF_HALVING = 1e-2
+"""The outputs keep their dtype, so it does not show the precision that they were computed in."""
 _ARITHMETIC = [
     f"onnx::{name}"
     for name in ("Add", "Sub", "Mul", "Div", "Neg", "Exp", "Log", "Relu", "Cast", "Identity")
@@ -79,6 +81,8 @@ class Candidate:
         exported = holds_onnx(module) and not reference.is_onnx
         random = _random_ops(module) if holds_onnx(module) else []
         tolerance = reference.settings.tolerance
+        if tolerance is None and any(step.name == "convert-to-float16" for step in passes):
+            tolerance = _TOLERANCE_OF_HALVING
         self._comparison = Comparison(
             tolerance, exported, not random, not _may_decide_shapes(random)
         )
