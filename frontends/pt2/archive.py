@@ -158,7 +158,11 @@ def _nest(spec: Any, records: Any, depth: int = 0) -> Nest:
         with suppress(ValueError):  # A class may spell its context in any way.
             context = json.loads(context)
     parts = [_nest(child, records, depth + 1) for child in spec["children_spec"]]
-    return container(text(spec["type"]), context, parts, fields)
+    nest = container(text(spec["type"]), context, parts, fields)
+    for key in nest.keys:  # A key becomes a constant, so it has to be fit for one.
+        if not isinstance(key, float):
+            (text if isinstance(key, str) else integer)(key)
+    return nest
 
 
 def _program(module: Any) -> FlatProgram:

@@ -145,6 +145,12 @@ def test_cut_off_and_foreign_files_are_refused(tmp_path):
         load(written(tmp_path, b"hello"))
 
 
+def test_a_key_that_is_no_text_is_refused():
+    data = rezipped(archive("nesting"), {}, change=lambda t: t.replace(b"by_number", rb"\ud800"))
+    with pytest.raises(InputDiagnostic, match=r"damaged at models/model\.json"):
+        load(data)
+
+
 def test_names_stay_text():
     name = 'a"]=1\n\\ é'
     data = archive("written_buffer")
