@@ -1,6 +1,7 @@
 """Runs the benchmarks, and prints Markdown tables: `run.py [SECTION ...]`."""
 
 import argparse
+import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "test"))  # For the zoo, the real models and the judges.
 
+import decoders  # noqa: E402
 import runtimes  # noqa: E402
 import shapes  # noqa: E402
 import workloads  # noqa: E402
@@ -19,6 +21,7 @@ from support import models  # noqa: E402
 BIN = Path(sys.executable).parent
 SAME_WORK = "inline-calls,lift-constants,nn-simplify{only=cse,dce}"
 OPTIMIZERS = ("onnxscript", "onnxsim", "onnxslim", "onnxoptimizer", "onnx_ir")
+OPTIMIZED = ("silero", "minilm", "piper", "onnx-flow 10,000")
 CANONICAL = "verify-dominance,canonicalize-outputs,canonicalize-names"
 EVERY_PASS = {
     ".torchscript": f"hoist-clones,fix-inplace,{CANONICAL},nn-simplify,lift-constants",
@@ -55,6 +58,8 @@ class Bench:
         return path
 
     def model(self, name: str) -> Path:
+        if name in decoders.DECODERS:
+            return decoders.saved(name, self.folder)
         if name not in models.ONNX_MODELS:
             return self.made(workloads.onnx_flow, int(name.split()[-1].replace(",", "")))
         link = self.folder / f"{name}.onnx"
@@ -125,38 +130,52 @@ class Bench:
         header = ["model", "xdsl-nn s", "onnx_ir s", "speed-up", "our nodes", "its nodes"]
         print_table("The same work as `onnx_ir`", header, rows())
 
-    def optimize(self) -> None:
-        def rows() -> Iterator[Row]:
-            for name in ("silero", "minilm", "piper", "onnx-flow 10,000"):
-                source, feeds = self.model(name), runtimes.feeds_for(name)
-                commands = {"xdsl-nn": self.nn_opt(source, "nn-optimize")}
-                commands |= {peer: self.job(peer, source) for peer in OPTIMIZERS}
-                expected = runtimes.outputs_of(source, feeds)
-                label = f"{name} ({runtimes.nodes_in(source):,} nodes)"
-                for tool, found in interleaved(commands, self.rounds, OPTIMIZERS).items():
-                    if found.failed:
-                        yield [label, tool, found.wall, found.cpu, "", "", "", "crashes", "", ""]
-                        continue
-                    output = self.output(tool, source)
-                    verdict = runtimes.verdict(expected, output, feeds)
-                    if tool == "xdsl-nn" and verdict not in ("equal", "close"):
-                        raise SystemExit(f"our output for {name} {verdict}")
-                    size = [runtimes.nodes_in(output), output.stat().st_size / 2**20]
-                    times = runtimes.load_and_run(output, feeds[0])
-                    yield [
-                        label,
-                        tool,
-                        found.wall,
-                        found.cpu,
-                        round(found.peak),
-                        *size,
-                        verdict,
-                        *times,
-                    ]
-                    label = ""
+    def optimizer_rows(self, name: str) -> Iterator[Row]:
+        source, feeds = self.model(name), runtimes.feeds_for(name)
+        commands = {"xdsl-nn": self.nn_opt(source, "nn-optimize")}
+        commands |= {peer: self.job(peer, source) for peer in OPTIMIZERS}
+        costs = interleaved(commands, self.rounds, OPTIMIZERS)
+        self.require_right(name, source)
+        expected = runtimes.outputs_of(source, feeds)
+        made = {tool: self.output(tool, source) for tool in costs if not costs[tool].failed}
+        verdicts = {tool: runtimes.verdict(expected, path, feeds) for tool, path in made.items()}
+        files = {"": source} | {tool: made[tool] for tool in made if verdicts[tool] != "fails"}
+        times = dict(zip(files, runtimes.load_and_run(list(files.values()), feeds[0])))
 
+        def size(path: Path) -> Row:
+            return [runtimes.nodes_in(path), path.stat().st_size / 2**20]
+
+        yield [name, "none", "", "", "", *size(source), "", *times[""]]
+        for tool, cost in costs.items():
+            result = [*size(made[tool]), verdicts[tool]] if tool in made else ["", "", "crashes"]
+            yield [
+                "",
+                tool,
+                cost.wall,
+                cost.cpu,
+                round(cost.peak),
+                *result,
+                *times.get(tool, ["", ""]),
+            ]
+
+    def optimize(self) -> None:
+        rows = (row for name in OPTIMIZED for row in self.optimizer_rows(name))
         header = ["model", "tool", "whole s", "CPU s", "peak MiB", "nodes left", "file MiB"]
-        print_table("Whole optimizers", [*header, "outputs", "load s", "run ms"], rows())
+        print_table("Whole optimizers", [*header, "outputs", "load s", "run ms"], rows)
+
+    def never_slower(self) -> None:
+        def rows() -> Iterator[Row]:
+            for name in (*OPTIMIZED, *decoders.DECODERS):
+                source = self.model(name)
+                subprocess.run(self.nn_opt(source, "nn-optimize"), check=True)
+                self.require_right(name, source)
+                files = source, self.output("xdsl-nn", source)
+                (_, before), (_, after) = runtimes.load_and_run(files, runtimes.feeds_for(name)[0])
+                yield [name, f"{before:.3f}", f"{after:.3f}", after / before]
+
+        print_table(
+            "Run time after `nn-optimize`", ["model", "before ms", "after ms", "ratio"], rows()
+        )
 
     def pt2(self) -> None:
         import exported
@@ -249,6 +268,7 @@ SECTIONS = (
     "torchscript",
     "same-work",
     "optimize",
+    "never-slower",
     "pt2",
     "scaling",
     "weights",

@@ -1,18 +1,23 @@
 """Checks rewritten models in their real runtimes, and times them there."""
 
 import copy
+import random
 import statistics
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
+import decoders
 import numpy as np
 import onnx
 import onnxruntime as ort
 from workloads import count_nodes
 
 from support import models
+
+SESSIONS = 3
 
 
 def nodes_in(path: Path) -> int:
@@ -30,6 +35,8 @@ def session(path: Path, optimised: bool = True) -> ort.InferenceSession:
 
 
 def feeds_for(name: str, width: int = 4) -> list[dict]:
+    if name in decoders.DECODERS:
+        return [decoders.feed()]
     if name in models.ONNX_MODELS:
         return models.feeds(name)
     x = np.linspace(-1, 1, 4 * width, dtype=np.float32).reshape(4, width)
@@ -53,26 +60,36 @@ def verdict(expected: Sequence[np.ndarray], path: Path, feeds: Sequence[dict]) -
 
 
 def milliseconds(*calls: Callable[[], object], seconds: float = 0.4) -> list[float]:
-    """The median time of each call, taken in turn after a first one."""
+    """The median CPU time of each call. They take turns, each time in another order."""
     times: list[list[float]] = [[] for _ in calls]
     for call in calls:
         call()
-    end = time.perf_counter() + seconds
-    while len(times[0]) < 3 or time.perf_counter() < end:
-        for call, found in zip(calls, times):
-            start = time.perf_counter()
-            call()
-            found.append(time.perf_counter() - start)
+    end, chance = time.process_time() + seconds, random.Random(0)
+    while len(times[0]) < 3 or time.process_time() < end:
+        for index in chance.sample(range(len(calls)), len(calls)):
+            start = time.thread_time()
+            calls[index]()
+            times[index].append(time.thread_time() - start)
     return [1000 * statistics.median(found) for found in times]
 
 
-def load_and_run(path: Path, feed: dict) -> list[float | str]:
-    start = time.perf_counter()
-    try:
-        runner = session(path)
-    except Exception:
-        return ["fails", "fails"]
-    return [time.perf_counter() - start, *milliseconds(lambda: runner.run(None, feed))]
+def load_and_run(paths: Sequence[Path], feed: dict) -> list[tuple[float, float]]:
+    """The seconds to load each version of a model, and the milliseconds to run it.
+
+    Two sessions of one file differ by where their memory lies, so each file gets several.
+    """
+    loads: list[list[float]] = [[] for _ in paths]
+    calls = []
+    for _ in range(SESSIONS):
+        for path, found in zip(paths, loads):
+            start = time.process_time()
+            calls.append(partial(session(path).run, None, feed))
+            found.append(time.process_time() - start)
+    runs = milliseconds(*calls, seconds=1.5 * len(calls))
+    return [
+        (statistics.median(found), statistics.median(runs[index :: len(paths)]))
+        for index, found in enumerate(loads)
+    ]
 
 
 def same_in_torch(before: Path, after: Path) -> bool:
