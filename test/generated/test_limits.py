@@ -10,7 +10,16 @@ from xdsl_nn.tools import _nn_opt, check
 from xdsl_nn.tools.universe import UNIVERSE
 
 EXPORT = "convert-torch-to-onnx"
-PASSES = [name for name in UNIVERSE.all_passes if not name.startswith("convert-")]
+EDITS = {
+    "torchscript": ["extract-graph{outputs=r0}"],
+    "onnxtxt": [
+        *("extract-graph{outputs=r0}", "freeze-initializers", "convert-to-float16"),
+        'resize-inputs{inputs="x:[3,2]"}',
+    ],
+}
+"""These need options, or take only one format."""
+_EDIT_NAMES = tuple(edit.partition("{")[0] for edit in EDITS["onnxtxt"])
+PASSES = [name for name in UNIVERSE.all_passes if not name.startswith(("convert-", *_EDIT_NAMES))]
 PASSES += ["convert-nn-to-func,convert-func-to-nn", "cse", "dce", "canonicalize"]
 TYPES = ("--input-types", "x:f32[2,2]")
 
@@ -85,8 +94,9 @@ def nn_opt(tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("name", PASSES)
-@pytest.mark.parametrize("format", SOURCES)
+@pytest.mark.parametrize(
+    ("format", "name"), [(format, name) for format in SOURCES for name in PASSES + EDITS[format]]
+)
 def test_every_pass(format, name, nn_opt):
     make, depth = SOURCES[format]
     assert nn_opt(format, make("il", depth), "-p", name, "-o", f"out.{format}") == 0
