@@ -157,6 +157,8 @@ def average_pool(
     pads: Ints = (),
 ) -> TensorValue:
     pool = _Pool.over(b, x, auto_pad, ceil_mode, kernel_shape, strides, dilations, pads)
+    if ceil_mode and count_include_pad and any(w.reach != w.kernel for w in pool.windows):
+        raise CannotLower("runtimes disagree on what a dilated window counts beyond the pads")
 
     def averaged(whole: ScalarValue) -> ScalarValue:
         counts = [
