@@ -20,7 +20,7 @@ from ..dialects import nn
 from ..dialects.core import types
 from ..dialects.core.data_ops import is_elided
 from ..dialects.core.function_info import is_onnx
-from ..dialects.core.weights import LARGE
+from ..dialects.core.weights import WeightKeys
 from ..dialects.editing import functions, ops_of, ops_under, paused_gc
 from .embedding import on_nn_functions
 from .rewriting import Edits, rewriter_for
@@ -70,14 +70,6 @@ def _weight_of(op: Operation) -> nn.WeightAttr | None:
     return value if type(value) is nn.WeightAttr else None
 
 
-def _bits(weight: nn.WeightAttr) -> Hashable:
-    """A key for a weight's contents.
-
-    A weight's own hash reads only its first bytes, which many large weights may have in common.
-    """
-    return (weight, weight.checksum) if weight.nbytes > LARGE else weight
-
-
 class _Lifting:
     """What becomes of the constants of one function.
 
@@ -88,6 +80,7 @@ class _Lifting:
         self._func = func
         self._min_size = min_size
         self._scope = scope
+        self._keys = WeightKeys()
         self.leading: dict[Block, dict[Operation, None]] = {}
         """The ops, new or moved, that each block is to start with."""
         self.replaced: dict[Operation, SSAValue] = {}
@@ -111,10 +104,10 @@ class _Lifting:
         for op in ops:
             stored = op.value if type(op) is nn.InitializerOp else None
             if type(stored) is nn.WeightAttr and stored.data[:2] in kinds and op not in packed:
-                pool.setdefault((op.parent, _bits(stored)), op)
+                pool.setdefault((op.parent, self._keys.of(stored)), op)
         for op, weight in lifted:
             home = cast(Block, op.parent) if op in packed else self._home(op)
-            key = home, op if op in packed else _bits(weight)
+            key = home, op if op in packed else self._keys.of(weight)
             if (shared := pool.get(key)) is None:
                 name = nn.name_of(op.results[0])
                 shared = pool[key] = nn.InitializerOp(name, weight, None, op.location)
@@ -126,7 +119,8 @@ class _Lifting:
         for op in ops:
             if type(op) is nn.ConstantOp and self._may_share(op):
                 home, result = self._home(op), op.results[0]
-                shared = pool.setdefault((home, op.properties["literal"], result.type), op)
+                content = self._keys.of_literal(op.literal)
+                shared = pool.setdefault((home, content, result.type), op)
                 if shared is op:
                     self.leading.setdefault(home, {})[op] = None
                 else:

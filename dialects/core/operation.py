@@ -41,6 +41,10 @@ def _canonicalization_patterns() -> tuple[RewritePattern, ...]:
 class NNOperation(IRDLOperation, ABC):
     """The base class of the dialect's ops."""
 
+    # xDSL's own mean the same, but are written in Python, and every table of ops calls them.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
     def fill(
         self,
         operands: Sequence[SSAValue],

@@ -16,7 +16,7 @@ from xdsl.printer import Printer
 
 from ..diagnostics import InputDiagnostic
 from .dtypes import DTYPES
-from .literals import Tagged, parse_literal, print_literal
+from .literals import LiteralAttr, Tagged, parse_literal, print_literal
 from .types import AnyTensorType, tensor
 from .weight_files import FileRange, WeightFile, stamped_file
 
@@ -206,6 +206,39 @@ class WeightAttr(Data[Weight]):
                 print_literal(printer, printer.large_weight(self))
             else:
                 print_literal(printer, _reference(self))
+
+
+class WeightKey:
+    """Stands for equal weights in a set or a dict."""
+
+    def __init__(self, weight: WeightAttr) -> None:
+        self.weight = weight
+
+
+class WeightKeys:
+    """Gives equal weights the same key, without comparing them in pairs.
+
+    A weight's own hash reads only its first bytes, which many weights may have in common. The rest
+    is read only when two do.
+    """
+
+    def __init__(self) -> None:
+        self._by_id: dict[int, tuple[WeightKey, WeightAttr]] = {}
+        """The entry keeps its weight alive."""
+        self._by_hash: dict[int, WeightKey] = {}
+        self._by_checksum: dict[tuple[int, WeightAttr], WeightKey] = {}
+
+    def of(self, weight: WeightAttr) -> WeightKey:
+        if id(weight) not in self._by_id:
+            new = WeightKey(weight)
+            key = self._by_hash.setdefault(hash(weight), new)
+            if key is not new and key.weight != weight:
+                key = self._by_checksum.setdefault((weight.checksum, weight), new)
+            self._by_id[id(weight)] = key, weight
+        return self._by_id[id(weight)][0]
+
+    def of_literal(self, literal: LiteralAttr) -> WeightKey | LiteralAttr:
+        return self.of(literal.data) if type(literal.data) is WeightAttr else literal
 
 
 class WeightPrinter(Printer):

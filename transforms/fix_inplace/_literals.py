@@ -7,7 +7,9 @@ as a new one each time if every element that changes is overwritten before it is
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple, cast
 
@@ -15,9 +17,10 @@ from xdsl.ir import Operation, SSAValue
 
 from ...analysis.aliases.graph import returned_operand
 from ...dialects import nn
+from ...dialects.core.weights import WeightKeys
 from ...dialects.editing import ops_under
 from ...dialects.schemas.kinds import aten
-from ._groups import Groups
+from ._groups import Group, Groups
 from ._traits import is_default
 from ._twins import changes_shape
 
@@ -127,26 +130,6 @@ class _ElementUses:
         return is_default(op, "accumulate", False) and all(map(self._is_fixed, where))
 
 
-def _has_twin(constant: nn.ConstantOp) -> bool:
-    """Whether another op may stand for the same tensor. A saved file merges equal ones."""
-    ops = ops_under(cast(Operation, constant.get_toplevel_object()))
-    literal = constant.properties["literal"]
-    return sum(type(op) is nn.ConstantOp and op.properties["literal"] == literal for op in ops) > 1
-
-
-def _is_called_again(op: Operation) -> bool:
-    """Whether one call of the model may run `op` twice. Then both runs give the same tensor."""
-    ops = ops_under(cast(Operation, op.get_toplevel_object()))
-    seen: set[Operation] = set()
-    while type(function := op.parent_op()) is nn.FuncOp and function not in seen:
-        seen.add(function)
-        calls = [c for c in ops if type(c) is nn.CallOp and c.callee_name == function.function_name]
-        if len(calls) != 1:
-            return bool(calls)
-        op = calls[0]
-    return True
-
-
 def _shape(constant: nn.ConstantOp) -> tuple[int, ...] | None:
     """Graph text leaves out the elements, and gives the shape in the type."""
     value = constant.value
@@ -156,19 +139,67 @@ def _shape(constant: nn.ConstantOp) -> tuple[int, ...] | None:
     return cast("tuple[int, ...]", shape) if is_known else None
 
 
-def forgets_writes(constant: nn.ConstantOp, groups: Groups) -> bool:
-    shape, group = _shape(constant), groups.tracked[constant.result]
-    if shape is None or math.prod(shape) > _MOST_ELEMENTS:
-        return False
-    if type(constant.parent_op()) is not nn.FuncOp or (
-        group.escapes and _is_called_again(constant)
-    ):
-        return False
-    if any(map(changes_shape, group.writes)) or _has_twin(constant):
-        return False
-    uses = _ElementUses(constant, shape, groups)
-    for op in groups.aliases.ops:
-        classes = enumerate(map(groups.tracked.get, op.operands))
-        if aliases := [i for i, found in classes if found and group in groups.within(found)]:
+class WrittenConstants:
+    """Judges the constants that one function writes. Each table is built once, if at all."""
+
+    def __init__(self, function: Operation, groups: Groups) -> None:
+        self._function, self._groups = function, groups
+        self._keys = WeightKeys()
+
+    def forgets_writes(self, constant: nn.ConstantOp) -> bool:
+        shape, group = _shape(constant), self._groups.tracked[constant.result]
+        if shape is None or math.prod(shape) > _MOST_ELEMENTS:
+            return False
+        if type(constant.parent_op()) is not nn.FuncOp or (
+            group.escapes and self._is_called_again(constant)
+        ):
+            return False
+        if any(map(changes_shape, group.writes)) or self._has_twin(constant):
+            return False
+        uses = _ElementUses(constant, shape, self._groups)
+        for op, aliases in self._users[group].items():
             uses.visit(op, aliases)
-    return uses.read_first.isdisjoint(uses.written)
+        return uses.read_first.isdisjoint(uses.written)
+
+    def _has_twin(self, constant: nn.ConstantOp) -> bool:
+        """Whether another op may stand for the same tensor. A saved file merges equal ones."""
+        return self._literal_counts[self._keys.of_literal(constant.literal)] > 1
+
+    def _is_called_again(self, op: Operation) -> bool:
+        """Whether one call of the model may run `op` twice. Then both runs give the same tensor."""
+        seen: set[Operation] = set()
+        while type(function := op.parent_op()) is nn.FuncOp and function not in seen:
+            seen.add(function)
+            calls = self._calls[function.function_name]
+            if len(calls) != 1:
+                return bool(calls)
+            op = calls[0]
+        return True
+
+    @cached_property
+    def _module_ops(self) -> list[Operation]:
+        return ops_under(cast(Operation, self._function.get_toplevel_object()))
+
+    @cached_property
+    def _literal_counts(self) -> Counter[Hashable]:
+        constants = (op for op in self._module_ops if type(op) is nn.ConstantOp)
+        return Counter(self._keys.of_literal(op.literal) for op in constants)
+
+    @cached_property
+    def _calls(self) -> Mapping[str, list[Operation]]:
+        calls: dict[str, list[Operation]] = defaultdict(list)
+        for op in self._module_ops:
+            if type(op) is nn.CallOp:
+                calls[op.callee_name].append(op)
+        return calls
+
+    @cached_property
+    def _users(self) -> Mapping[Group, dict[Operation, list[int]]]:
+        """The ops that use each group, in order, with the positions of the operands that do."""
+        users: dict[Group, dict[Operation, list[int]]] = defaultdict(dict)
+        groups = self._groups
+        for op in groups.aliases.ops:
+            for position, found in enumerate(map(groups.tracked.get, op.operands)):
+                for group in groups.within(found) if found else ():
+                    users[group].setdefault(op, []).append(position)
+        return users

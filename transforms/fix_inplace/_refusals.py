@@ -10,7 +10,7 @@ from ...dialects import nn
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.schemas.kinds import CALLS
 from ._groups import Group, is_tensor
-from ._literals import forgets_writes
+from ._literals import WrittenConstants
 from ._plan import Plan
 from ._refs import Storage
 from ._twins import changes_layout
@@ -21,6 +21,7 @@ def require_known_holders(plan: Plan, storages: Sequence[Storage]) -> None:
     state = {slot.read for slot in plan.slots}
     aliases = plan.groups.aliases
     given = set(reachable(map(aliases.class_of, plan.function.regions[0].block.args)))
+    constants = WrittenConstants(plan.function, plan.groups)
     for storage in storages:
         owner, writes = storage.value.owner, plan.reached.get(storage, {})
         if type(owner) is nn.GetAttrOp and owner not in state:
@@ -31,7 +32,7 @@ def require_known_holders(plan: Plan, storages: Sequence[Storage]) -> None:
                 write = next(iter(writes.values()), plan.groups.within(storage.found)[0].writes[0])
                 message = f"cannot tell whose attribute {owner.attribute_name!r} this write changes"
                 raise PassDiagnostic(message, write, [("the attribute is read here", owner)])
-        elif not writes or (type(owner) is nn.ConstantOp and forgets_writes(owner, plan.groups)):
+        elif not writes or (type(owner) is nn.ConstantOp and constants.forgets_writes(owner)):
             continue
         elif type(owner) in (nn.ConstantOp, nn.InitializerOp):
             message = "this writes a constant, which keeps the change for the next call"

@@ -3,7 +3,8 @@
 `patterns` names them and registers their rules, which are in the private modules and change the
 graph through `_editor`. `fixpoint` runs them, along with `_cse` and `_dce`, and `finish` holds the
 last steps. `_local` tries rules on a single op, and `canonical` offers some of those to xDSL's
-`canonicalize`. `_idioms` knows what runtimes fuse, and `_growth` how much a model may grow.
+`canonicalize`. `_idioms` knows what runtimes fuse, `_growth` how much a model may grow, and
+`_equal_values` which values of a loop are equal.
 """
 
 from dataclasses import dataclass

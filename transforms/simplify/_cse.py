@@ -12,6 +12,7 @@ from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
 from ...dialects.core.operation import NNOperation
+from ...dialects.core.weights import WeightKey, WeightKeys
 from ...dialects.editing import ops_of, ops_under
 from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, InitializerOp, OperatorOp, WeightAttr
 from ...dialects.schemas.corrections import READ_GLOBAL_STATE
@@ -31,7 +32,9 @@ def _result_key(value: SSAValue) -> Hashable:
     return type(value.type) if isinstance(value.type, types.AnyTensorType) else value.type
 
 
-def expression_key(op: Operation, number: Callable[[SSAValue], int] = id) -> Hashable | None:
+def expression_key(
+    op: Operation, weights: WeightKeys, number: Callable[[SSAValue], int] = id
+) -> Hashable | None:
     """Equal for two ops without regions that compute the same from values with equal numbers."""
     properties: dict[str, Any] = op.properties
     if op.attributes:
@@ -44,10 +47,10 @@ def expression_key(op: Operation, number: Callable[[SSAValue], int] = id) -> Has
             shape = len(results) == 1 or tuple(type(r.type) is types.NoneType for r in results)
         return operator, properties.get("entries"), shape, *map(number, op.operands)
     if type(op) is ConstantOp or type(op) is InitializerOp:
-        literal, (result,) = properties["literal"], op.results
-        if type(literal.data) is WeightAttr and type(result.type) is not types.RefType:
-            return literal.data
-        return (literal, result.type) if type(op) is ConstantOp else None
+        content, (result,) = weights.of_literal(properties["literal"]), op.results
+        if type(content) is WeightKey and type(result.type) is not types.RefType:
+            return content
+        return (content, result.type) if type(op) is ConstantOp else None
     if type(op) is GetAttrOp:
         return properties["label"], _result_key(op.result), id(op.object)
     return None
@@ -85,7 +88,7 @@ def can_be_shared(op: Operation, sharing: Permissions | None) -> bool:
     return sharing is None or type(op) is GetAttrOp or all(map(sharing.is_private, op.results))
 
 
-def _outline(op: Operation) -> Hashable:
+def _outline(op: Operation, weights: WeightKeys) -> Hashable:
     """A summary that is equal for equal ops with regions. It does not look into nested ones."""
     outline: list[Hashable] = [type(op), len(op.results), *map(id, op.operands)]
     for region in op.regions:
@@ -94,7 +97,7 @@ def _outline(op: Operation) -> Hashable:
             outline += [key for key in map(id, inner.operands) if key not in local]
             outline.append(inner.kind if type(inner) is OperatorOp else type(inner))
             if type(inner) is ConstantOp or type(inner) is InitializerOp:
-                outline.append(inner.properties["literal"])
+                outline.append(weights.of_literal(inner.literal))
             local.update(map(id, inner.results))
     return tuple(outline)
 
@@ -132,7 +135,7 @@ class Expressions:
         self._graph = graph
         self._table: dict[Hashable, Operation] = {}
         self._added: list[Hashable] = []
-        self._nested_weights: dict[WeightAttr, Operation] = {}
+        self._nested_weights: dict[WeightKey, Operation] = {}
         self._twins: dict[SSAValue, SSAValue] = {}
         """Values inside an idiom, with equal earlier ones that may not replace them."""
 
@@ -164,38 +167,40 @@ class Expressions:
 
     def merge(self, op: Operation) -> bool:
         """Replace `op` by an earlier equal op, or else remember it."""
+        graph = self._graph
         if op.regions:
-            key = _outline(op) if isinstance(op, NNOperation) else None
-        elif op in self._graph.idioms.members:
+            can_merge = isinstance(op, NNOperation) and not graph.has_effect(op)
+            key = _outline(op, graph.weight_keys) if can_merge else None
+        elif op in graph.idioms.members:
             return self._merge_in_idiom(op)
         else:
-            key = expression_key(op)
+            key = expression_key(op, graph.weight_keys)
         if key is None:
             return False
         earlier = self._table.setdefault(key, op)
-        if earlier is op and type(key) is WeightAttr:
+        if earlier is op and type(key) is WeightKey:
             earlier = self._table[key] = self._weight_from_elsewhere(op, key) or op
         if earlier is op:
             if not self._pool(op):
                 self._added.append(key)
             return False
         if op.regions:
-            return _are_equal(earlier, op) and self._graph.replace(op, earlier.results)
-        if earlier in self._graph.absorbed:
+            return _are_equal(earlier, op) and graph.replace(op, earlier.results)
+        if earlier in graph.absorbed:
             return False
-        sharing = self._graph.sharing
+        sharing = graph.sharing
         if not (is_position_independent(op, sharing) and can_be_shared(op, sharing)):
             return False
         if sharing and type(op) is not GetAttrOp and any(map(sharing.is_written, earlier.results)):
             return False
-        if type(key) is WeightAttr and _is_small_output(op, key):
+        if type(key) is WeightKey and _is_small_output(op, key.weight):
             return False
-        return self._graph.replace(op, earlier.results)
+        return graph.replace(op, earlier.results)
 
     def _merge_in_idiom(self, op: Operation) -> bool:
         """Only the last op of an idiom is replaced, by that of an equal one in the same block."""
         graph, twins = self._graph, self._twins
-        expression = expression_key(op, lambda value: id(twins.get(value, value)))
+        expression = expression_key(op, graph.weight_keys, lambda v: id(twins.get(v, v)))
         if expression is None or not is_position_independent(op, graph.sharing):
             return False
         is_inner = op in graph.idioms.inner
@@ -208,14 +213,14 @@ class Expressions:
             return graph.replace(op, earlier.results)
         return False
 
-    def _weight_from_elsewhere(self, op: Operation, weight: WeightAttr) -> Operation | None:
+    def _weight_from_elsewhere(self, op: Operation, key: WeightKey) -> Operation | None:
         """An equal weight from a region visited earlier, moved out to where both can use it."""
-        earlier = self._nested_weights.get(weight)
+        earlier = self._nested_weights.get(key)
         is_nested = type(op.parent_op()) is not FuncOp
-        if (earlier is None and not is_nested) or _is_small_output(op, weight):
+        if (earlier is None and not is_nested) or _is_small_output(op, key.weight):
             return None
         if earlier is None or earlier.parent is None:
-            self._nested_weights[weight] = op
+            self._nested_weights[key] = op
             return None
         return earlier if earlier is not op and self._move_out(earlier) else None
 

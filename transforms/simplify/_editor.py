@@ -10,6 +10,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 
 from ...dialects.core import types
 from ...dialects.core.effects import Effect, effect_of
+from ...dialects.core.weights import WeightKeys
 from ...dialects.nn import ConstantOp, WeightAttr, constant_of, name_of, origin_of
 from ..rewriting import Edits
 from ._growth import Growth
@@ -43,6 +44,7 @@ class Editor(Edits):
         self.opset = opset
         """The version of ONNX's default domain, if the function uses it."""
         self.idioms = Idioms()
+        self.weight_keys = WeightKeys()
         self.absorbed: set[Operation] = set()
         """Ops whose work a later one has taken over. A new user would have it done twice."""
         self.waiting: dict[int, dict[Operation, None]] = {}

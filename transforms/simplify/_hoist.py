@@ -9,8 +9,9 @@ from ...analysis.facts.lattice import join
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
 from ...dialects.core.raising import cannot_raise
+from ...dialects.core.weights import WeightKey
 from ...dialects.editing import ops_of
-from ...dialects.nn import IfOp, LoopOp, OperatorOp, WeightAttr
+from ...dialects.nn import IfOp, LoopOp, OperatorOp
 from ._branches import block_of
 from ._cse import SMALL_WEIGHT, can_be_shared, expression_key, is_position_independent
 from ._editor import Editor, is_onnx_value
@@ -72,9 +73,11 @@ def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
     Only one branch runs, so this is right even for an op that allocates.
     """
     first, second = (region.block for region in branch.regions)
+    if first.first_op is first.last_op or second.first_op is second.last_op:
+        return False
     candidates: dict[Hashable, Operation] = {}
     for op in _before_any_effect(first, graph):
-        candidates.setdefault(expression_key(op), op)
+        candidates.setdefault(expression_key(op, graph.weight_keys), op)
     candidates.pop(None, None)
     if not candidates:
         return False
@@ -85,14 +88,15 @@ def hoist_common_ops(branch: IfOp, graph: Editor) -> bool:
     for op in _before_any_effect(second, graph):
         if twins and not twins.keys().isdisjoint(op.operands):
             graph.set_operands(op, [twins.get(value, value) for value in op.operands])
-        twin = candidates.get(key := expression_key(op))
+        twin = candidates.get(key := expression_key(op, graph.weight_keys))
         if twin is None or not _is_free(twin, first) or _is_inexact(op):
             continue
         if any(starts_a_fusion(each) or not graph.idioms.can_move(each) for each in (op, twin)):
             continue
         if list(map(positions.get, op.results)) != list(map(positions.get, twin.results)):
             continue  # Each branch would need an Identity node.
-        if type(key) is WeightAttr and key.nbytes <= SMALL_WEIGHT and op.results[0] in positions:
+        is_small = type(key) is WeightKey and key.weight.nbytes <= SMALL_WEIGHT
+        if is_small and op.results[0] in positions:
             continue
         del candidates[key]
         graph.move(twin, branch)

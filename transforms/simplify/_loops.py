@@ -8,6 +8,7 @@ from ...analysis.facts.contents import integer_weight, is_same
 from ...dialects.core.weights import Weight
 from ...dialects.nn import AnyTensorType, LoopOp, WeightAttr, constant_of
 from ._editor import Editor, is_onnx_value
+from ._equal_values import EqualValues
 from .patterns import rule
 
 
@@ -90,11 +91,11 @@ def forward_unchanging_values(op: LoopOp, graph: Editor) -> bool:
 
 @rule("same-results", "nn.loop", early=True)
 def merge_equal_carried_values(op: LoopOp, graph: Editor) -> bool:
-    initial, carried = op.initial, op.carried
+    initial, carried, equal = op.initial, op.carried, EqualValues(op, graph)
     first_of: dict[tuple[object, ...], int] = {}
     merged: dict[SSAValue, SSAValue] = {}
     changed = False
-    for index, following in enumerate(op.yields):
+    for index, following in enumerate(map(equal.number, op.yields)):
         result, is_carried = op.results[index], index < len(initial)
         key = (
             (following, initial[index], carried[index].type)
