@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
 
 NOTHING: Fact = (types.UNKNOWN, NOT_CONSTANT)
 _SCALARS = (bool, int, float, str)
+_MAY_HOLD_TENSORS = (AnyTensorType, types.CompositeType)
 
 
 def _after_writes(content: Any, is_reshaped: bool) -> Any:
@@ -66,6 +68,11 @@ def _promised(declared: Attribute, names: Collection[str]) -> Attribute:
         return types.with_info(type(tensor), TensorInfo(tensor.dtype, shape))
 
     return map_tensors(declared, promised)
+
+
+@lru_cache(maxsize=1 << 12)
+def _stated_dtypes(declared: Attribute, is_stored: bool) -> Attribute:
+    return map_tensors(declared, lambda t: without_shapes(t, is_stored or not is_recorded(t)))
 
 
 class FactTable(FactQueries):
@@ -112,22 +119,20 @@ class FactTable(FactQueries):
     def _trusted(self, value: SSAValue) -> Attribute:
         """The part of a declared type that is relied on. Shapes inside a model are often stale."""
         declared, owner = value.type, value.owner
-        if not isinstance(declared, AnyTensorType | types.CompositeType):
+        if not isinstance(declared, _MAY_HOLD_TENSORS):
             return declared
-        func = owner.parent_op() if isinstance(owner, Block) else None
+        func = owner.parent_op() if type(owner) is Block else None
         if type(func) is not FuncOp or is_onnx_function(func):
             is_stored = type(owner) is ConstantOp or type(owner) is InitializerOp
             if not is_stored and self._is_in_generic_function(owner):
                 return without_shapes(declared, dtypes=False)
-            return map_tensors(
-                declared, lambda t: without_shapes(t, is_stored or not is_recorded(t))
-            )
+            return _stated_dtypes(declared, is_stored)
         if func not in self._binding_names:
             self._binding_names[func] = binding_names(func)
         return _promised(declared, self._binding_names[func])
 
     def _is_in_generic_function(self, owner: Block | Operation) -> bool:
-        block = owner if isinstance(owner, Block) else owner.parent
+        block = owner if type(owner) is Block else cast(Operation, owner).parent
         if block not in self._is_generic:
             outer = None if block is None else block.parent_op()
             function = None if outer is None else function_around(outer)

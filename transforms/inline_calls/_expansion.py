@@ -73,6 +73,8 @@ class Expansion(OpCopier):
         is_other_use = self._is_onnx and gives_other_dtypes(call, callee)
         self._kept_of = without_type if is_other_use else without_dim_names
         self._site = _call_site(call)
+        self._callers: dict[Origin, Origin] = {}
+        """Each chain of calls inside the callee, continued to this call."""
         is_method = "class" in callee.info and operands
         self._scope = (_attribute_path(operands[0]) if is_method else "") or self._site.scope
 
@@ -132,4 +134,6 @@ class Expansion(OpCopier):
                 names, file, line, column, source, scope or self._scope, node, notes, self._site
             )
         scope = ".".join(filter(None, (self._scope, scope)))
-        return origin._replace(names=names, scope=scope, caller=_called_from(caller, self._site))
+        if caller not in self._callers:
+            self._callers[caller] = _called_from(caller, self._site)
+        return Origin(names, file, line, column, source, scope, node, notes, self._callers[caller])

@@ -43,8 +43,11 @@ def _literal(result: OpResult, graph: Editor) -> Any:
 def fold_known_results(op: Operation, graph: Editor) -> bool:
     if type(op) is not OperatorOp and type(op) is not IfOp and type(op) is not LoopOp:
         return False
-    known = [(r, found) for r in op.results if (found := _literal(r, graph)) is not NOT_CONSTANT]
-    known = [(result, literal) for result, literal in known if graph.is_used(result)]
+    known = [
+        (result, literal)
+        for result in op.results
+        if (literal := _literal(result, graph)) is not NOT_CONSTANT and graph.is_used(result)
+    ]
     if not known or effect_of(op) >= Effect.WRITE:
         return False
     weights = [literal for _, literal in known if type(literal) is WeightAttr]

@@ -15,7 +15,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from ...analysis.region_flow import sees_outer_values
 from ...dialects.core.types import is_mutable
 from ...dialects.editing import ops_under
-from ...dialects.nn import FuncOp, OperatorOp, is_operator
+from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, IfOp, OperatorOp, is_operator
 from ..embedding import has_foreign_user
 from ..rewriting import Edits, rewriter_for
 from ._cse import Expressions
@@ -46,6 +46,8 @@ class _Sweep:
         self.graph, self.facts, self.early, self.late = graph, facts, early, late
         self.expressions = Expressions(graph) if cse else None
         self.changed = False
+        """Whether another sweep could find more to do."""
+        self._loop_depth = 0
 
     def run(
         self, block: Block, after: Operation | None = None, end: Operation | None = None
@@ -71,7 +73,7 @@ class _Sweep:
                 facts.visit(op)
             return False
         if expressions is not None and expressions.merge(op):
-            self.changed = True
+            self.changed = self.changed or self._merge_reaches_back(op)
             return False
         if facts is None:
             return False
@@ -90,6 +92,14 @@ class _Sweep:
                 return True
         return False
 
+    def _merge_reaches_back(self, merged: Operation) -> bool:
+        """Whether a rule may now apply to an op that has had its turn.
+
+        A loop is tried before its body, and the rules for ONNX count the uses of weights.
+        """
+        is_leaf = type(merged) is GetAttrOp or type(merged) is ConstantOp
+        return not is_leaf or self._loop_depth > 0 or self.graph.opset is not None
+
     def _visit_with_regions(self, op: Operation, block: Block) -> bool:
         graph, facts, expressions = self.graph, self.facts, self.expressions
         kind = op.kind if type(op) is OperatorOp else op.name
@@ -97,9 +107,12 @@ class _Sweep:
             return True
         if facts is not None:
             facts.enter(op)
+        may_repeat = type(op) is not IfOp
+        self._loop_depth += may_repeat
         for region in op.regions:
             for inner in region.blocks:
                 self._enter(op, inner)
+        self._loop_depth -= may_repeat
         if facts is not None:
             facts.leave(op)
         for rewrite in self.late[kind]:
