@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
 from ...dialects.editing import ops_under
-from ...dialects.nn import CallOp, GetAttrOp, IfOp, LoopOp, OperatorOp, YieldOp, is_operator
+from ...dialects.nn import CallOp, FuncOp, GetAttrOp, IfOp, LoopOp, OperatorOp, YieldOp, is_operator
 from ...dialects.schemas.kinds import MODE_SWITCHES
 from ..region_flow import is_branch, is_foreign, loop_shape, passages
 from .graph import Aliases, aliased_operands, holds_tensor, only_reads
@@ -133,10 +133,13 @@ def layout_observed(function: Operation) -> set[SSAValue]:
     """The tensors whose strides can change a result, or make an operator fail.
 
     That includes what reaches a `view` of a reference, and a `reshape` or the like whose result
-    may be written, since the strides decide whether it copies.
+    may be written, since the strides decide whether it copies. A private function's caller may do
+    any of that with the results.
     """
     ops = ops_under(function)
     seeds = [*layout_queries(ops), *opaque_operands(ops)]
+    if type(function) is FuncOp and function.is_private:
+        seeds += function.return_op.operands
     aliases: Aliases | None = None
     for op in ops:
         if type(op) is not OperatorOp or (schema := op.schema) is None:

@@ -8,7 +8,7 @@ from functools import cache
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...dialects.core.types import is_mutable
+from ...dialects.core.types import ObjectType, is_mutable
 from ...dialects.nn import FuncOp, OperatorOp, SetAttrOp, is_operator
 from ...dialects.schemas.kinds import SHAPE_CHANGING_WRITES
 from ..facts.lattice import without_shapes
@@ -149,6 +149,8 @@ class Permissions:
 
     def lasting_type(self, value: SSAValue, known: Attribute) -> Attribute:
         """The part of what is known of a new value that no later write can change."""
+        if type(known) is ObjectType:  # It has no shapes, and finding its use visits all it holds.
+            return known
         use = self._use(value)
         if _Use.RESHAPED not in use:
             return known
