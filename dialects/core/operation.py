@@ -42,7 +42,7 @@ class NNOperation(IRDLOperation, ABC):
     """The base class of the dialect's ops."""
 
     # xDSL's own mean the same, but are written in Python, and every table of ops calls them.
-    __eq__ = object.__eq__
+    __eq__ = object.__eq__  # pyright: ignore[reportAssignmentType]
     __hash__ = object.__hash__
 
     def fill(
