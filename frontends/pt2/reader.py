@@ -1,16 +1,19 @@
 """Makes of an exported program the `forward` of a module, as if that had been scripted."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
+from ...analysis.aliases.graph import holds_tensor
 from ...dialects.core import types
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import paused_gc
 from ...dialects.formats.torchscript.stored_objects import set_root_object
-from ...dialects.nn import FuncOp, Origin, ReturnOp
+from ...dialects.nn import FuncOp, OperatorOp, Origin, ReturnOp
+from ...dialects.schemas.kinds import UNPACKS
 from ._builder import BodyBuilder
 from ._graphs import GraphReader
 from ._interface import Signature, packed
@@ -34,13 +37,36 @@ def read_exported(source: Any, name: str) -> ModuleOp:
         raise InputDiagnostic(f"the program is malformed: {why_malformed(error)}", name) from None
 
 
-def _write_back(b: BodyBuilder, program: FlatProgram, graph: GraphReader) -> None:
-    """A decomposed program returns the new values of what it writes."""
-    for name, value in program.writes:
-        target = graph.operand(ValueUse(name))
+def _views_of(tensors: Iterable[SSAValue], block: Block) -> set[SSAValue]:
+    """Whatever may share memory with the tensors. What a branch or a loop gives is new."""
+    views = set(tensors)
+    for op in block.ops:
+        if isinstance(op, OperatorOp) and not views.isdisjoint(op.operands):
+            schema = op.schema
+            if schema is None or op.kind in UNPACKS or schema.is_view or schema.may_alias:
+                views.update(result for result in op.results if holds_tensor(result.type))
+    return views
+
+
+def _write_back(b: BodyBuilder, program: FlatProgram, graph: GraphReader) -> list[Any]:
+    """Store the new values that a decomposed program returns, and give its other results.
+
+    All are as they were before the first store, though one may be a view of what another replaces.
+    """
+    targets = [graph.operand(ValueUse(name)) for name, _ in program.writes]
+    stale = _views_of(targets, b.here()) if targets else ()
+
+    def kept(output: Any) -> Any:
+        value = graph.operand(output)
+        return b.op("aten::clone", value) if value in stale else value
+
+    results = list(map(kept, program.results))
+    values = [kept(output) for _, output in program.writes]
+    for (name, _), target, value in zip(program.writes, targets, values):
         if program.roles.get(program.lifted.get(name, "")) == "parameter":
             target = b.op("aten::detach", target)  # Autograd allows no other write to it.
-        b.op("aten::copy_", target, graph.operand(value), False)
+        b.op("aten::copy_", target, value, False)
+    return results
 
 
 def _module(program: FlatProgram, file: str) -> ModuleOp:
@@ -53,8 +79,7 @@ def _module(program: FlatProgram, file: str) -> ModuleOp:
     inputs = signature.add_arguments(b, block) | read_attributes(b, program, root, block.args[0])
     graph = GraphReader(b, dict.fromkeys(program.tokens) | inputs)
     graph.read(program.nodes)
-    _write_back(b, program, graph)
-    result = packed(b, program.result_nest, iter(graph.operand(program.results)))
+    result = packed(b, program.result_nest, iter(_write_back(b, program, graph)))
     b.finish(ReturnOp(result, location=origin))
     info = {"class": ROOT_CLASS, "method": "forward", **signature.info()}
     module = ModuleOp([FuncOp("forward", block, info, location=origin)])

@@ -150,7 +150,7 @@ def assert_onnx_alike(source, expected, examples):
 
 
 def judge(case, exported, source):
-    """`source` is what `load` is given for `exported`."""
+    """`source` is what `load` is given for `exported`, in either form."""
     examples = case.examples()
     module = load(source)
     expected = list(_reference(exported, case, examples))
@@ -384,3 +384,18 @@ def updated_statistics(self, x):
 @case()
 def resized(self, x):
     return x[:2].clone().resize_(3, 2)
+
+
+def _delay_line():
+    return {name: nn.Buffer(R(4)) for name in ("now", "before", "oldest")}
+
+
+def delayed(self, x):
+    self.oldest.copy_(self.before)
+    self.before.copy_(self.now)
+    self.now.add_(x[0])
+    return self.before, self.before.split(2)[1], x + self.oldest
+
+
+DELAYED = Case(delayed, attributes=_delay_line)
+"""Once it is decomposed, PyTorch's own `module()` gets it wrong."""

@@ -6,7 +6,7 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("onnxruntime")
 
 from support.archive_edits import rezipped  # noqa: E402
-from support.exported_programs import archive, program  # noqa: E402
+from support.exported_programs import DELAYED, archive, program, saved  # noqa: E402
 from support.planted import Planted, swapping  # noqa: E402
 from xdsl_nn.dialects.diagnostics import CheckDiagnostic  # noqa: E402
 from xdsl_nn.frontends.pt2 import _numbers  # noqa: E402
@@ -29,6 +29,12 @@ EXPORT = "convert-torch-to-onnx"
 )
 def test_right_results_pass(name, pipeline):
     report = check(archive(name), pipeline)
+    assert report.complete
+    assert not any("cannot load" in note for note in report.notes)
+
+
+def test_the_reference_stores_the_outputs_of_a_decomposed_program_all_at_once():
+    report = check(saved(DELAYED.export().run_decompositions()), EXPORT)
     assert report.complete
     assert not any("cannot load" in note for note in report.notes)
 

@@ -34,6 +34,24 @@ def import_loader() -> Any:
     return import_module("torch.export.pt2_archive._package")
 
 
+def module_of(exported: Any) -> Any:
+    """The program, which is changed, as a module that does what the model did.
+
+    PyTorch stores the new values of a decomposed program one by one, though a later output may be
+    the old value of an earlier target, or a view of it. Copies of the outputs keep them apart.
+    """
+    torch, graph = import_module("torch"), exported.graph
+    if any(spec.kind.name.endswith("MUTATION") for spec in exported.graph_signature.output_specs):
+        end = graph.output_node()
+        with graph.inserting_before(end):
+            for node in end.all_input_nodes:
+                if isinstance(node.meta.get("val"), torch.Tensor):
+                    copy = graph.call_function(torch.ops.aten.clone.default, (node,))
+                    copy.meta = node.meta.copy()
+                    end.replace_input_with(node, copy)
+    return exported.module()
+
+
 class _Attributes:
     """The tensors and submodules of a module, handed out as TorchScript does."""
 
@@ -56,7 +74,7 @@ class ExportedModel(_Attributes):
             file = io.BytesIO(content) if isinstance(content, bytes) else str(content)
             try:
                 exported = import_loader().load_pt2(file).exported_programs[archive.model]
-                super().__init__(exported.module())
+                super().__init__(module_of(exported))
             except Exception as error:  # Its errors are of many unrelated classes.
                 raise RunFailed(str(error.__cause__ or error).strip().partition("\n")[0]) from None
         self._in_spec = exported.call_spec.in_spec

@@ -11,7 +11,15 @@ pytest.importorskip("onnxruntime")
 from torch._higher_order_ops import while_loop  # noqa: E402
 
 from support import exports  # noqa: E402
-from support.exported_programs import CASES, Case, archive, judge, program  # noqa: E402
+from support.exported_programs import (  # noqa: E402
+    CASES,
+    DELAYED,
+    Case,
+    archive,
+    judge,
+    program,
+    saved,
+)
 from xdsl_nn.dialects import nn  # noqa: E402
 from xdsl_nn.dialects.diagnostics import InputDiagnostic  # noqa: E402
 from xdsl_nn.dialects.editing import functions  # noqa: E402
@@ -36,6 +44,10 @@ def test_archives_agree_with_pytorch(name, decomposed):
 @pytest.mark.parametrize("name", CASES)
 def test_live_programs_agree_with_pytorch(name, decomposed):
     judge(CASES[name], program(name, decomposed), program(name, decomposed))
+
+
+def test_the_outputs_of_a_decomposed_program_are_taken_before_any_is_stored():
+    judge(DELAYED, DELAYED.export(), saved(DELAYED.export().run_decompositions()))
 
 
 def test_a_live_program_need_not_be_one_that_pytorch_can_save():
