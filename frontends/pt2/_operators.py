@@ -7,9 +7,10 @@ from typing import Any, cast
 from xdsl.ir import Attribute, SSAValue
 
 from ...dialects.core import types
+from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.operator_op import operator
 from ...dialects.diagnostics import InputDiagnostic
-from ...dialects.nn import OperatorOp
+from ...dialects.nn import NOT_CONSTANT, OperatorOp, constant_of
 from ...dialects.schemas import Schema
 from ...dialects.schemas.catalog import lookup, overloads, parse_schema
 from ...dialects.schemas.matching import accepts, fits
@@ -20,10 +21,12 @@ from .program import Unsupported, Value
 
 _PREFIX = "torch.ops."
 _TENSOR = ("Tensor",)
+_SCALARS = (("Scalar",), ("?", ("Scalar",)))
 _NUMBERS = (types.INT, types.FLOAT, types.BOOL, types.COMPLEX)
 _ITEM_TYPES: dict[Pattern, Attribute] = {
     _TENSOR: types.REF,
     ("?", _TENSOR): types.optional_of(types.REF),
+    ("Scalar",): types.NUMBER,
     **{(kind.__name__,): plain for plain, kind in types.PYTHON_TYPES.items()},
 }
 _SCRIPTED_AS = {
@@ -96,12 +99,12 @@ def _is_number_for_tensor(argument: Argument, operand: SSAValue) -> bool:
     return argument.pattern == _TENSOR and operand.type in _NUMBERS
 
 
-def _twin_for_numbers(schema: Schema, operands: Sequence[SSAValue]) -> Schema | None:
-    """Such as `add.Scalar`, for `add.Tensor` with a number."""
+def _twin(schema: Schema, operands: Sequence[Attribute]) -> Schema | None:
+    """The overload for operands of these types, such as `add.Scalar` for `add.Tensor`."""
     for twin in overloads(schema.kind):
         is_alike = twin.position == schema.position and twin.returns == schema.returns
         pairs = zip(twin.arguments, operands)
-        if is_alike and all(fits(argument.pattern, x.type, True) for argument, x in pairs):
+        if is_alike and all(fits(argument.pattern, x, True) for argument, x in pairs):
             return twin
     return None
 
@@ -109,10 +112,38 @@ def _twin_for_numbers(schema: Schema, operands: Sequence[SSAValue]) -> Schema | 
 def _as_tensor(b: BodyBuilder, number: SSAValue, operands: Sequence[SSAValue]) -> SSAValue:
     """In the dtype to which it promotes with the first tensor."""
     other = next((x for x in operands if isinstance(x.type, types.AnyTensorType)), None)
-    if other is None:
+    if other is None or number.type == types.BOOL:
         return b.op("aten::tensor", number)
     dtype = b.op("prim::dtype", b.op("aten::mul", other, number), type=types.INT)
     return b.op("aten::scalar_tensor", number, dtype)
+
+
+def _is_boolean(results: Sequence[Any]) -> bool:
+    return len(results) == 1 and getattr(results[0], "type", None) == types.ref("bool")
+
+
+def _without_bool_scalars(
+    b: BodyBuilder, schema: Schema, operands: list[SSAValue], results: Sequence[Any]
+) -> tuple[Schema, list[SSAValue]]:
+    """A Scalar of TorchScript is never a bool, and an int would promote a boolean result."""
+    pairs = enumerate(zip(schema.arguments, operands))
+    bools = [i for i, (each, x) in pairs if each.pattern in _SCALARS and x.type == types.BOOL]
+    operands, promoting = list(operands), [i for i in bools if i != schema.position.get("alpha")]
+    if promoting and _is_boolean(results):
+        wanted = [types.REF if i in promoting else x.type for i, x in enumerate(operands)]
+        if "dtype" in schema.position:
+            operands[schema.position["dtype"]] = b.value(DTYPES["bool"].torch_code)
+        else:
+            schema = _twin(schema, wanted) or schema
+    for i in bools:
+        is_tensor = schema.arguments[i].pattern == _TENSOR
+        operands[i] = b.op("aten::tensor", operands[i]) if is_tensor else _as_int(b, operands[i])
+    return schema, operands
+
+
+def _as_int(b: BodyBuilder, truth: SSAValue) -> SSAValue:
+    constant = constant_of(truth)
+    return b.converted(truth if constant is NOT_CONSTANT else constant, types.INT)
 
 
 def _result_type(result: Any) -> Attribute:
@@ -131,25 +162,38 @@ def _emit(b: BodyBuilder, op: OperatorOp, results: Sequence[Any]) -> list[Any]:
     ]
 
 
+def _read_back(b: BodyBuilder, written: SSAValue, items: Sequence[Any]) -> None:
+    """TorchScript drops a write to the tensors of a list that nothing reads afterwards."""
+    if written.type == types.list_of(types.REF) and items:
+        unpacked = b.multiple("prim::ListUnpack", [written], [types.REF] * len(items))
+        for item, same in zip(items, unpacked):
+            b.op("aten::copy_", item, same, False)
+
+
 def call_by_schema(
     b: BodyBuilder, schema: Schema, given: Sequence[Any], results: Sequence[Any]
 ) -> list[Any]:
     operands = [_operand(b, x, a.pattern, a.length) for a, x in zip(schema.arguments, given)]
     if any(map(_is_number_for_tensor, schema.arguments, operands)):
-        schema = _twin_for_numbers(schema, operands) or schema
+        schema = _twin(schema, [x.type for x in operands]) or schema
         operands = [
             _as_tensor(b, operand, operands)
             if _is_number_for_tensor(argument, operand)
             else operand
             for argument, operand in zip(schema.arguments, operands)
         ]
+    schema, operands = _without_bool_scalars(b, schema, operands, results)
     results = [*results, *[None] * len(schema.returns)][: len(schema.returns)]
     if not accepts(schema, [x.type for x in operands], len(results), lenient=True, defaults=False):
         raise TypeError(f"the operands do not fit {schema.text}")
     is_ours = lookup(schema.kind, schema.overload) is schema
     named = operator(schema.kind, schema.overload, None, None if is_ours else schema.text)
     op = OperatorOp(named, operands, list(map(_result_type, results)), None, b.origin)
-    return _emit(b, op, results)
+    values = _emit(b, op, results)
+    for index in schema.writes:
+        if isinstance(given[index], list):
+            _read_back(b, operands[index], given[index])
+    return values
 
 
 def call_unknown(

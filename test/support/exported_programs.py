@@ -293,6 +293,22 @@ def numbers_for_tensors(self, x):
 
 
 @case()
+def truths_for_scalars(self, x):
+    mask, is_long = x > 0, x.shape[0] > 2
+    kept = mask.clone()
+    kept &= True
+    kept *= True
+    made = torch.full((2,), True), torch.full((2,), is_long), torch.where(mask, True, False)
+    combined = (
+        mask * True,
+        mask | False,
+        torch.add(mask, True, alpha=True),
+        mask * (x[0, 0] > 0).item(),
+    )
+    return kept, made, combined, torch.where(mask, True, 2), x + True
+
+
+@case()
 def pieces(self, x):
     first, second = x.chunk(2, 1)
     values, indices = x.topk(2)

@@ -36,6 +36,11 @@ def log(x: torch.Tensor) -> torch.Tensor:
     return x.clone()
 
 
+@torch.library.custom_op("exported::double", mutates_args=("tensors",))
+def double(tensors: list[torch.Tensor]) -> None:
+    torch._foreach_mul_(tensors, 2)
+
+
 affine.register_fake(lambda x, **_: torch.empty_like(x))
 bump.register_fake(lambda x, by, others: x.new_empty(()))
 log.register_fake(torch.empty_like)
@@ -83,6 +88,12 @@ def test_a_functionalized_operator_works_on_copies(version, monkeypatch):
     unknown.verify()
     calls = [op for op in unknown.walk() if nn.is_operator(op, f"higher_order::{version}")]
     assert {op.attrs["operator"] for op in calls} == {"exported::bump"}
+
+
+def test_a_write_to_a_list_is_not_taken_for_dead_code():
+    exported = Case(lambda self, x: (y := x + 1, double([y]))[0]).export()
+    for form in (exported, exported.run_decompositions({})):
+        torch.testing.assert_close(to_script_module(load(saved(form)))(X), (X + 1) * 2)
 
 
 def test_an_operator_with_effects_is_never_removed():

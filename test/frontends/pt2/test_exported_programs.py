@@ -70,6 +70,17 @@ def test_a_live_program_need_not_be_one_that_pytorch_can_save():
     judge(case, exported := case.export(), exported)
 
 
+def test_lists_of_tensors_are_written_and_lists_of_scalars_taken():
+    def forward(self, x):
+        y, z = x + 1, x * 2
+        torch._foreach_add_([y[0], z], 1)
+        return y, z, torch.gradient(x, spacing=[2.0, 3.0])
+
+    x = torch.randn(3, 4)
+    scripted = to_script_module(load(saved(Case(forward).export())))
+    torch.testing.assert_close(scripted(x), forward(None, x))
+
+
 def test_a_run_of_a_live_program_does_not_change_what_was_read():
     exported = CASES["written_buffer"].export()
     module = load(exported)
