@@ -91,6 +91,10 @@ class BodyBuilder:
         value = self.value(operand)
         return value if value.type == type else self.op(_CONVERSIONS[type], value, type=type)
 
+    @property
+    def is_in_region(self) -> bool:
+        return self._block is not self._top
+
     def here(self) -> Block:
         return self._block
 

@@ -111,6 +111,9 @@ def _with_autocast(
     body: Body,
     *operands: Any,
 ) -> Operands:
+    if is_enabled and b.is_in_region:
+        cause = "PyTorch does not record the casts of an autocast block in a branch or a loop"
+        raise Unsupported(f"{cause}; decompose the program with run_decompositions()")
     before, b.autocasts = b.autocasts, b.autocasts or is_enabled
     results = body(*operands)
     b.autocasts = before

@@ -190,9 +190,21 @@ def _composite_under_autocast(self, x):
         return torch.tensordot(x, x, ([1], [1]))
 
 
+def _autocast_in_a_branch(self, x):
+    def halved(x):
+        with torch.autocast("cpu", torch.float16):
+            return (x @ torch.ones(4, 4)).float()
+
+    return torch.cond(x.sum() > 0, halved, torch.neg, (x,))
+
+
 @pytest.mark.parametrize(
     ("forward", "message"),
-    [(_mapped, "vmap is not supported"), (_composite_under_autocast, "inside aten::tensordot")],
+    [
+        (_mapped, "vmap is not supported"),
+        (_composite_under_autocast, "inside aten::tensordot"),
+        (_autocast_in_a_branch, "autocast block in a branch"),
+    ],
 )
 def test_refusals_say_how_to_decompose(forward, message):
     case = Case(forward)
