@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 _LISTS = ("list", "deque", "immutable_list")
+_DICTS = ("dict", "OrderedDict", "immutable_dict")
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,10 @@ class Nest:
             yield from part.leaves_of(item)
 
 
-def _keys_in(context: Any, count: int) -> tuple[Any, ...] | None:
+def _keys_in(context: Any, count: int, is_dict: bool) -> tuple[Any, ...] | None:
     """A dict's context is its keys. That of a dataclass or a defaultdict has them as one item."""
     whole: Any = context
-    items = whole.values() if isinstance(context, dict) else whole
+    items: Any = () if is_dict else whole.values() if isinstance(context, dict) else whole
     candidates: list[Any] = [whole, *items] if isinstance(context, list | tuple | dict) else []
     for keys in (tuple(each) for each in candidates if each.__class__ is list):
         is_plain = any(all(type(key) is kind for key in keys) for kind in (str, int, float))
@@ -55,11 +56,12 @@ def _keys_in(context: Any, count: int) -> tuple[Any, ...] | None:
 
 def container(class_name: str, context: Any, parts: Sequence[Nest], fields: Sequence[str]) -> Nest:
     """A node of PyTorch's tree: a dict if its items have keys, and a tuple if it is unknown."""
-    if class_name.rpartition(".")[2] in _LISTS:
+    name = class_name.rpartition(".")[2]
+    if name in _LISTS:
         return Nest(list, tuple(parts))
     if fields and len(fields) == len(parts):
         return Nest(tuple, tuple(parts), tuple(fields))
-    keys = _keys_in(context, len(parts))
+    keys = _keys_in(context, len(parts), name in _DICTS)
     return Nest(tuple, tuple(parts)) if keys is None else Nest(dict, tuple(parts), keys)
 
 

@@ -145,6 +145,12 @@ def test_names_and_nesting_are_kept():
         scripted(**arguments, power=2, mask=None, bias=bias)
 
 
+def test_the_parts_of_a_key_are_not_taken_for_keys():
+    exported = Case(lambda self, x: {("a", "b"): x + 1, ("c", "d"): x + 2}).export()
+    for source in (exported, saved(exported)):
+        assert to_script_module(load(source))(torch.zeros(2, 4))[1].min() == 2
+
+
 def test_baked_in_arguments_can_be_left_out_of_onnx():
     module = load(archive("nesting"))
     run_passes(module, "convert-torch-to-onnx{fix-defaults=all}")
