@@ -50,6 +50,8 @@ class FunctionInfo(_TorchMethod, total=False):
     # `torch.export`
     layouts: ReadOnly[Mapping[str, Any]]
     """For each input with lists or dicts in it, such containers with a type for each item."""
+    strided_samples: ReadOnly[Sequence[str]]
+    """The inputs that were not contiguous when the graph recorded strides as constants."""
     size_ranges: ReadOnly[Mapping[str, Sequence[int | None]]]
     """The least and the greatest value of each named size of the inputs; None for no bound."""
     derived_sizes: ReadOnly[Mapping[str, Sequence[Any]]]
@@ -111,7 +113,8 @@ def _is_layout(value: Any) -> bool:
 _FORMS: dict[str, tuple[str, _Test]] = {
     **dict.fromkeys(("class", "method", "domain", "name", "overload"), ("a string", _of(str))),
     **dict.fromkeys(
-        ("inputs", "outputs", "state", "stated_sizes"), ("a list of names", _list_of(_of(str)))
+        ("inputs", "outputs", "state", "stated_sizes", "strided_samples"),
+        ("a list of names", _list_of(_of(str))),
     ),
     **dict.fromkeys(
         ("defaults", "initial", "attributes", "state_inputs"),

@@ -142,6 +142,11 @@ class Signature:
                 for name, (nest, leaves) in arguments
                 if _has_layout(nest)
             },
+            "strided_samples": [
+                name
+                for name, (nest, leaves) in arguments
+                if any(leaf.name in self._program.strided for leaf in nest.leaves_of(leaves))
+            ],
             "size_ranges": {
                 name: (low, None if high is None or high >= _UNBOUNDED else high)
                 for name, (low, high) in bounds.items()

@@ -21,6 +21,7 @@ from .program import (
     Unsupported,
     Value,
     ValueUse,
+    is_contiguous,
 )
 
 _LIFTED: dict[str, Role] = {
@@ -58,6 +59,10 @@ def _size(size: Any) -> types.Dim:
     return parse_size(import_module("sympy").srepr(size.node.expr))
 
 
+def _hint(size: Any) -> int:
+    return size if isinstance(size, int) else size.node.hint or 1
+
+
 def _bound(bound: Any) -> int | None:
     return int(bound) if isinstance(bound, import_module("sympy").Integer) else None
 
@@ -93,6 +98,8 @@ class LiveReader:
                 program.arguments.append(Value(node.name, types.UNKNOWN, spec.arg.value))
             else:
                 program.arguments.append(self._argument(node.name, node.meta["val"]))
+                if self._was_strided(node.meta["val"]):
+                    program.strided.add(node.name)
         by_path = {path: name for name, path in program.lifted.items()}
         for spec, value in zip(exported.graph_signature.output_specs, graph.outputs, strict=True):
             if spec.kind.name == "USER_OUTPUT":
@@ -145,6 +152,12 @@ class LiveReader:
         if example.layout != self._torch.strided or example.is_nested:
             raise Unsupported(f"{name!r} is a sparse or nested tensor, which is not supported")
         return Value(name, types.ref(_dtype(example.dtype).name, tuple(map(_size, example.shape))))
+
+    def _was_strided(self, example: Any) -> bool:
+        if not isinstance(example, self._torch.Tensor):
+            return False
+        shape, strides = (tuple(map(_hint, each)) for each in (example.shape, example.stride()))
+        return not is_contiguous(shape, strides)
 
     def _result(self, name: str, example: Any) -> Any:
         if isinstance(example, list | tuple):

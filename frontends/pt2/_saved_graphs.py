@@ -9,7 +9,7 @@ from ...dialects.core import types
 from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.limits import MAX_DEPTH
 from ._size_text import parse_size
-from .program import Device, FxGraph, FxNode, Unsupported, Value, ValueUse
+from .program import Device, FxGraph, FxNode, Unsupported, Value, ValueUse, is_contiguous
 
 _T = TypeVar("_T")
 
@@ -133,6 +133,19 @@ def input_value(argument: Any, graph: Any) -> Value:
     if any(isinstance(size, int) and size < 0 for size in shape):
         raise ValueError(f"{name!r} has a negative size")
     return Value(name, types.ref(dtype_of(meta["dtype"]), shape))
+
+
+def _hint(size: Any) -> int:
+    """The size in the sample; 1, which fits any stride, if that is not recorded."""
+    tag, content = variant(size)
+    if tag == "as_int":
+        return integer(content)
+    return integer(content["hint"]["as_int"]) if content.get("hint") else 1
+
+
+def was_strided(name: str, graph: Any) -> bool:
+    meta = graph["tensor_values"].get(name, {"sizes": (), "strides": ()})
+    return not is_contiguous(*(tuple(map(_hint, meta[key])) for key in ("sizes", "strides")))
 
 
 def _result(argument: Any, graph: Any) -> Any:

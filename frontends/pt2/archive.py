@@ -21,6 +21,7 @@ from ._saved_graphs import (
     require_dense,
     text,
     variant,
+    was_strided,
 )
 from .nesting import Nest, by_argument, container
 from .program import MALFORMED, TRAINING, FlatProgram, Role, Unsupported, Value, why_malformed
@@ -182,6 +183,7 @@ def _program(module: Any) -> FlatProgram:
             program.tokens.append(text(spec["arg"]["name"]))
         else:
             raise Unsupported(f"an input of the kind {tag!r:.40} is not supported")
+    program.strided = {leaf.name for leaf in program.arguments if was_strided(leaf.name, graph)}
     by_path = {path: name for name, path in program.lifted.items()}
     specs = map(variant, module["signature"]["output_specs"])
     for (tag, spec), value in zip(specs, map(operand, graph["outputs"]), strict=True):

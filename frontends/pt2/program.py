@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from xdsl.ir import Attribute
 
-from ...dialects.formats.torchscript.stored_objects import StoredTensor
+from ...dialects.formats.torchscript.stored_objects import StoredTensor, contiguous_strides
 from ...dialects.nn import NOT_CONSTANT
 from .nesting import Nest
 
@@ -28,6 +28,10 @@ def why_malformed(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "it nests too deep"
     return f"it has no {error}" if isinstance(error, KeyError) else str(error)
+
+
+def is_contiguous(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    return all(size <= 1 or a == b for size, a, b in zip(shape, strides, contiguous_strides(shape)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +103,8 @@ class FlatProgram:
     arguments: list[Value] = field(default_factory=list[Value])
     """One for each leaf of the nests."""
     results: list[Any] = field(default_factory=list[Any])
+    strided: set[str] = field(default_factory=set[str])
+    """The names of those whose samples were not contiguous."""
     tokens: list[str] = field(default_factory=list[str])
     """The inputs that only put side effects in order."""
     lifted: dict[str, str] = field(default_factory=dict[str, str])

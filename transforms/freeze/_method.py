@@ -264,6 +264,7 @@ def _interface(
         "outputs": [unique(name) for name in (*outputs, *(f"{path}.next" for path in paths))],
         "defaults": renamed(info.get("defaults", {})),
         "layouts": renamed(info.get("layouts", {})),
+        "strided_samples": list(renamed(dict.fromkeys(info.get("strided_samples", ())))),
         "state": paths,
         "initial": {
             slot.member.name: _initial(slot.member.stored, keeps_layout, code)

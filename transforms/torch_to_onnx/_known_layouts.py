@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 from ...analysis.aliases.graph import holds_tensor
 from ...analysis.aliases.permissions import reshapes
 from ...analysis.attributes.layouts import frozen_state
+from ...dialects.core.function_info import input_names
 from ...dialects.core.origins import ON_CONTIGUOUS
 from ...dialects.editing import ops_under
 from ...dialects.nn import (
@@ -88,12 +89,15 @@ def _of_result(op: OperatorOp, schema: Schema, given: list[_Layout]) -> _Layout:
 
 def _from_outside(function: FuncOp, strided: Collection[int]) -> dict[SSAValue, _Layout]:
     state = {argument for _, argument, _ in frozen_state(function)}
-    given = (x for x in function.block.args if x.index not in strided and x not in state)
+    sampled = function.info.get("strided_samples", ())
+    named = zip(input_names(function), function.block.args)
+    unknown = state | {argument for name, argument in named if name in sampled}
+    given = (x for x in function.block.args if x.index not in strided and x not in unknown)
     return dict.fromkeys(given, _Layout.PLAIN)
 
 
 def mark_known_layouts(function: FuncOp, strided: Collection[int]) -> None:
-    """Inputs count as contiguous, except those at the positions `strided`."""
+    """Inputs count as contiguous, except those at the positions `strided` or exported so."""
     ops = ops_under(function)
     if not any(type(op) is OperatorOp and op.kind in _SEE_LAYOUT for op in ops):
         return

@@ -21,7 +21,7 @@ from support.exported_programs import (  # noqa: E402
     saved,
 )
 from xdsl_nn.dialects import nn  # noqa: E402
-from xdsl_nn.dialects.diagnostics import InputDiagnostic  # noqa: E402
+from xdsl_nn.dialects.diagnostics import InputDiagnostic, PassDiagnostic  # noqa: E402
 from xdsl_nn.dialects.editing import functions  # noqa: E402
 from xdsl_nn.dialects.schemas import find_schema  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
@@ -155,6 +155,19 @@ def test_baked_in_arguments_can_be_left_out_of_onnx():
     module = load(archive("nesting"))
     run_passes(module, "convert-torch-to-onnx{fix-defaults=all}")
     assert functions(module)[0].info["inputs"][-2:] == ["scores.count", "bias"]
+
+
+def test_strides_recorded_for_a_transposed_sample_are_not_read_as_contiguous():
+    def forward(self, x):
+        y = x * 2
+        return y.as_strided((2,), (y.stride(0),))
+
+    plain = Case(forward, inputs=lambda n: (torch.randn(4, 4),), shapes=(None,))
+    judge(plain, exported := plain.export(), saved(exported))
+    exported = Case(forward, inputs=lambda n: (torch.randn(4, n).t(),)).export()
+    for source in (exported, saved(exported)):
+        with pytest.raises(PassDiagnostic, match="the strides of its operand are not known"):
+            exports.export(source)
 
 
 def test_locations_have_module_paths_and_source_lines():
