@@ -1,6 +1,6 @@
 """Which function calls which."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -48,10 +48,13 @@ class CallGraph:
                     found.append(callee)
         return found
 
-    def callees_first(self, roots: Iterable[FuncOp], allow_recursion: bool = False) -> list[FuncOp]:
+    def callees_first(
+        self, roots: Iterable[FuncOp], allow_recursion: bool = False, known: Container[FuncOp] = ()
+    ) -> list[FuncOp]:
         """The functions that `roots` reach, each after those that it calls.
 
-        A call that closes a cycle is refused, or with `allow_recursion` passed over.
+        A call that closes a cycle is refused, or with `allow_recursion` passed over. Calls of
+        `known` functions are not followed.
         """
         done: dict[FuncOp, None] = {}
         for root in roots:
@@ -65,7 +68,7 @@ class CallGraph:
                 elif (callee := self.functions[call.callee_name]) in active:
                     if not allow_recursion:
                         raise _recursion(list(active), callee, call)
-                elif callee not in done:
+                elif callee not in done and callee not in known:
                     active[callee] = iter(self.calls(callee))
         return list(done)
 

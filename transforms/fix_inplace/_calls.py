@@ -21,7 +21,7 @@ from ...dialects import nn
 from ...dialects.editing import erase, ops_under
 from ...dialects.formats.torchscript.saved_code import SavedCode
 from ..forks import inline_forks, is_fork
-from ..inline_calls.inliner import inline_selected
+from ..inline_calls.inliner import SelectiveInliner
 from ._twins import changes_shape
 
 
@@ -41,6 +41,7 @@ class Calls:
         self._state = state
         self._is_declared_pure = is_declared_pure
         self._graph = CallGraph(module)
+        self._inliner = SelectiveInliner(self._graph)
         self._summaries: dict[str, Summary] = {}
         self._always_inlined: set[str] = set()
 
@@ -79,7 +80,7 @@ class Calls:
                 or not summary.leaks.isdisjoint(self._state.written_fields)
             ):
                 self._always_inlined.add(function.function_name)
-        needed = set(CallGraph(self._module).reachable(roots))  # Inlining has changed the calls.
+        needed = set(self._graph.reachable(roots))
         for function in everything:
             if function not in needed:
                 save(function)
@@ -99,9 +100,7 @@ class Calls:
             if all(map(is_fork, chosen)):
                 return aliases
             save(function)
-            inline_selected(
-                self._module, function, lambda op, c=chosen: op in c or self._must_inline(op)
-            )
+            self._inliner.inline(function, lambda op, c=chosen: op in c or self._must_inline(op))
 
     def _chosen(self, aliases: Aliases) -> set[Operation]:
         """The calls and forks that reach what the function writes, or state that it uses too."""

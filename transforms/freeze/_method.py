@@ -37,7 +37,7 @@ from ...dialects.nn import (
     origin_of,
 )
 from ..forks import close_forks, open_forks
-from ..inline_calls.inliner import inline_selected, require_inlinable
+from ..inline_calls.inliner import SelectiveInliner, always, require_inlinable
 from ..promote_state import Slot, erase_unused_objects, promote_state
 from ._flags import settle_flags
 from ._stored_values import Materializer
@@ -49,7 +49,7 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     """A new function that does what `method` does. `module` is only read."""
     root = root_object(module)
     function = copy_op(method)
-    inline_selected(module, function, lambda _: True)
+    SelectiveInliner(CallGraph(module)).inline(function, always)
     open_forks(function)
     settle_flags(function, root)
     _erase_unused_data(function)

@@ -24,10 +24,16 @@ class OpCount(NamedTuple):
 
 
 def sizes(
-    graph: CallGraph, callees_first: list[FuncOp], inlines: Callable[[FuncOp], bool]
+    graph: CallGraph,
+    callees_first: list[FuncOp],
+    inlines: Callable[[FuncOp], bool],
+    known: dict[FuncOp, OpCount] | None = None,
 ) -> dict[FuncOp, OpCount]:
-    """The size of each function once the callees that `inlines` chooses are inlined."""
-    found: dict[FuncOp, OpCount] = {}
+    """The size of each function once the callees that `inlines` chooses are inlined.
+
+    The sizes are added to the `known` ones.
+    """
+    found = {} if known is None else known
 
     def measure(block: Block) -> OpCount:
         ops = ops_of(block)

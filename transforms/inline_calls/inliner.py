@@ -1,6 +1,6 @@
 """Inlines calls, only reading their callees, and removes uncalled functions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -17,7 +17,7 @@ from ...dialects.editing import paused_gc
 from ...dialects.nn import CallOp, FuncOp
 from ..rewriting import Edits, rewriter_for
 from ._expansion import Expansion
-from ._growth import require_room, sizes
+from ._growth import OpCount, require_room, sizes
 from ._onnx_functions import needs_its_call
 
 
@@ -158,9 +158,11 @@ def inline(
     return inlined
 
 
-def checked_order(graph: CallGraph, roots: list[FuncOp]) -> list[FuncOp]:
+def checked_order(
+    graph: CallGraph, roots: list[FuncOp], checked: Container[FuncOp] = ()
+) -> list[FuncOp]:
     """The functions that `roots` reach, callees first. Refuses recursion and unfit calls."""
-    order = graph.callees_first(roots)
+    order = graph.callees_first(roots, known=checked)
     for function in order:
         for call in graph.calls(function):
             _require_fit(call, graph.functions[call.callee_name])
@@ -174,19 +176,29 @@ def require_inlinable(graph: CallGraph, roots: list[FuncOp]) -> None:
         require_room(root, measured[root].copied, measured[root].depth)
 
 
-@paused_gc()
-def inline_selected(
-    module: ModuleOp, function: FuncOp, should_inline: Callable[[CallOp], bool]
-) -> None:
-    """Inline the calls in `function` that `should_inline` chooses, then ask about the new ones.
+class SelectiveInliner:
+    """Inlines into one function after another, and checks each callee only once.
 
-    `function` need not be in `module`. The graph must respect dominance. Until the end, ops
-    other than the call in question may still use the results of calls that are gone.
+    So a function may not change once one of its callers has had its turn.
     """
-    graph = CallGraph(module)
-    if graph.calls(function):
-        require_inlinable(graph, [function])
-        inline(graph, function, should_inline)
+
+    def __init__(self, graph: CallGraph) -> None:
+        self._graph = graph
+        self._sizes: dict[FuncOp, OpCount] = {}
+
+    @paused_gc()
+    def inline(self, function: FuncOp, should_inline: Callable[[CallOp], bool]) -> None:
+        """Inline the calls in `function` that `should_inline` chooses, then ask about the new ones.
+
+        `function` need not be in the module. The graph must respect dominance. Until the end, ops
+        other than the call in question may still use the results of calls that are gone.
+        """
+        graph = self._graph
+        if graph.calls(function):
+            unchecked = checked_order(graph, [function], self._sizes)
+            size = sizes(graph, unchecked, lambda _: True, self._sizes).pop(function)
+            require_room(function, size.copied, size.depth)
+            inline(graph, function, should_inline)
 
 
 def remove_uncalled(

@@ -9,6 +9,8 @@ from xdsl_nn.dialects.core.weights import Weight, WeightKeys
 from xdsl_nn.dialects.editing import ops_under
 from xdsl_nn.frontends import load
 from xdsl_nn.tools import run_passes
+from xdsl_nn.transforms.fix_inplace import _literals
+from xdsl_nn.transforms.inline_calls import inliner
 from xdsl_nn.transforms.simplify import fixpoint
 
 
@@ -98,3 +100,48 @@ def test_carried_values_stay_apart_if_one_is_written():
     module = load(loop_with_two_chains(3, "aten::sin(%{})", "%w : Tensor = aten::relu_(%last_a2)"))
     run_passes(module, "nn-simplify")
     assert carried_count(module) == 6
+
+
+def chain_of_callers(length):
+    """Each function passes a tensor to one that writes it, and calls the function before it."""
+    typed = ": (!nn.ref) -> !nn.ref"
+    text = f"""
+        nn.func private @f0(%x: !nn.ref) {{
+          %y = nn.op "aten::cos"(%x) {typed}
+          nn.return %y : !nn.ref
+        }}
+        nn.func private @write(%x: !nn.ref) {{
+          %y = nn.op "aten::relu_"(%x) {typed}
+          nn.return %y : !nn.ref
+        }}"""
+    for i in range(1, length + 1):
+        text += f"""
+        nn.func {"private" if i < length else ""} @f{i}(%x: !nn.ref) {{
+          %new = nn.op "aten::sin"(%x) {typed}
+          %written = nn.call @write(%new) {typed}
+          %called = nn.call @f{i - 1}(%x) {typed}
+          %y = nn.op "aten::mul"(%written, %called) : (!nn.ref, !nn.ref) -> !nn.ref
+          nn.return %y : !nn.ref
+        }}"""
+    return text
+
+
+def test_fix_inplace_checks_each_call_a_few_times_at_most(count_calls):
+    module = load(chain_of_callers(50))
+    checks = count_calls(inliner, "count_fault")
+    run_passes(module, "fix-inplace")
+    assert 50 < len(checks) < 300
+
+
+def test_fix_inplace_walks_the_module_once_for_all_written_constants(count_calls):
+    lines = ["graph(%v0 : Tensor, %n : int):"]
+    for i in range(20):
+        lines += [
+            f"  %k{i} : Float(requires_grad=0, device=cpu) = prim::Constant[value={{{i}}}]()",
+            f"  %filled{i} : Tensor = aten::fill_(%k{i}, %n)",
+            f"  %v{i + 1} : Tensor = aten::mul(%v{i}, %k{i})",
+        ]
+    module = load("\n".join([*lines, "  return (%v20)\n"]))
+    walks = count_calls(_literals, "ops_under")
+    run_passes(module, "fix-inplace")
+    assert len(walks) == 1
