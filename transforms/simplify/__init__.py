@@ -17,6 +17,8 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, RewritePattern
 
+from ...analysis.aliases.observers import enters_autocast
+from ...analysis.call_graph import CallGraph
 from ...analysis.dominance import require_dominance, undominated_uses
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import functions, ops_under, paused_gc
@@ -72,6 +74,13 @@ class Simplify(RewritePattern):
         return LocalRules(self._names, self._fold_limit)
 
 
+def _called_under_autocast(module: ModuleOp) -> set[FuncOp]:
+    graph = CallGraph(module)
+    callers = filter(graph.calls, graph.functions.values()) if len(graph.functions) > 1 else ()
+    switching = (caller for caller in callers if any(map(enters_autocast, ops_under(caller))))
+    return set(graph.reachable(callee for caller in switching for callee in graph.callees(caller)))
+
+
 @dataclass(frozen=True)
 class SimplifyPass(ModulePass):
     """Applies small, named rewrites until none applies."""
@@ -102,7 +111,16 @@ class SimplifyPass(ModulePass):
             Edits(rewriter).modified(entry, *ops_under(entry))  # Any may have been retyped.
         opset = declared_opsets(op).get("")
         growth = Growth(self.fold_limit)
+        autocast = _called_under_autocast(op) if opset is None else ()
         for function in functions(op):
-            simplify_function(function, names, self.fold_limit, opset, rewriter, growth=growth)
+            simplify_function(
+                function,
+                names,
+                self.fold_limit,
+                opset,
+                rewriter,
+                growth=growth,
+                under_autocast=function in autocast,
+            )
         if "dce" in names:
             remove_uncalled(op, listener=listener)

@@ -160,11 +160,12 @@ def simplify_function(
     *,
     among_patterns: bool = False,
     growth: Growth | None = None,
+    under_autocast: bool = False,
 ) -> None:
     """Run the patterns and rules with these `names` on a function.
 
     With `among_patterns`, a second run changes nothing at all, so that xDSL's walker comes to rest.
-    The functions of one model share a `growth`.
+    The functions of one model share a `growth`. With `under_autocast`, a caller may have set it.
     """
     edits = Edits(rewriter or rewriter_for(func))
     rules = rules_of(names)
@@ -172,7 +173,7 @@ def simplify_function(
     early, late = (Dispatch([r for r in rules if r.early is when]) for when in (True, False))
     ops = ops_under(func)
     opset = next((op.opset for op in ops if _is_standard_onnx(op)), opset)
-    can_write = _has_mutable_values(func, ops)
+    needs_permissions = under_autocast or _has_mutable_values(func, ops)
     all_ops, results = "dce" in names, "unused-results" in names
     growth = growth or Growth(fold_limit)
     most_bytes = size_of(ops) + growth.room if infers and opset is not None else None
@@ -187,10 +188,11 @@ def simplify_function(
             graph.idioms = Idioms(ops)
         if most_bytes is not None:
             growth.room = most_bytes - size_of(ops)
-        if can_write:
+        if needs_permissions:
             from ...analysis.aliases.permissions import Permissions
 
             graph.sharing = Permissions(func, ops)
+            graph.sharing.autocasts |= under_autocast
         if infers:
             from ...analysis.facts.flow import Facts
 

@@ -17,7 +17,9 @@ from xdsl_nn.analysis.facts.torch import scalars as torch_scalars
 from xdsl_nn.dialects.diagnostics import DiagnosticWarning
 from xdsl_nn.dialects.nn import NOT_CONSTANT
 from xdsl_nn.dialects.schemas.catalog import overloads
+from xdsl_nn.frontends import load
 from xdsl_nn.frontends.torchscript.reader import read_text
+from xdsl_nn.targets.pt.writer import to_script_module
 from xdsl_nn.targets.torchscript.writer import write_text
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -274,3 +276,25 @@ def test_saved_models(name):
         before, after = reloaded(model), reloaded(rewritten(model, pipeline))
         for example in examples:
             assert_same(run(before, example), run(after, example))
+
+
+class _BackToFloat(torch.nn.Module):
+    def forward(self, x):
+        y = x.to(torch.float32)
+        return torch.mm(y, y).to(torch.float32)
+
+
+class _CallsUnderAutocast(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = _BackToFloat()
+
+    def forward(self, x):
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            y = self.inner(x)
+        return y
+
+
+def test_a_callee_keeps_the_conversion_that_undoes_its_callers_autocast():
+    module = apply(load(torch.jit.script(_CallsUnderAutocast())), "nn-simplify")
+    assert to_script_module(module)(torch.ones(2, 2)).dtype == torch.float32
