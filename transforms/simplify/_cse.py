@@ -169,7 +169,9 @@ class Expressions:
         """Replace `op` by an earlier equal op, or else remember it."""
         graph = self._graph
         if op.regions:
-            can_merge = isinstance(op, NNOperation) and not graph.has_effect(op)
+            # Most branches of TorchScript may raise, and need no outline. Those of ONNX seldom act.
+            acts = graph.sharing is not None and graph.has_effect(op)
+            can_merge = isinstance(op, NNOperation) and not acts
             key = _outline(op, graph.weight_keys) if can_merge else None
         elif op in graph.idioms.members:
             return self._merge_in_idiom(op)
