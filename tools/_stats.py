@@ -1,5 +1,6 @@
 """The report of `--stats`."""
 
+import math
 import os
 import re
 from collections import Counter
@@ -8,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, DenseResourceAttr, ModuleOp
 
 from ..dialects.core.function_info import input_names
 from ..dialects.core.literals import LiteralAttr, Tagged
@@ -43,6 +44,12 @@ def _weights(pending: list[Any]) -> dict[Hashable, int]:
         if type(value) is WeightAttr:
             content = value.data.content
             sizes[content if isinstance(content, FileRange) else id(content)] = value.nbytes
+        elif isinstance(value, DenseResourceAttr):
+            held = cast(Any, value.type)
+            item_bytes = getattr(held.element_type, "compile_time_size", 0)
+            sizes[value.resource_handle] = math.prod(held.get_shape()) * item_bytes
+        elif isinstance(value, DenseIntOrFPElementsAttr):
+            sizes[id(value.data)] = len(value.data.data)
         elif type(value) is LiteralAttr:
             pending.append(value.data)
         elif type(value) is Tagged:
