@@ -11,10 +11,13 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
+from ..dialects.core.function_info import MODEL_FACTS
 from ..dialects.diagnostics import InputDiagnostic
 from ..dialects.editing import paused_gc
 
 Configurable = TypeVar("Configurable", bound=ArgSpecConvertible)
+
+_EXPORT = "convert-torch-to-onnx"
 
 
 @contextmanager
@@ -70,11 +73,26 @@ def wants_input_types(step: ModulePass) -> bool:
     return getattr(step, "input_types", None) == ()
 
 
-def with_input_types(passes: Sequence[ModulePass], items: tuple[str, ...]) -> list[ModulePass]:
-    return [
-        dataclasses.replace(step, input_types=items) if wants_input_types(step) else step
-        for step in passes
-    ]
+def _repeats_a_size(items: Sequence[str]) -> bool:
+    """In ONNX, a name that one input has twice binds only for a pass that is told the type."""
+    from ..analysis.facts.onnx.input_sizes import repeated_names
+    from ..transforms.input_types import parse_input_type
+
+    return any(repeated_names(parse_input_type(item)[1]) for item in items)
+
+
+def with_input_types(
+    passes: Sequence[ModulePass], items: tuple[str, ...], source: ModuleOp | None = None
+) -> list[ModulePass]:
+    """The types are those of `source`. Once that is exported, the model has other inputs."""
+    is_torch = source is not None and MODEL_FACTS not in source.attributes
+    typed: list[ModulePass] = []
+    for step in passes:
+        is_told = wants_input_types(step)
+        typed.append(dataclasses.replace(step, input_types=items) if is_told else step)
+        if is_told and is_torch and step.name == _EXPORT and not _repeats_a_size(items):
+            items = ()
+    return typed
 
 
 @paused_gc()
