@@ -321,20 +321,29 @@ class TensorBuilder(ScalarBuilder):
         goes_on: Callable[[*_Carried], ScalarValue],
         turn: Callable[[*_Carried], Sequence[ScalarValue | TensorValue]],
     ) -> list[Any]:
-        """An `scf.while`. Both functions take the carried values, which keep their first types."""
-        values: list[SSAValue] = [cast(Any, each).value for each in initial]
-        types = [value.type for value in values]
+        """An `scf.while`. Both functions take the carried values, which keep their first types.
+
+        The tensors come first in the op. MLIR drops a result that is not used, such as the
+        condition, and IREE crashes if that moves a tensor to the place of a scalar.
+        """
+        given: tuple[Any, ...] = initial
+        order = sorted(range(len(given)), key=lambda k: isinstance(given[k], ScalarValue))
+        models = [given[k] for k in order]
+
+        def as_given(values: Sequence[SSAValue]) -> list[Any]:
+            by_place = dict(zip(order, self._like(models, values)))
+            return [by_place[k] for k in range(len(given))]
+
+        types = [each.value.type for each in models]
         test, body = Block(arg_types=types), Block(arg_types=types)
         with self.inside(test):
-            self.insert(
-                scf.ConditionOp(
-                    cast(Any, goes_on)(*self._like(initial, test.args)).value, *test.args
-                )
-            )
+            holds = cast(Any, goes_on)(*as_given(test.args))
+            self.insert(scf.ConditionOp(holds.value, *test.args))
         with self.inside(body):
-            self._yield(initial, cast(Any, turn)(*self._like(initial, body.args)))
-        op = self.insert(scf.WhileOp(values, types, [test], [body]))
-        return self._like(initial, op.results)
+            following = cast(Any, turn)(*as_given(body.args))
+            self._yield(models, [following[k] for k in order])
+        op = self.insert(scf.WhileOp([each.value for each in models], types, [test], [body]))
+        return as_given(op.results)
 
     def repeat(
         self, count: Size, x: TensorValue, turn: Callable[[ScalarValue, TensorValue], TensorValue]

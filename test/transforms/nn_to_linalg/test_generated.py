@@ -51,9 +51,8 @@ def test_generated_operators(name):
 def test_generated_control_flow():
     cases = list(accepted(nested_case, range(120)))
     found = faults(cases)
-    # IREE 3.14 crashes on one of these valid loops, and finds no fixed point for the other.
-    for name in ("nested 78", "nested 85"):
-        assert found.pop(name, "IREE cannot compile").startswith("IREE cannot compile")
+    # IREE 3.14 finds no fixed point for this valid loop.
+    assert found.pop("nested 78", "IREE cannot compile").startswith("IREE cannot compile")
     assert len(cases) > 60 and found == {}
 
 
