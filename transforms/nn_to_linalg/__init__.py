@@ -12,7 +12,8 @@ The pass works on a copy of the module, in three steps.
 
 Patterns emit through one builder, in three layers: `_scalars` (`arith` and `math`), `_tensors`
 (`tensor` and `scf`) and `_structured` (`linalg`). `_sizes` computes with sizes that may be dynamic,
-`_types` converts types, `_weights` makes constants, and `_facts` says what is proved.
+`_types` converts types, `_weights` makes constants, `_facts` says what is proved, and `_fills`
+avoids a fault of MLIR's vectorizer.
 """
 
 from dataclasses import dataclass

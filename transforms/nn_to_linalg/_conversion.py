@@ -90,6 +90,10 @@ class Conversion:
         replace_uses(stand_ins)
         for argument, first_cast in casts.items():
             first_cast.operands = [argument]
+        for argument, first in zip(block.args, owner.operands):  # A loop may never change a fill.
+            given = self._tensors.get(first)
+            if given and given.value in self.builder.fills and argument in stand_ins:
+                self.builder.fills.add(self._tensors[stand_ins[argument]].value)
 
     def _check_named_sizes(self, argument: SSAValue, tensor: TensorValue) -> None:
         for dim, size in zip(self.facts.shape_of(argument) or (), tensor.sizes):

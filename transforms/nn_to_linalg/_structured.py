@@ -6,19 +6,23 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import zip_longest
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
-from xdsl.dialects.builtin import AffineMapAttr, DenseArrayBase, i64
+from xdsl.dialects.builtin import AffineMapAttr, DenseArrayBase, TensorType, i64
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.linalg.attrs import IteratorTypeAttr
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
+from xdsl.rewriter import InsertPoint
 
+from ._fills import IDEMPOTENT, may_be_fill, unvectorized
 from ._scalars import ScalarValue
 from ._sizes import Size, choose, converted, equal, flat_position
 from ._tensors import MOST_ITEMS, TensorBuilder, TensorValue
 from ._types import INDEX, element_type
+
+_Op = TypeVar("_Op", bound=Operation)
 
 Body = (
     Callable[[ScalarValue], ScalarValue]
@@ -49,6 +53,17 @@ class LinalgBuilder(TensorBuilder):
 
     proved_sizes: Sequence[Size | None] = ()
     """What is proved of the first result of the operator that is being lowered."""
+
+    def __init__(self, has_checks: bool) -> None:
+        super().__init__(has_checks)
+        self.fills: set[SSAValue] = set()
+        """The tensors that a compiler might fold to one number."""
+
+    def insert(self, op: _Op, point: InsertPoint | None = None) -> _Op:
+        tensors = [result for result in op.results if isinstance(result.type, TensorType)]
+        if tensors and may_be_fill(op, self.fills):
+            self.fills.update(tensors)
+        return super().insert(op, point)
 
     def settled(self, sizes: Sequence[Size]) -> list[Size]:
         """The sizes of the result, with the proved ones in the place of those worked out."""
@@ -117,6 +132,19 @@ class LinalgBuilder(TensorBuilder):
             self.insert(linalg.YieldOp(result.value))
         return block, result.dtype
 
+    def are_fills(self, *tensors: TensorValue) -> bool:
+        """If so, only `accumulate` and `reduce` may sum over them, and no named op."""
+        return all(x.value in self.fills for x in tensors)
+
+    def _folding(self, read: Sequence[TensorValue], dtype: str, body: Body) -> Block:
+        """The block of a reduction, whose last argument is the total so far."""
+
+        def guarded(*scalars: ScalarValue) -> ScalarValue:
+            return unvectorized(call(body, scalars), scalars[-1])
+
+        is_safe = body in IDEMPOTENT or not self.are_fills(*read)
+        return self._body([*(x.dtype for x in read), dtype], body if is_safe else guarded)[0]
+
     def _generic(
         self, reads: Sequence[Read], into: TensorValue, block: Block, summed: int
     ) -> TensorValue:
@@ -143,7 +171,7 @@ class LinalgBuilder(TensorBuilder):
         """Applies `body(*elements, total)` in a loop for each axis of `into`, and `summed` more."""
         if any(x.count == 0 for x, _ in reads):
             return into
-        block, _ = self._body([*(x.dtype for x, _ in reads), into.dtype], body)
+        block = self._folding([x for x, _ in reads], into.dtype, body)
         return self._generic(reads, into, block, summed)
 
     def generate(
@@ -252,7 +280,7 @@ class LinalgBuilder(TensorBuilder):
             return x
         result = self.full([s for a, s in enumerate(x.sizes) if a not in axes], initial, x.dtype)
         if x.count != 0:
-            block, _ = self._body([x.dtype, x.dtype], combine)
+            block = self._folding([x], x.dtype, combine)
             listed = DenseArrayBase.from_list(i64, axes)
             op = linalg.ReduceOp(x.value, result.value, listed, Region(block))
             result = self._result(op, x.dtype, result.sizes)

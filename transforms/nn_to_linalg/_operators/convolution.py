@@ -58,7 +58,7 @@ def _convolve(
     x = b.reshape(x, [batch, *groups, channels, *x.sizes[2:]])
     weights = b.reshape(weights, [*groups, filters // group, channels, *kernel])
     into = b.reshape(into, [batch, *groups, filters // group, *lengths])
-    if len(image) == 2:
+    if len(image) == 2 and not b.are_fills(x, weights):
         named = linalg.Conv2DNgchwGfchwOp if groups else linalg.Conv2DNchwFchwOp
         return b.reshape(b.named(named, [x, weights], into, **steps(windows)), sizes)
     every = loops(into.rank + 1 + len(image))

@@ -28,7 +28,7 @@ def matmul(b: LinalgBuilder, x: TensorValue, y: TensorValue) -> TensorValue:
     depth, columns = b.same_size(x.sizes[-1], y.sizes[-2]), y.sizes[-1]
     x = b.with_sizes(x, [*x.sizes[:-1], depth])
     y = b.with_sizes(y, [*y.sizes[:-2], depth, columns])
-    if y.rank == 2:
+    if y.rank == 2 and not b.are_fills(x, y):
         rows = product(x.sizes[:-1])
         zeros = b.full([rows, columns], 0, x.dtype)
         result = b.named(linalg.MatmulOp, [b.reshape(x, [rows, depth]), y], zeros)
