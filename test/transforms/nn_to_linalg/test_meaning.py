@@ -6,6 +6,7 @@ import pytest
 
 pytest.importorskip("onnxruntime")
 
+from support import iree_runs
 from support.iree_runs import Case, faults, lowered
 from support.linalg_cases import against_onnxruntime
 
@@ -83,6 +84,17 @@ CONTROL_FLOW = {
         }""",
         [(flag([go]), f32([1])) for go in (True, False)],
     ),
+    "a loop that reads its counter, and whose condition is not a result": (
+        21,
+        """(int64 first, float[n] x) => (count, y) <bool go = {1}, int64 one = {1}, int64 most = {4}> {
+          count, y = Loop ("", go, first, x) <body = b (int64 i, bool c, int64 k, float[n] v) => (bool d, int64 l, float[n] w) {
+            l = Add (k, one)
+            d = Less (l, most)
+            w = Add (v, v)
+          }>
+        }""",
+        [(i64(first), floats(3)) for first in (0, 9)],
+    ),
     "a list that is stacked": (
         21,
         """(int64 n, float[k] x) => (y) <bool go = {1}> {
@@ -141,6 +153,29 @@ SIZES = {
         }""",
         [(floats(*shape), floats(1)) for shape in ((3, 37), (0, 2))],
     ),
+    "reductions that a compiler can fold a fill into": (
+        21,
+        """(float[1,2,6,32] x, int64[32] at, int64 n) => (a, b, c, d, e, f, g, h) <int64[4] twice = {1, 1, 1, 2}, int64[1] last = {3}, int64[4] kernel = {4, 2, 3, 3}> {
+          shape = Shape (x)
+          fill = ConstantOfShape <value = float[1] {1.1}> (shape)
+          a = AveragePool <kernel_shape = [2, 4]> (fill)
+          b = ReduceProd (fill, last)
+          c = Einsum <equation = "abcd->abc"> (fill)
+          tiled = Tile (fill, twice)
+          d = Softmax (tiled)
+          weights = ConstantOfShape <value = float[1] {2}> (kernel)
+          e = Conv (fill, weights)
+          same = Equal (at, at)
+          ones = Cast <to = 1> (same)
+          f = ReduceSum (ones)
+          g, h = Loop (n, "", fill) <body = b (int64 i, bool go, float[1,2,6,32] v) => (bool on, float[1,2,6,32] w, s) {
+            on = Identity (go)
+            w = Identity (v)
+            s = ReduceSum (v, last)
+          }>
+        }""",
+        [(floats(1, 2, 6, 32), np.arange(32), i64(2))],
+    ),
     "a gather from a slice": (
         21,
         """(float[3,10,4] x) => (y) <int64[1] from = {1}, int64[1] to = {2}, int64[1] last = {2}, int64[6] pads = {1, 0, 0, 0, 0, 1}> {
@@ -191,6 +226,21 @@ NUMBERS = {
           f = Min (z, large)
         }""",
         [(np.uint8([200, 3, 255]), np.uint8([7, 130, 255]), np.uint64([2**63 + 1, 4]))],
+    ),
+    "the best few, with ties and infinities": (
+        21,
+        """(float[n,m] x, int64[1] k, int64[4] y) => (a, b, c, d) <int64[1] all = {4}> {
+          a, b = TopK (x, k)
+          c, d = TopK <largest = 0, axis = 0> (y, all)
+        }""",
+        [
+            (
+                f32([[1, 3, -INF, 3, -INF], [0, 0, INF, -1, 0]]),
+                i64([k]),
+                i64([2**63 - 1, 2, LEAST, 2]),
+            )
+            for k in (0, 2, 5)
+        ],
     ),
     "casts, and bools": (
         21,
@@ -257,6 +307,41 @@ LAYERS = {
         }""",
         [(floats(1, 1, 2, 3),)],
     ),
+    "an LSTM in both directions, with states": (
+        21,
+        """(float[t,n,2] x, float[2,12,2] w, float[2,12,3] r, float[2,24] bias, float[2,n,3] h, float[2,n,3] c) => (y, last, cell) {
+          y, last, cell = LSTM <hidden_size = 3, direction = "bidirectional"> (x, w, r, bias, "", h, c)
+        }""",
+        [
+            (
+                floats(t, n, 2),
+                floats(2, 12, 2),
+                floats(2, 12, 3),
+                floats(2, 24),
+                floats(2, n, 3),
+                -floats(2, n, 3),
+            )
+            for t, n in ((4, 2), (1, 1))
+        ],
+    ),
+    "both kinds of GRU, and a plain RNN": (
+        21,
+        """(float[t,n,2] x, float[1,9,2] w, float[1,9,3] r, float[1,18] bias, float[1,3,2] u, float[1,3,3] v) => (a, b, c) {
+          a = GRU <hidden_size = 3, direction = "reverse"> (x, w, r, bias)
+          "", b = GRU <hidden_size = 3, linear_before_reset = 1> (x, w, r, bias)
+          c = RNN <hidden_size = 3, activations = ["Relu"]> (x, u, v)
+        }""",
+        [
+            (
+                floats(4, 2, 2),
+                floats(1, 9, 2),
+                floats(1, 9, 3),
+                floats(1, 18),
+                floats(1, 3, 2),
+                floats(1, 3, 3),
+            )
+        ],
+    ),
     "scatters leave their input as it was": (
         21,
         """(float[n,2] x, int64[k,1] at, float[k,2] new) => (a, b, c) {
@@ -276,6 +361,22 @@ def test_as_in_onnxruntime(group):
         for name, (opset, graph, runs) in globals()[group].items()
     ]
     assert faults(cases) == {}
+
+
+def test_the_flags_for_a_loop_that_starts_from_a_shared_buffer(monkeypatch):
+    """Without the first, `c` is read from `a`. Without the second, `d` cannot be filled."""
+    flags = ["--iree-stream-resource-min-offset-alignment=1", "--iree-stream-emulate-memset"]
+    monkeypatch.setattr(iree_runs, "FLAGS", [*iree_runs.FLAGS, *flags])
+    graph = """(float[n,m] x, int64[k] at) => (a, odd, b, c, d, e) <int64[1] rows = {0}, int64 one = {1}, int64[4] pads = {1, 0, 0, 2}, float v = {1.5}> {
+      a = ReduceMax (x, rows)
+      odd = IsNaN (x)
+      b = Softmax (x)
+      c = CumSum <reverse = 1, exclusive = 1> (x, one)
+      d = Pad (x, pads, v)
+      e = Gather <axis = 1> (x, at)
+    }"""
+    runs = [(floats(*shape), i64([-1])) for shape in ((1, 1), (3, 37))]
+    assert faults([against_onnxruntime("shared", model(graph), runs)]) == {}
 
 
 def test_a_run_stops_where_onnx_would_fail():

@@ -7,6 +7,7 @@ from . import normalization as normalization
 from . import pooling as pooling
 from . import products as products
 from . import quantization as quantization
+from . import recurrent as recurrent
 from . import reductions as reductions
 from . import resizing as resizing
 from . import scatters as scatters

@@ -15,6 +15,10 @@ def absolute(x: ScalarValue) -> ScalarValue:
     return x if is_unsigned(x.dtype) else x.max(-x)
 
 
+def sigmoid(x: ScalarValue) -> ScalarValue:
+    return 1 / (1 + (-x).apply(math.ExpOp))
+
+
 def tanh(x: ScalarValue) -> ScalarValue:
     if x.dtype != "f64":
         return x.apply(math.TanhOp)

@@ -76,7 +76,7 @@ _IN_F32: dict[str, Body] = {
     "Mean": _mean,
     "Reciprocal": lambda x: 1 / x,
     "PRelu": lambda x, slope: (x < 0).select(x * slope, x),
-    "Sigmoid": lambda x: 1 / (1 + (-x).apply(math.ExpOp)),
+    "Sigmoid": arithmetic.sigmoid,
     "Softplus": _softplus,
     "Tanh": arithmetic.tanh,
     "Asinh": _asinh,

@@ -65,15 +65,19 @@ def element_positions(
     return positions(b, indices, x.sizes[axis])
 
 
+def picked_along(b: LinalgBuilder, x: TensorValue, inside: TensorValue, axis: int) -> TensorValue:
+    """The elements at positions on one axis, which are known to lie inside of it."""
+    return b.generate(
+        inside.sizes, lambda *at: b.element(x, replaced(at, axis, b.element(inside, at).to(INDEX)))
+    )
+
+
 @onnx("GatherElements")
 def gather_elements(
     b: LinalgBuilder, x: TensorValue, indices: TensorValue, *, axis: int
 ) -> TensorValue:
     axis = from_front(axis, x.rank)
-    inside = element_positions(b, x, indices, axis)
-    return b.generate(
-        inside.sizes, lambda *at: b.element(x, replaced(at, axis, b.element(inside, at).to(INDEX)))
-    )
+    return picked_along(b, x, element_positions(b, x, indices, axis), axis)
 
 
 def tuple_positions(

@@ -2,50 +2,23 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import cast
 
-from xdsl.dialects import math, tensor
-from xdsl.dialects.builtin import TensorType
-from xdsl.dialects.linalg import ops as linalg
-from xdsl.ir import SSAValue
+from xdsl.dialects import math
 
 from .._pattern_table import onnx
 from .._scalars import ScalarValue
-from .._sizes import Size, converted, from_front, larger, product, replaced, smaller
+from .._sizes import Size, converted, from_front, larger, product, replaced
 from .._structured import Body, LinalgBuilder
 from .._tensors import TensorValue
-from .._types import FLOATS, limits
+from .._types import FLOATS, INDEX, limits
+from .gathers import picked_along
 
 Reduction = Callable[[LinalgBuilder, TensorValue, Sequence[int]], TensorValue]
 """Keeps the folded axes, with a size of 1."""
 
-_MOST_STEPS_BACK = 8
-_MOVES = (
-    *(tensor.CastOp, tensor.CollapseShapeOp, tensor.ExpandShapeOp, tensor.ExtractSliceOp),
-    *(linalg.BroadcastOp, linalg.TransposeOp),
-)
-
-
-def _is_uniform(value: SSAValue, depth: int = _MOST_STEPS_BACK) -> bool:
-    """Whether a tensor is a `linalg.fill`, or is made from some by maps and moves."""
-    op = value.owner
-    if isinstance(op, linalg.FillOp) or not depth:
-        return isinstance(op, linalg.FillOp)
-    if isinstance(op, linalg.GenericOp):
-        is_map = len(op.iterator_types) == len(cast(TensorType, value.type).get_shape())
-        is_map = is_map and not any(isinstance(each, linalg.IndexOp) for each in op.body.ops)
-        return is_map and all(_is_uniform(each, depth - 1) for each in op.inputs)
-    return isinstance(op, _MOVES) and _is_uniform(op.operands[0], depth - 1)
-
 
 def total(b: LinalgBuilder, x: TensorValue, axes: Sequence[int]) -> TensorValue:
-    if not _is_uniform(x.value):
-        return b.reduce(x, axes, operator.add, 0, keep=True)
-    # IREE would add only one element of each vector, so the sum of equal elements is a product.
-    count = converted(product(x.sizes[axis] for axis in axes), x.dtype)
-    for axis in axes:
-        x = b.slice(x, axis, 0, smaller(x.sizes[axis], 1))
-    return b.map(lambda one: one * count, b.reduce(x, axes, operator.add, 0, keep=True))
+    return b.reduce(x, axes, operator.add, 0, keep=True)
 
 
 def greatest(b: LinalgBuilder, x: TensorValue, axes: Sequence[int]) -> TensorValue:
@@ -134,6 +107,38 @@ def _register_position(name: str, is_greatest: bool) -> None:
 
 _register_position("ArgMax", is_greatest=True)
 _register_position("ArgMin", is_greatest=False)
+
+
+@onnx("TopK", in_f32=True)
+def top_k(
+    b: LinalgBuilder, x: TensorValue, k: TensorValue, *, axis: int, largest: int, sorted: int
+) -> list[TensorValue]:
+    """Takes the best that is left, `k` times. A NaN ranks as infinity."""
+    axis, (count,) = from_front(axis, x.rank), b.integers(b.fitted(k, [1]))
+    b.check((count >= 0) & (count <= x.sizes[axis]), "k is out of range")
+    (low, high), nowhere = limits(x.dtype), limits("i64")[1]
+    keys = b.map(lambda v: v.differs(v).select(high, v), x) if x.dtype in FLOATS else x
+    places = b.generate(x.sizes, lambda *at: at[axis].to("i64"))
+    chosen = b.full(replaced(x.sizes, axis, count), 0, "i64")
+
+    def turn(
+        number: ScalarValue, left: TensorValue, found: TensorValue
+    ) -> list[ScalarValue | TensorValue]:
+        left, worst = b.with_sizes(left, x.sizes), low if largest else high
+        open_keys = b.map(lambda v, at: at.equals(nowhere).select(worst, v), keys, left)
+        best = (greatest if largest else least)(b, open_keys, [axis])
+        ties = b.map(lambda v, top, at: v.equals(top).select(at, nowhere), keys, best, left)
+        first = least(b, ties, [axis])
+        left = b.map(lambda at, taken: at.equals(taken).select(nowhere, at), left, first)
+        return [
+            number + 1,
+            left,
+            b.overwrite(b.with_sizes(found, chosen.sizes), axis, number, first),
+        ]
+
+    *_, last = b.loop((b.scalar(0, INDEX), places, chosen), lambda n, _, __: n < count, turn)
+    last = b.with_sizes(last, chosen.sizes)
+    return [picked_along(b, x, last, axis), last]
 
 
 def _register_running(name: str, combine: Body, neutral: int) -> None:
