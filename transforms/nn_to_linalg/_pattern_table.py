@@ -74,11 +74,13 @@ def _attributes(op: nn.OperatorOp, signature: inspect.Signature) -> dict[str, An
     }
 
 
-def _require_dtypes(op: nn.OperatorOp, operands: Sequence[TensorValue | None]) -> None:
+def _require_operands(op: nn.OperatorOp, operands: Sequence[TensorValue | None]) -> None:
     """The verifier sees only the dtypes that a model declares."""
     parameters = op.onnx_schema.operands if op.onnx_schema else ()
     for index, x in enumerate(operands):
         parameter = parameter_at(parameters, index) if parameters else None
+        if x is None and parameter and not parameter.is_optional:
+            raise CannotLower(f"its operand {parameter.name} is left out")
         if x and parameter and parameter.allowed and x.dtype not in parameter.allowed:
             raise CannotLower(f"its operand {parameter.name} cannot be of {x.dtype}")
 
@@ -125,7 +127,7 @@ class LowerOperator(RewritePattern):
         function, signature, in_f32 = PATTERNS[op.kind]
         attributes = _attributes(op, signature)
         given = [None if v.type == nn.NONE else conversion.tensor(v) for v in op.operands]
-        _require_dtypes(op, given)
+        _require_operands(op, given)
         operands = [_widened(b, x) for x in given] if in_f32 else given
         shape = facts.shape_of(op.results[0]) if op.results else None
         b.proved_sizes = list(map(conversion.proved_size, shape or ()))

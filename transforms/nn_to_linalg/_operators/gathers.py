@@ -1,5 +1,7 @@
 """Operators that read a tensor at the positions in another."""
 
+import math
+
 from .._pattern_table import onnx
 from .._refusals import CannotLower
 from .._scalars import ScalarValue
@@ -113,6 +115,7 @@ def one_hot(
     if depth.number is None:
         (count,) = b.integers(b.convert(b.fitted(depth, [1] * depth.rank), "i64"))
     else:
+        b.check(math.isfinite(depth.number), "its depth is not finite")
         count = int(depth.number)
     b.check(count > 0, "its depth is not positive")
 

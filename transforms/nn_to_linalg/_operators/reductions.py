@@ -146,6 +146,7 @@ def _register_running(name: str, combine: Body, neutral: int) -> None:
     def _(
         b: LinalgBuilder, x: TensorValue, along: TensorValue, *, exclusive: int, reverse: int
     ) -> TensorValue:
+        b.check(along.count == 1, "it needs exactly one axis")
         axis = from_front(along.known("axis")[0], x.rank)
         length = x.sizes[axis]
 

@@ -17,6 +17,8 @@ from .._tensors import TensorValue
 from .._types import FLOATS, INDEX
 from ._arithmetic import absolute
 
+_LARGEST_SCALE = 2**32
+
 
 class _Scaling(NamedTuple):
     """The old size, the new one, and the scale, all as floats."""
@@ -90,7 +92,7 @@ def _targets(
     )
 
     def scaled(size: Size, factor: ScalarValue | float) -> Size:
-        b.check(factor > 0, "a scale is not positive")
+        b.check((factor > 0) & (factor < _LARGEST_SCALE), "a scale is out of range")
         if isinstance(size, ScalarValue) or isinstance(factor, ScalarValue):
             return size if factor == 1 else (_real(b, size) * factor).apply(math.FloorOp).to(INDEX)
         return int(np.float32(size) * np.float32(factor))
