@@ -15,7 +15,13 @@ from xdsl_nn.tools import run_passes
 compiler = pytest.importorskip("iree.compiler")
 runtime = pytest.importorskip("iree.runtime")
 
-FLAGS = ["--iree-llvmcpu-target-cpu=host", "--iree-input-demote-f64-to-f32=false"]
+FLAGS = [
+    "--iree-llvmcpu-target-cpu=host",
+    "--iree-input-demote-f64-to-f32=false",
+    "--iree-stream-resource-min-offset-alignment=1",
+    "--iree-stream-emulate-memset",
+]
+"""Those that the page of the pass asks for."""
 _BATCH = 40
 _TOLERANCES = {"bfloat16": 2e-2, "float16": 1e-2, "float32": 2e-4, "float64": 1e-7}
 

@@ -6,7 +6,6 @@ import pytest
 
 pytest.importorskip("onnxruntime")
 
-from support import iree_runs
 from support.iree_runs import Case, faults, lowered
 from support.linalg_cases import against_onnxruntime
 
@@ -363,10 +362,8 @@ def test_as_in_onnxruntime(group):
     assert faults(cases) == {}
 
 
-def test_the_flags_for_a_loop_that_starts_from_a_shared_buffer(monkeypatch):
-    """Without the first, `c` is read from `a`. Without the second, `d` cannot be filled."""
-    flags = ["--iree-stream-resource-min-offset-alignment=1", "--iree-stream-emulate-memset"]
-    monkeypatch.setattr(iree_runs, "FLAGS", [*iree_runs.FLAGS, *flags])
+def test_a_loop_that_starts_from_a_shared_buffer():
+    """Without IREE's two stream flags, `c` is read from `a`, or `d` cannot be filled."""
     graph = """(float[n,m] x, int64[k] at) => (a, odd, b, c, d, e) <int64[1] rows = {0}, int64 one = {1}, int64[4] pads = {1, 0, 0, 2}, float v = {1.5}> {
       a = ReduceMax (x, rows)
       odd = IsNaN (x)
