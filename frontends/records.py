@@ -72,6 +72,9 @@ class Records:
     def under(self, folder: str) -> list[str]:
         return [name for name in self._records if name.startswith(folder) and name[-1] != "/"]
 
+    def size_under(self, folder: str) -> int:
+        return sum(self._records[name].file_size for name in self.under(folder))
+
     def record(self, record: str) -> bytes:
         try:
             return self._zip.read(self._records[record])

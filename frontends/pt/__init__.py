@@ -1,8 +1,8 @@
 """Reads saved TorchScript models, and live modules, functions and graphs.
 
 `_archive` opens the file, and `_unpickle` reads its objects as plain data. `reader` has PyTorch
-compile the saved code. `_graphs` makes functions of the resulting graphs, and `_constants` makes
-literals of the values in them.
+compile the saved code, from a `_hollow` copy if the weights are large. `_graphs` makes functions of
+the resulting graphs, and `_constants` makes literals of the values in them.
 """
 
 from dataclasses import dataclass

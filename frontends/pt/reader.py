@@ -22,6 +22,7 @@ from ...dialects.formats.torchscript.stored_objects import (
 from ._archive import Archive
 from ._constants import Constants
 from ._graphs import FunctionReader
+from ._hollow import hollow_copy
 
 _PICKLING_METHODS = ("__getstate__", "__setstate__")
 _UNKNOWN_OPERATOR = re.compile(r"Unknown builtin op: |Unknown type name '__torch__\.torch\.classes")
@@ -56,9 +57,9 @@ def _saved(native: Any) -> bytes | None:
         return None
 
 
-def _compile(torch: Any, archive: Archive) -> tuple[Any, Any]:
-    """The archive's compilation unit and its module."""
-    unit, source = torch._C.CompilationUnit(), archive.source
+def _compile(torch: Any, archive: Archive, copy: bytes | None = None) -> tuple[Any, Any]:
+    """The compilation unit and the module of an archive, or of a `copy` with the same code."""
+    unit, source = torch._C.CompilationUnit(), copy or archive.source
     device = torch.device("cpu")
     try:
         if isinstance(source, bytes):
@@ -84,8 +85,10 @@ def _read_archive(source: WeightFile | bytes, name: str, upgrade: bool = True) -
         torch = import_torch("reading a .pt file", InputDiagnostic, name)
         code = archive.code()
         root = archive.values("data")
-        unit, native = _compile(torch, archive)
+        unit, native = _compile(torch, archive, hollow := hollow_copy(archive, root))
         if upgrade and archive.is_outdated(_operator_changes(torch)):
+            if hollow:
+                _, native = _compile(torch, archive)
             # Loading has brought the operators up to date, and the saved source must agree.
             return _read_archive(native.save_to_buffer(code.extra_files), name, upgrade=False)
     if not isinstance(root, Instance):

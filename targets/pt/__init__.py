@@ -1,8 +1,8 @@
 """Saved TorchScript models.
 
 Such an archive holds Python-like source and pickles. `_program` decides what goes in, `_source`
-prints each function with the help of `_operators` and `_spelling`, `_pickle` writes the objects,
-and `writer` zips it all and has PyTorch load it as a check.
+prints each function with the help of `_operators` and `_spelling`, and `writer` zips it all and
+has PyTorch load it as a check.
 """
 
 from dataclasses import dataclass

@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 
 from ...dialects.diagnostics import OutputDiagnostic
 from ...dialects.editing import functions
+from ...dialects.formats.torchscript.pickler import Pickler
 from ...dialects.formats.torchscript.saved_code import (
     SavedCode,
     module_declaration,
@@ -15,7 +16,6 @@ from ...dialects.formats.torchscript.saved_code import (
 )
 from ...dialects.formats.torchscript.stored_objects import Instance, root_object
 from ...dialects.nn import FuncOp
-from ._pickle import Pickler
 from ._source import Callee, FunctionPrinter, Line
 from ._spelling import Identifiers, Speller
 

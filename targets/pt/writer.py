@@ -14,11 +14,11 @@ from xdsl.dialects.builtin import ModuleOp
 from ...analysis.dominance import require_dominance
 from ...dialects.diagnostics import OutputDiagnostic
 from ...dialects.editing import paused_gc
+from ...dialects.formats.torchscript.pickler import Pickler
 from ...dialects.formats.torchscript.pytorch import gist, import_torch
 from ...dialects.formats.torchscript.stored_objects import Container
 from ...dialects.nn import origin_of
 from ..files import replacing
-from ._pickle import Pickler
 from ._program import Program
 from ._source import Line
 

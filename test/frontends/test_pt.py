@@ -16,6 +16,8 @@ from xdsl_nn.dialects.editing import functions  # noqa: E402
 from xdsl_nn.dialects.formats.torchscript.stored_objects import StoredTensor, identity, root_object  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
 from xdsl_nn.frontends.loading import read_as  # noqa: E402
+from xdsl_nn.frontends.pt import _hollow  # noqa: E402
+from xdsl_nn.targets.mlir import mlir_text  # noqa: E402
 from xdsl_nn.targets.pt.writer import to_script_module  # noqa: E402
 
 
@@ -181,3 +183,25 @@ def test_without_pytorch_the_error_says_what_to_install(monkeypatch):
 def test_an_eager_module_is_refused():
     with pytest.raises(InputDiagnostic, match=r"torch\.jit\.script"):
         load(torch.nn.ReLU())
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_hollow_copy_gives_the_same_module(name, tmp_path, monkeypatch):
+    MODELS[name][0]().save(path := tmp_path / "model.pt")
+    whole = mlir_text(load(path), locations=True)
+    monkeypatch.setattr(_hollow, "_FEW_BYTES", -1)
+    assert mlir_text(load(path), locations=True) == whole
+
+
+def test_pytorch_is_not_given_large_weights(tmp_path, monkeypatch):
+    torch.jit.script(torch.nn.Linear(4096, 2049)).save(path := tmp_path / "model.pt")
+    sizes, from_buffer = [], torch._C.import_ir_module_from_buffer
+    monkeypatch.delattr(torch._C, "import_ir_module")
+
+    def measured(unit, buffer, *rest):
+        sizes.append(len(buffer))
+        return from_buffer(unit, buffer, *rest)
+
+    monkeypatch.setattr(torch._C, "import_ir_module_from_buffer", measured)
+    load(path)
+    assert len(sizes) == 1 and sizes[0] < 10_000

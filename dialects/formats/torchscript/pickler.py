@@ -3,10 +3,10 @@
 import struct
 from typing import Any, cast
 
-from ...dialects.core.dtypes import DTYPES
-from ...dialects.core.literals import Tagged
-from ...dialects.diagnostics import OutputDiagnostic
-from ...dialects.formats.torchscript.stored_objects import (
+from ...core.dtypes import DTYPES
+from ...core.literals import Tagged
+from ...diagnostics import OutputDiagnostic
+from .stored_objects import (
     Container,
     Instance,
     Rebuilt,
@@ -36,6 +36,10 @@ class Pickler:
         self._out = bytearray(b"\x80\x02")
         self._write(value)
         self.pickled = bytes(self._out + b".")
+
+    def stand_in(self, tensor: StoredTensor) -> StoredTensor:
+        """What is written for a tensor."""
+        return tensor
 
     def _write(self, value: Any) -> None:
         out = self._out
@@ -87,6 +91,7 @@ class Pickler:
         if isinstance(cell, SavedStorage):
             self._storage(cell)
         elif isinstance(cell, StoredTensor):
+            cell = self.stand_in(cell)
             layout = cell.storage, cell.offset, cell.shape, cell.strides
             self._reduce(
                 "torch._utils._rebuild_tensor_v2", (*layout, cell.requires_grad, _NO_HOOKS)
