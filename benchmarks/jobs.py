@@ -1,4 +1,4 @@
-"""One measurement in a process of its own: `jobs.py TOOL IN OUT [PIPELINE]` prints JSON.
+"""One measurement in a process of its own: `jobs.py TOOL IN OUT [PIPELINE [SMALL]]` prints JSON.
 
 TOOL is a peer or `xdsl-nn`. Times are CPU seconds, and leave imports out.
 """
@@ -105,7 +105,7 @@ PEERS = {
 }
 
 
-def _ours(pipeline: str, source: Path, target: Path) -> dict[str, float]:
+def _ours(pipeline: str, source: Path, target: Path, small: Path) -> dict[str, float]:
     """Time each stage. A small model of the same format goes first, to have the imports done."""
     from xdsl.context import Context
 
@@ -115,7 +115,7 @@ def _ours(pipeline: str, source: Path, target: Path) -> dict[str, float]:
 
     passes = parse_passes(pipeline)
     times: dict[str, float] = {}
-    for path in (source.with_name(f"small{source.suffix}"), source):
+    for path in (small, source):
         start = time.process_time()
         module = load(path)
         times = {"read": time.process_time() - start}
@@ -129,10 +129,11 @@ def _ours(pipeline: str, source: Path, target: Path) -> dict[str, float]:
     return times
 
 
-def main(tool: str, source: str, target: str, pipeline: str = "") -> None:
+def main(tool: str, source: str, target: str, pipeline: str = "", small: str = "") -> None:
     warnings.simplefilter("ignore")
     if tool == "xdsl-nn":
-        times = _ours(pipeline, Path(source), Path(target))
+        usual = Path(source).with_stem("small")
+        times = _ours(pipeline, Path(source), Path(target), Path(small or usual))
     else:
         job = PEERS[tool]()
         start = time.process_time()

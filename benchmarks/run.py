@@ -13,6 +13,7 @@ sys.path.append(str(HERE.parent / "test"))  # For the zoo, the real models and t
 import decoders  # noqa: E402
 import runtimes  # noqa: E402
 import shapes  # noqa: E402
+import stacks  # noqa: E402
 import workloads  # noqa: E402
 from measure import Measurement, interleaved, print_table  # noqa: E402
 
@@ -23,21 +24,28 @@ SAME_WORK = "inline-calls,lift-constants,nn-simplify{only=cse,dce}"
 OPTIMIZERS = ("onnxscript", "onnxsim", "onnxslim", "onnxoptimizer", "onnx_ir")
 OPTIMIZED = ("silero", "minilm", "piper", "onnx-flow 10,000")
 CANONICAL = "verify-dominance,canonicalize-outputs,canonicalize-names"
-EVERY_PASS = {
-    ".torchscript": f"hoist-clones,fix-inplace,{CANONICAL},nn-simplify,lift-constants",
-    ".onnx": f"inline-calls,{CANONICAL},nn-simplify,lift-constants",
-}
+ON_TEXT = f"hoist-clones,fix-inplace,{CANONICAL},nn-simplify,lift-constants"
+ON_ONNX = f"inline-calls,{CANONICAL},nn-simplify,lift-constants"
+EXPORT = 'convert-torch-to-onnx{input-types="f32[2,4]"}'
+EDITS = "freeze-initializers,resize-inputs{batch=2},convert-to-float16,strip-metadata"
+SUFFIXES = {"ts": ".torchscript", "onnx": ".onnx", "pt": ".pt", "pt2": ".pt2"}
+# A workload, its size, the passes, and the format to write.
 SHAPES = [
-    (workloads.ts_flow, 10_000),
-    (shapes.ts_wide_if, 500),
-    (shapes.ts_many_ifs, 500),
-    (shapes.ts_many_views, 500),
-    (workloads.ts_deep, 12),
-    (workloads.onnx_flow, 10_000),
-    (shapes.onnx_wide_if, 500),
-    (shapes.onnx_many_ifs, 500),
-    (shapes.onnx_many_functions, 500),
-    (workloads.onnx_deep, 3),
+    (workloads.ts_flow, 10_000, ON_TEXT, ".torchscript"),
+    (shapes.ts_wide_if, 500, ON_TEXT, ".torchscript"),
+    (shapes.ts_many_ifs, 500, ON_TEXT, ".torchscript"),
+    (shapes.ts_many_views, 500, ON_TEXT, ".torchscript"),
+    (workloads.ts_deep, 12, ON_TEXT, ".torchscript"),
+    (workloads.onnx_flow, 10_000, ON_ONNX, ".onnx"),
+    (shapes.onnx_wide_if, 500, ON_ONNX, ".onnx"),
+    (shapes.onnx_many_ifs, 500, ON_ONNX, ".onnx"),
+    (shapes.onnx_many_functions, 500, ON_ONNX, ".onnx"),
+    (workloads.onnx_deep, 3, ON_ONNX, ".onnx"),
+    (stacks.pt_stack, 50, "nn-optimize", ".pt"),
+    (stacks.pt_stack, 50, f"nn-freeze,{EXPORT}", ".onnx"),
+    (stacks.pt2_stack, 50, EXPORT, ".onnx"),
+    (stacks.onnx_stack, 50, f"nn-optimize,{EDITS},extract-graph{{inputs=rows,outer}}", ".onnx"),
+    (stacks.onnx_stack, 20, "convert-nn-to-linalg", ".mlir"),
 ]
 
 Row = list[object]
@@ -51,7 +59,7 @@ class Bench:
         workloads.onnx_flow(100, folder / "small.onnx")
 
     def made(self, make, size: int) -> Path:
-        suffix = ".torchscript" if make.__name__.startswith("ts") else ".onnx"
+        suffix = SUFFIXES[make.__name__.partition("_")[0]]
         path = self.folder / f"{make.__name__}_{size}{suffix}"
         if not path.exists():
             make(size, path)
@@ -195,15 +203,20 @@ class Bench:
         header += ["xdsl-nn MiB", "PyTorch MiB", "share"]
         print_table("From `.pt2` to ONNX", header, rows())
 
+    def staged_job(self, make, size: int, pipeline: str, suffix: str) -> list[object]:
+        """A tiny input of the same kind goes first, to have the imports done."""
+        source, target = self.made(make, size), self.folder / f"grown{suffix}"
+        job = [sys.executable, HERE / "jobs.py", "xdsl-nn", source, target, pipeline]
+        return [*job, self.made(make, 2)] if make.__module__ == "stacks" else job
+
     def scaling(self) -> None:
         def rows() -> Iterator[Row]:
-            for make, size in SHAPES:
-                sources = self.made(make, size), self.made(make, 10 * size)
-                jobs = {s.name: self.job("xdsl-nn", s, EVERY_PASS[s.suffix]) for s in sources}
+            for make, size, *rest in SHAPES:
+                jobs = {str(n): self.staged_job(make, n, *rest) for n in (size, 10 * size)}
                 small, large = interleaved(jobs, self.rounds).values()
                 growth = {name: large.stages[name] / small.stages[name] for name in small.stages}
                 worst = max(growth, key=growth.__getitem__)
-                name = f"{make.__name__.replace('_', '-')} {size:,}"
+                name = f"{make.__name__.replace('_', '-')} {size:,} to `{rest[1]}`"
                 times = small.work, large.work, large.work / small.work
                 yield [name, *times, f"{worst} {growth[worst]:.1f}", round(large.peak)]
 
