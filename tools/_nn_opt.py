@@ -232,13 +232,13 @@ class NNOpt(xDSLOptMain):
             items = split_items(self.args.input_types)
             if not any(hasattr(step, "input_types") for step in self.passes):
                 apply_input_types(entry_function(module), items)
-            return with_input_types(self.passes, items)
+            return with_input_types(self.passes, items, module)
         if self.args.inputs:
             from ._examples import input_types_of, load_examples
 
             examples = load_examples(self.args.inputs, module)
             if wanted:
-                return with_input_types(self.passes, input_types_of(examples, module))
+                return with_input_types(self.passes, input_types_of(examples, module), module)
         return self.passes
 
     def transform(self, module: ModuleOp, passes: Sequence[ModulePass]) -> None:

@@ -57,7 +57,7 @@ def check_passes(
         raise InputDiagnostic("`inputs` must be a list with a tuple or a dict for each example")
     stated = split_items(input_types)
     implied = input_types_of(examples, entered) if examples else ()
-    passes = with_input_types(passes, stated or implied)
+    passes = with_input_types(passes, stated or implied, module)
     settings = replace(settings, input_types=settings.input_types or stated)
     with closing(Checker(module, _original(source), passes, settings)) as checker:
         after = copy_module(module)

@@ -63,6 +63,10 @@ class Checker:
             raise InputDiagnostic("a check needs at least one run, and no negative tolerance")
         if not 0 < settings.timeout <= 1e8:
             raise InputDiagnostic("the time limit of a check must be a positive number of seconds")
+        if any(step.name == "convert-nn-to-linalg" for step in passes):
+            raise InputDiagnostic(
+                "a check cannot run what convert-nn-to-linalg writes: check the passes before it"
+            )
         require_dominance(module, InputDiagnostic)
         self._passes = passes
         entered = copy_module(module, method_of(passes))
