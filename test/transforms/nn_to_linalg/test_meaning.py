@@ -364,16 +364,32 @@ def test_as_in_onnxruntime(group):
 
 def test_a_loop_that_starts_from_a_shared_buffer():
     """Without IREE's two stream flags, `c` is read from `a`, or `d` cannot be filled."""
-    graph = """(float[n,m] x, int64[k] at) => (a, odd, b, c, d, e) <int64[1] rows = {0}, int64 one = {1}, int64[4] pads = {1, 0, 0, 2}, float v = {1.5}> {
+    graph = """(float[n,m] x, int64[k] at) => (a, odd, b, c, d, e) <int64[1] rows = {0}, int64[4] pads = {1, 0, 0, 2}, float v = {1.5}> {
       a = ReduceMax (x, rows)
       odd = IsNaN (x)
       b = Softmax (x)
-      c = CumSum <reverse = 1, exclusive = 1> (x, one)
+      zeros = Sub (x, x)
+      turns = Size (at)
+      c = Loop (turns, , zeros) <body = b (int64 i, bool on, float[n,m] sum) => (bool on, float[n,m] next) {
+        next = Add (sum, x)
+      }>
       d = Pad (x, pads, v)
       e = Gather <axis = 1> (x, at)
     }"""
     runs = [(floats(*shape), i64([-1])) for shape in ((1, 1), (3, 37))]
     assert faults([against_onnxruntime("shared", model(graph), runs)]) == {}
+
+
+def test_running_sums_across_the_ends_of_their_windows():
+    graph = """(int64[n,m] x, int64[2,130] y) => (a, b, c, d) <int64 one = {1}> {
+      a = CumSum (x, one)
+      b = CumSum <reverse = 1, exclusive = 1> (x, one)
+      c = CumSum <exclusive = 1> (y, one)
+      d = CumSum <reverse = 1> (y, one)
+    }"""
+    numbers = np.random.default_rng(0).integers
+    runs = [(numbers(-9, 9, (2, m)), numbers(-9, 9, (2, 130))) for m in (1, 64, 65, 4096, 4200)]
+    assert faults([against_onnxruntime("running", model(graph), runs)]) == {}
 
 
 def test_a_run_stops_where_onnx_would_fail():

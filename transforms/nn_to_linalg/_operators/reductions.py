@@ -7,7 +7,7 @@ from xdsl.dialects import math
 
 from .._pattern_table import onnx
 from .._scalars import ScalarValue
-from .._sizes import Size, converted, from_front, larger, product, replaced
+from .._sizes import Size, ceil_divide, converted, from_front, larger, product, replaced, smaller
 from .._structured import Body, LinalgBuilder
 from .._tensors import TensorValue
 from .._types import FLOATS, INDEX, limits
@@ -141,26 +141,39 @@ def top_k(
     return [picked_along(b, x, last, axis), last]
 
 
+_RUNNING_WINDOWS = (64, 64)
+
+
 def _register_running(name: str, combine: Body, neutral: int) -> None:
+    """Windows of items, then windows of those results, and so on: no loop, and little more work."""
+
+    def fold_windows(
+        b: LinalgBuilder, x: TensorValue, axis: int, count: Size, first: int, step: int
+    ) -> TensorValue:
+        """Each position `i` gets the fold of `count` items, from `i + first` on by `step`."""
+
+        def item(*at: ScalarValue) -> ScalarValue:
+            place = at[axis] + at[-1] * step + first
+            is_inside = (place >= 0) & (place < x.sizes[axis])
+            found = b.element(x, replaced(at[:-1], axis, is_inside.select(place, at[axis])))
+            return is_inside.select(found, neutral)
+
+        return b.reduce(b.generate([*x.sizes, count], item), [x.rank], combine, neutral)
+
     @onnx(name, in_f32=True)
     def _(
         b: LinalgBuilder, x: TensorValue, along: TensorValue, *, exclusive: int, reverse: int
     ) -> TensorValue:
         b.check(along.count == 1, "it needs exactly one axis")
         axis = from_front(along.known("axis")[0], x.rank)
-        length = x.sizes[axis]
-
-        def place(turn: Size) -> Size:
-            return length - 1 - turn if reverse else turn
-
-        def step(turn: ScalarValue, totals: TensorValue) -> TensorValue:
-            before, here = place(turn), place(turn + 1)
-            added = b.slice(x, axis, before if exclusive else here, 1)
-            new = b.map(combine, b.slice(totals, axis, before, 1), added)
-            return b.overwrite(totals, axis, here, new)
-
-        first = b.full(x.sizes, neutral, x.dtype) if exclusive else x
-        return b.repeat(larger(length - 1, 0), first, step)
+        step = 1 if reverse else -1
+        left, first = larger(x.sizes[axis], 1), step if exclusive else 0
+        for window in _RUNNING_WINDOWS:
+            if isinstance(left, int) and left <= window:
+                break
+            x = fold_windows(b, x, axis, smaller(left, window), first, step)
+            left, first, step = ceil_divide(left, window), 0, step * window
+        return fold_windows(b, x, axis, left, first, step)
 
 
 _register_running("CumSum", operator.add, 0)
