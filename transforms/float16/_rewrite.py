@@ -36,8 +36,7 @@ def _half_weight(weight: WeightAttr) -> WeightAttr:
     """A large one stays in its file, and is rounded when it is written."""
     if weight.nbytes <= 2 * LARGE:
         return WeightAttr.from_numpy(_rounded(weight.numpy()))
-    content = Derived(weight, _rounded)
-    content.length //= 2
+    content = Derived(weight, _rounded, weight.nbytes // 2)
     return WeightAttr(Weight("f16", weight.data.shape, content))
 
 
