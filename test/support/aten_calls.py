@@ -318,6 +318,26 @@ def _bilinear(c):
     return given | {"weight": c.tensor([outputs, left, right]), "bias": None}
 
 
+def _trilinear(c):
+    batch, left, right, outputs = c.sizes(4)
+    given = {"first": c.tensor([batch, left]), "i2": c.tensor([outputs, left, right])}
+    axes = {
+        "expand1": [1, 3],
+        "expand2": [0],
+        "expand3": [1, -2],
+        "sumdim": [2, 3],
+        "unroll_dim": 1,
+    }
+    return given | axes | {"i3": c.tensor([batch, right])}
+
+
+def _permuted(c):
+    return {
+        "size": list(c.shape),
+        "physical_layout": c.rng.sample(range(len(c.shape)), len(c.shape)),
+    }
+
+
 def _einsum(c):
     equation, lengths = c.rng.choice(_EQUATIONS), dict(zip("ijkabB12", c.sizes(8)))
     terms = equation.partition("->")[0].split(",")
@@ -500,6 +520,9 @@ _FAMILIES = [
     (r"scaled_dot_product_attention", _attention),
     (r"b?(add)?b?m[mv]", _product),
     (r"bilinear", _bilinear),
+    (r"_trilinear", _trilinear),
+    (r"empty_permuted", _permuted),
+    (r"_linalg_(det|slogdet|solve_ex)", _square),
     (r"einsum", _einsum),
     (r"nll_loss.*|cross_entropy_loss", _class_loss),
     (r"_pack_padded_sequence|_pad_packed_sequence", _packing),

@@ -24,6 +24,8 @@ _DEFAULT = stated(always("f32"))
 
 
 @rule("zeros ones empty empty_strided rand randn randint normal.float_float", _DEFAULT)
+@rule("empty_permuted", _DEFAULT)
+@rule("resize")
 @rule("full", stated(lambda call: scalar_dtype(call["fill_value"])))
 @rule("new_zeros new_ones new_empty new_full", stated(same))
 def created(call: Call) -> Shape:

@@ -19,7 +19,7 @@ from ..arguments import (
     with_size,
 )
 from ..promotion import FLOATS, REAL, to_float
-from ._registry import always, if_float, like, of_list, promoted, rule, same, shared, stated
+from ._registry import always, if_float, like, of_list, promoted, real, rule, same, shared, stated
 from ._views import at_least
 
 rule("outer ger", promoted(0, 1))(lambda call: (*call.shape, *shape_of(call[1])))
@@ -67,6 +67,31 @@ def solved(call: Call) -> list[Shape | None]:
     if len(sides) == len(matrices) - 1:
         raise Undecided
     return [(*broadcast(matrices[:-2], sides[:-2]), *sides[-2:])]
+
+
+@rule("_linalg_solve_ex", same, same, always("i32"), always("i32"))
+def solved_with_factors(call: Call) -> list[Shape | None]:
+    if call["left"] is not True:
+        raise Undecided
+    return solved(call)
+
+
+rule("_linalg_det", same, same, always("i32"))(lambda call: [call.shape[:-2]])
+rule("_linalg_slogdet", same, real, same, always("i32"))(lambda call: [call.shape[:-2]] * 2)
+
+
+@rule("_trilinear", lambda call: shared(call) if same(call) == like(2)(call) else None)
+def trilinear(call: Call) -> Shape:
+    """Each operand lacks the axes that it is expanded along."""
+    rank = len(call.shape) + len(items_of(call["expand1"]))
+
+    def axes_but(name: str) -> list[int]:
+        absent = {axis(each, rank) for each in items_of(call[name])}
+        return [each for each in range(rank) if each not in absent]
+
+    operands = [dict(zip(axes_but(f"expand{k + 1}"), shape_of(call[k]))) for k in range(3)]
+    found = ({dims[each] for dims in operands if each in dims} for each in axes_but("sumdim"))
+    return tuple(dims.pop() if len(dims) == 1 else None for dims in found)
 
 
 @rule("pdist _pdist_forward")
