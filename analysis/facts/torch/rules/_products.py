@@ -76,8 +76,14 @@ def solved_with_factors(call: Call) -> list[Shape | None]:
     return solved(call)
 
 
-rule("_linalg_det", same, same, always("i32"))(lambda call: [call.shape[:-2]])
-rule("_linalg_slogdet", same, real, same, always("i32"))(lambda call: [call.shape[:-2]] * 2)
+@rule("_linalg_det", same, same, always("i32"))
+def determinant_with_factors(call: Call) -> list[Shape | None]:
+    return [call.shape[:-2]]
+
+
+@rule("_linalg_slogdet", same, real, same, always("i32"))
+def logarithm_with_factors(call: Call) -> list[Shape | None]:
+    return [call.shape[:-2], call.shape[:-2]]
 
 
 @rule("_trilinear", lambda call: shared(call) if same(call) == like(2)(call) else None)
