@@ -61,3 +61,5 @@ BY_TORCH_CODE = {d.torch_code: d for d in DTYPES.values() if d.torch_code is not
 BY_TORCH_TEXT = {d.torch_text: d for d in DTYPES.values() if d.torch_text is not None}
 BY_TORCH_NAME = {f"torch.{d.torch}": d for d in DTYPES.values() if d.torch is not None}
 """By the text of a `torch.dtype`."""
+
+HALVES = ("f16", "bf16")

@@ -5,13 +5,12 @@ from typing import Any, cast
 
 from xdsl.ir import SSAValue
 
-from ...dialects.core.dtypes import DTYPES
+from ...dialects.core.dtypes import DTYPES, HALVES
 from ...dialects.schemas import Schema
 from ...dialects.schemas.kinds import aten
 from ._builder import BodyBuilder
 from .program import Unsupported
 
-_HALVES = ("f16", "bf16")
 _CAST_DOWN = aten("""
     _convolution convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d
     conv_transpose3d addbmm addmm addmv addr baddbmm bmm chain_matmul einsum linalg_multi_dot
@@ -31,10 +30,10 @@ def _cast(b: BodyBuilder, given: Any, sources: Sequence[str], dtype: str) -> Any
 def autocast(b: BodyBuilder, schema: Schema, given: list[Any], results: Sequence[Any]) -> list[Any]:
     """The operands with which the operator gives its recorded dtype while autocast is off."""
     dtype = getattr(getattr(results[0], "type", None), "dtype", None) if results else None
-    if schema.writes or schema.is_view or dtype not in ("f32", *_HALVES):
+    if schema.writes or schema.is_view or dtype not in ("f32", *HALVES):
         return given
     if dtype == "f32" or schema.kind in _CAST_DOWN:
-        return _cast(b, given, ("f32", *_HALVES), dtype)
+        return _cast(b, given, ("f32", *HALVES), dtype)
     items = (x for each in given for x in cast("list[Any]", each if type(each) is list else [each]))
     is_stated = "dtype" in schema.position and given[schema.position["dtype"]] is not None
     if not is_stated and dtype not in map(b.recorded_dtypes.get, items):

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from ...dialects import nn
+from ...dialects.core.dtypes import HALVES
 from ...dialects.schemas.onnx_schema import parameter_at
 from ._conversion import Conversion
 from ._refusals import CannotLower
 from ._structured import LinalgBuilder
 from ._tensors import TensorValue
-from ._types import HALVES
 
 Lowering = Callable[..., TensorValue | Sequence[TensorValue]]
 _Lowering = TypeVar("_Lowering", bound=Lowering)

@@ -15,8 +15,9 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from ...dialects import nn
+from ...dialects.core.dtypes import HALVES
 from ._refusals import CannotLower
-from ._types import FLOATS, HALVES, INDEX, element_type, is_unsigned, width
+from ._types import FLOATS, INDEX, element_type, is_unsigned, width
 
 _Op = TypeVar("_Op", bound=Operation)
 OpClass = Callable[..., Operation]

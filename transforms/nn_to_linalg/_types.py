@@ -15,7 +15,6 @@ INDEX = "index"
 """The dtype of sizes and positions."""
 
 FLOATS = {"f16": builtin.f16, "bf16": builtin.bf16, "f32": builtin.f32, "f64": builtin.f64}
-HALVES = ("f16", "bf16")
 NIBBLES = ("i4", "u4")
 """These are held in a byte each, so they cannot enter or leave a function."""
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from xdsl.ir import Operation, OpResult
 
-from ...analysis.facts.onnx.evaluation import EXACT, RELABELLING, evaluate
+from ...analysis.facts.onnx.evaluation import EXACT, MOST_READ, RELABELLING, evaluate
 from ...analysis.facts.onnx.operators import is_plain, node_of
 from ...dialects.core import types
 from ...dialects.core.effects import Effect, effect_of
@@ -60,10 +60,6 @@ def fold_known_results(op: Operation, graph: Editor) -> bool:
     return True
 
 
-_MOST_READ = 16 << 20
-"""Larger weights stay where they are, unread."""
-
-
 @rule("fold", *EXACT, *RELABELLING)
 def fold_large_results(op: OperatorOp, graph: Editor) -> bool:
     """A large result is stored if it takes the place of weights that are about as large."""
@@ -76,7 +72,7 @@ def fold_large_results(op: OperatorOp, graph: Editor) -> bool:
     if not is_plain(op):
         return False
     freed = graph.freed_bytes(op.operands)
-    limit = min(freed, _MOST_READ) + facts.fold_limit
+    limit = min(freed, MOST_READ) + facts.fold_limit
     node = node_of(op, list(map(facts.of, op.operands)))
     values = freed and evaluate(node, list(map(facts.type_of, op.results)), limit)
     if not values or not graph.growth.take(values, freed):

@@ -5,13 +5,12 @@ from typing import Any
 
 from ...analysis.facts.torch.arguments import is_list
 from ...analysis.facts.torch.promotion import COMPLEX_OF, PART_OF
-from ...dialects.core.dtypes import DTYPES
+from ...dialects.core.dtypes import DTYPES, HALVES
 from ...dialects.schemas import Schema
 from ...dialects.schemas.kinds import aten
 from ._arithmetic import Scalar
 from ._builder import Builder
 from ._lowering_table import call
-from ._lowerings.promotion import HALVES
 from ._lowerings.sizes import full_like
 from ._symbolic import Complex, Sequences
 from ._tensor import Refusal, Tensor

@@ -16,7 +16,8 @@ from .node import GIVING_UP, OnnxNode
 if TYPE_CHECKING:
     from ._kernels import Array
 
-_MOST_READ = 16 << 20
+MOST_READ = 16 << 20
+"""Larger weights stay where they are, unread."""
 
 _INTEGERS = frozenset(("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64"))
 _FLOATS = frozenset(("f32", "f64"))
@@ -153,6 +154,6 @@ def evaluate(node: OnnxNode, expected: Sequence[Attribute], limit: int) -> list[
     dtypes = {*(weight.data.dtype for weight in weights), *(known.dtype for known in wanted)}
     if kind not in EXACT or not dtypes <= EXACT[kind]:
         return None
-    values = sum(weight.nbytes for weight in weights) <= _MOST_READ and _run(node, shapes)
+    values = sum(weight.nbytes for weight in weights) <= MOST_READ and _run(node, shapes)
     agrees = values and [v.data[:2] for v in values] == [known.data[:2] for known in wanted]
     return values if values and agrees else None

@@ -3,12 +3,10 @@
 from typing import Any
 
 from ....analysis.facts.torch.promotion import REAL, result_type, to_float
-from ....dialects.core.dtypes import BY_TORCH_CODE
+from ....dialects.core.dtypes import BY_TORCH_CODE, HALVES
 from .._arithmetic import Scalar
 from .._builder import Builder
 from .._tensor import Refusal, Tensor, UnknownRank
-
-HALVES = ("f16", "bf16")
 
 
 def dtype_of(code: int | None, default: str) -> str:

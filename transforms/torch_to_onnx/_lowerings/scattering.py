@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ....dialects.core.dtypes import HALVES
 from .._arithmetic import INT_MAX, Int, Number, Operand, floor_divide, is_constant
 from .._builder import Builder, numpy_dtype
 from .._lowering_table import lowers
 from .._tensor import Tensor
 from .indexing import Indices, index, is_mask
 from .joining import broadcast_tensors
-from .promotion import HALVES
 from .sizes import (
     along,
     axis,
