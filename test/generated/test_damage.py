@@ -8,8 +8,8 @@ import pytest
 
 from support import nested_models
 from support.choices import from_seed
+from support.damage import assert_no_tracebacks
 from support.structure import has_valid_operators
-from xdsl_nn.dialects.diagnostics import Diagnostic
 from xdsl_nn.frontends import load
 from xdsl_nn.frontends.loading import read_as
 from xdsl_nn.targets import save
@@ -48,19 +48,12 @@ def damaged(data, chance):
 @pytest.mark.parametrize("rounds", [40, pytest.param(5_000, marks=pytest.mark.fuzz)])
 @pytest.mark.parametrize("format", ["torchscript", "onnx", "onnxtxt", "mlir"])
 def test_damage(format, rounds, tmp_path):
-    accepted, tracebacks = 0, {}
-    for seed in range(rounds):
+    def attempt(seed):
         data = damaged(intact(format, seed), random.Random(seed))
-        try:
-            module = read_as(format, data, "damaged")
-            was_valid = has_valid_operators(module)
-            run_passes(module, "nn-optimize")
-            assert has_valid_operators(module) or not was_valid
-            save(module, tmp_path / f"out.{format}")
-            accepted += 1
-        except Diagnostic:
-            pass
-        except Exception as error:
-            tracebacks[seed] = repr(error)[:200]
-    assert not tracebacks
-    assert 0 < accepted < rounds
+        module = read_as(format, data, "damaged")
+        was_valid = has_valid_operators(module)
+        run_passes(module, "nn-optimize")
+        assert has_valid_operators(module) or not was_valid
+        save(module, tmp_path / f"out.{format}")
+
+    assert_no_tracebacks(attempt, rounds)

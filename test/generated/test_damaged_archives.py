@@ -8,8 +8,8 @@ import pytest
 pytest.importorskip("torch")
 
 from support.archive_edits import MODEL, WEIGHTS, records_of, rezipped
+from support.damage import assert_no_tracebacks
 from support.exported_programs import archive
-from xdsl_nn.dialects.diagnostics import Diagnostic
 from xdsl_nn.frontends import load
 from xdsl_nn.targets.mlir import mlir_text
 from xdsl_nn.tools import run_passes
@@ -43,17 +43,10 @@ def damaged(data, chance):
 
 @pytest.mark.parametrize("rounds", [60, pytest.param(3_000, marks=pytest.mark.fuzz)])
 def test_damage(rounds):
-    accepted, tracebacks = 0, {}
-    for seed in range(rounds):
-        try:
-            module = load(damaged(archive(NAMES[seed % len(NAMES)]), random.Random(seed)))
-            module.verify()
-            mlir_text(module, locations=True)
-            run_passes(module, "convert-torch-to-onnx")
-            accepted += 1
-        except Diagnostic:
-            pass
-        except Exception as error:
-            tracebacks[seed] = repr(error)[:200]
-    assert not tracebacks
-    assert 0 < accepted < rounds
+    def attempt(seed):
+        module = load(damaged(archive(NAMES[seed % len(NAMES)]), random.Random(seed)))
+        module.verify()
+        mlir_text(module, locations=True)
+        run_passes(module, "convert-torch-to-onnx")
+
+    assert_no_tracebacks(attempt, rounds)
