@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --editable
 EXAMPLE := examples/fold-batchnorm
 
-.PHONY: demo test test-models lint fuzz bench schemas docs operators clean
+.PHONY: demo test test-models test-suites lint fuzz bench schemas docs operators clean
 
 demo: $(VENV)/.installed
 	cat examples/accumulate.torchscript
@@ -15,19 +15,24 @@ test: $(addprefix $(VENV)/.installed-,test torch iree example)
 	$(BIN)/lit --succinct --verbose test $(EXAMPLE)/test
 	$(BIN)/pytest --quiet --numprocesses=auto test $(EXAMPLE)/test
 
-test-models: $(VENV)/.installed-test $(VENV)/.installed-torch
+test-models: $(addprefix $(VENV)/.installed-,test torch iree)
 	$(BIN)/pytest -m models
 
-fuzz: $(VENV)/.installed-test $(VENV)/.installed-torch
+# PyTorch's operator database imports expecttest.
+test-suites: $(addprefix $(VENV)/.installed-,test torch)
+	$(BIN)/python -m pip install --quiet expecttest
+	$(BIN)/python test/outside_suites.py
+
+fuzz: $(addprefix $(VENV)/.installed-,test torch iree)
 	PYTHONPATH=test $(BIN)/python -m generated.fuzz $(FUZZ)
-	$(BIN)/pytest -m fuzz --numprocesses=auto
+	$(BIN)/pytest -m fuzz --numprocesses=auto -rfEP
 
 lint: $(VENV)/.installed-lint $(VENV)/.installed-torch
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/basedpyright --pythonpath $(BIN)/python
 
-bench: $(VENV)/.installed-test $(VENV)/.installed-torch $(VENV)/.installed-bench
+bench: $(addprefix $(VENV)/.installed-,test torch bench)
 	$(BIN)/python benchmarks/run.py
 
 schemas: $(VENV)/.installed-test $(VENV)/.installed-torch

@@ -1,4 +1,4 @@
-"""Archives of `torch.export`, with a dynamic batch, and what PyTorch gives for another batch."""
+"""Models of full size to export, and what PyTorch gives for them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,7 +28,7 @@ MODELS = {"ResNet-18": (_resnet18, (3, 224, 224)), "6-layer encoder": (_encoder,
 
 
 def archives(folder: Path) -> Iterator[tuple[str, Path, list[dict], list[np.ndarray]]]:
-    """The name, the file, the feeds and the expected outputs of each model in each form."""
+    """The name, the `.pt2` file, the feeds and the expected outputs of each model in each form."""
     torch.manual_seed(0)
     for name, (build, shape) in MODELS.items():
         model, other = build().eval(), torch.randn(3, *shape)
@@ -39,3 +39,14 @@ def archives(folder: Path) -> Iterator[tuple[str, Path, list[dict], list[np.ndar
             path = folder / f"{build.__name__}{'_core' * bool(form)}.pt2"
             torch.export.save(exported, path)
             yield name + form, path, feeds, [model(other).detach().numpy()]
+
+
+def linear_layers(width: int, path: Path) -> tuple[list[dict], list[np.ndarray]]:
+    """Save 64 square layers as `.pt` or `.pt2`. Give the feeds and the expected outputs."""
+    model = nn.Sequential(*(nn.Linear(width, width) for _ in range(64))).eval()
+    x = torch.randn(2, width)
+    if path.suffix == ".pt":
+        torch.jit.script(model).save(path)
+    else:
+        torch.export.save(torch.export.export(model, (x,)), path)
+    return [{"input": x.numpy()}], [model(x).detach().numpy()]

@@ -1,4 +1,4 @@
-"""One measurement in a process of its own: `jobs.py TOOL IN OUT [PIPELINE [SMALL]]` prints JSON.
+"""One measurement in a process of its own: `jobs.py TOOL IN OUT [PIPELINE SMALL]` prints JSON.
 
 TOOL is a peer or `xdsl-nn`. Times are CPU seconds, and leave imports out.
 """
@@ -85,6 +85,30 @@ def _torch() -> Job:
     return job
 
 
+def _torch_jit() -> Job:
+    import torch
+
+    return lambda source, target: torch.jit.load(source).save(target)
+
+
+def examples_beside(saved: Path) -> Path:
+    return saved.with_suffix(".inputs.pt")
+
+
+def _old_torch_onnx() -> Job:
+    """The TorchScript exporter, with every size dynamic as in ours. Inputs are x0, x1 and so on."""
+    import torch
+
+    def job(source: Path, target: Path) -> None:
+        (example,) = torch.load(examples_beside(source))
+        given = {f"x{i}": value for i, value in enumerate(v for v in example if v is not None)}
+        axes = {name: list(range(v.dim())) for name, v in given.items() if torch.is_tensor(v)}
+        options = {"input_names": list(given), "dynamic_axes": axes, "dynamo": False}
+        torch.onnx.export(torch.jit.load(source), example, target, **options)
+
+    return job
+
+
 def _torch_onnx() -> Job:
     import torch
 
@@ -101,7 +125,9 @@ PEERS = {
     "onnxsim": _onnxsim,
     "onnxslim": _onnxslim,
     "torch": _torch,
+    "torch.jit": _torch_jit,
     "torch.onnx": _torch_onnx,
+    "torch.onnx.old": _old_torch_onnx,
 }
 
 
@@ -113,6 +139,11 @@ def _ours(pipeline: str, source: Path, target: Path, small: Path) -> dict[str, f
     from xdsl_nn.targets import save
     from xdsl_nn.tools._pipeline import parse_passes
 
+    if "expand-operators" in pipeline:
+        from xdsl_nn.transforms.toolkit import define_operator
+
+        schema = "bench::Square(Tensor x) -> Tensor"
+        define_operator(schema, reference=lambda builder, x: builder.op("onnx::Mul", x, x))
     passes = parse_passes(pipeline)
     times: dict[str, float] = {}
     for path in (small, source):
@@ -132,8 +163,7 @@ def _ours(pipeline: str, source: Path, target: Path, small: Path) -> dict[str, f
 def main(tool: str, source: str, target: str, pipeline: str = "", small: str = "") -> None:
     warnings.simplefilter("ignore")
     if tool == "xdsl-nn":
-        usual = Path(source).with_stem("small")
-        times = _ours(pipeline, Path(source), Path(target), Path(small or usual))
+        times = _ours(pipeline, Path(source), Path(target), Path(small))
     else:
         job = PEERS[tool]()
         start = time.process_time()

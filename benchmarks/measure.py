@@ -1,5 +1,6 @@
-"""Runs commands in turn, several times over, and takes medians."""
+"""Runs commands in turn, several times over, takes medians, and prints tables."""
 
+import functools
 import json
 import statistics
 import subprocess
@@ -7,6 +8,9 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+Command = Sequence[object]
+Row = Sequence[object]
 
 SLOW_SECONDS = 8.0
 """A command that takes longer is run only once."""
@@ -32,7 +36,6 @@ class Measurement:
     """MiB."""
     stages: dict[str, float]
     """CPU seconds without imports, where the command reports them."""
-
     failed: bool = False
 
     @property
@@ -40,7 +43,7 @@ class Measurement:
         return sum(self.stages.values())
 
 
-def _run(command: Sequence[object], may_fail: bool) -> Measurement:
+def _run(command: Command, may_fail: bool) -> Measurement:
     launcher = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     done = subprocess.run(launcher, capture_output=True, text=True, check=False)
     wall, cpu, peak, output = json.loads(done.stdout)
@@ -53,7 +56,7 @@ def _run(command: Sequence[object], may_fail: bool) -> Measurement:
 
 
 def interleaved(
-    commands: dict[str, Sequence[object]], rounds: int, may_fail: Sequence[str] = ()
+    commands: dict[str, Command], rounds: int, may_fail: Sequence[str] = ()
 ) -> dict[str, Measurement]:
     runs: dict[str, list[Measurement]] = {name: [] for name in commands}
     for _ in range(rounds):
@@ -72,10 +75,22 @@ def _median(runs: list[Measurement]) -> Measurement:
     return Measurement(*totals, stages, any(run.failed for run in runs))
 
 
-def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    def line(cells: Sequence[object]) -> str:
-        return f"| {' | '.join(f'{c:.2f}' if isinstance(c, float) else str(c) for c in cells)} |"
+def _print_row(cells: Row) -> None:
+    texts = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print(f"| {' | '.join(texts)} |", flush=True)
 
-    print(f"\n## {title}\n\n{line(header)}\n{line(['---'] * len(header))}", flush=True)
-    for row in rows:
-        print(line(row), flush=True)
+
+def table(title: str, header: str) -> Callable:
+    """Turns a generator of rows into a function that prints them as a Markdown table."""
+
+    def decorate(rows: Callable[..., Iterable[Row]]) -> Callable[..., None]:
+        @functools.wraps(rows)
+        def show(*arguments: object) -> None:
+            print(f"\n## {title}\n\n| {header} |")
+            _print_row(["---"] * len(header.split("|")))
+            for row in rows(*arguments):
+                _print_row(row)
+
+        return show
+
+    return decorate

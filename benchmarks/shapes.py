@@ -1,5 +1,6 @@
 """Graphs of the shapes on which a careless pass is quadratic. Each takes a size and a path."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import onnx.parser
@@ -59,6 +60,36 @@ def ts_many_views(size: int, out: Path) -> None:
     _write_text(out, lines, [f"%v{i}" for i in range(size)])
 
 
+def ts_equal_chains(size: int, out: Path) -> None:
+    """A loop that carries two chains, whose links turn out to be equal one after another."""
+    sources = {f"{c}{i}": f"{c}{i - 1}" if i else "y" for c in "ab" for i in range(size)}
+
+    def each(form: str) -> str:
+        return ", ".join(form.format(link) for link in sources)
+
+    lines = [
+        "%n : int = aten::len(%x)",
+        f"{each('%last_{} : Tensor')} = prim::Loop(%n, %flag, {each('%x')})",
+        f"  block0(%i : int, {each('%{} : Tensor')}):",
+        *(f"    %next_{link} : Tensor = aten::cos(%{last})" for link, last in sources.items()),
+        f"    -> (%flag, {each('%next_{}')})",
+    ]
+    _write_text(out, lines, [f"%last_a{size - 1}", f"%last_b{size - 1}"])
+
+
+def ts_written_list(size: int, out: Path) -> None:
+    """`size` tensors, each written after it has been appended to one list."""
+    lines, last = ["%list : Tensor[] = prim::ListConstruct()"], "%y"
+    for i in range(size):
+        lines += [
+            f"%t{i} : Tensor = aten::cos({last})",
+            f"%l{i} : Tensor[] = aten::append(%list, %t{i})",
+            f"%w{i} : Tensor = aten::relu_(%t{i})",
+        ]
+        last = f"%t{i}"
+    _write_text(out, [*lines, "%joined : Tensor = aten::cat(%list, %zero)"], ["%joined"])
+
+
 def _write_model(out: Path, body: str, functions: str = "") -> None:
     text = f"""<ir_version: 10, opset_import: ["": 18, "bench": 1]>
     shape (float[4] x, bool flag) => (float[?] out) {{ {body} }} {functions}"""
@@ -100,3 +131,9 @@ def onnx_many_functions(size: int, out: Path) -> None:
     names = ["x", *(f"r{i}" for i in range(size - 1)), "out"]
     calls = [f"{names[i + 1]} = bench.F{i}({names[i]})" for i in range(size)]
     _write_model(out, " ".join(calls), " ".join(functions))
+
+
+def onnx_custom_operators(size: int, out: Path) -> None:
+    """A chain of the operator that `jobs.py` defines."""
+    names = ["x", *(f"r{i}" for i in range(size - 1)), "out"]
+    _write_model(out, " ".join(f"{b} = bench.Square({a})" for a, b in pairwise(names)))

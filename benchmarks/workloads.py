@@ -6,13 +6,13 @@ onnx-deep     Ifs nested N deep
 ts-flow       TorchScript text of about N nodes that writes in place, also through views
 ts-deep       TorchScript text with Ifs nested N deep and a write at the bottom
 
-The ONNX models take ``x`` (a float matrix) and ``flag`` (a bool scalar). The first
+The ONNX models take `x` (a float matrix) and `flag` (a bool scalar). The first
 line of a TorchScript file describes arguments to run it with.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +73,12 @@ def _model(
     )
 
 
+def feeds(width: int = WIDTH) -> list[dict]:
+    """Inputs for the ONNX models, one for each value of `flag`."""
+    x = np.linspace(-1, 1, WIDTH * width, dtype=np.float32).reshape(WIDTH, width)
+    return [{"x": x, "flag": np.array(flag)} for flag in (True, False)]
+
+
 def count_nodes(nodes: Sequence[onnx.NodeProto]) -> int:
     """The number of nodes, including those of nested graphs."""
     return len(nodes) + sum(
@@ -84,7 +90,7 @@ def count_nodes(nodes: Sequence[onnx.NodeProto]) -> int:
 
 
 def _flow_functions() -> list[onnx.FunctionProto]:
-    """``Gate``, which takes an attribute, and ``Mix``, which calls it."""
+    """`Gate`, which takes an attribute, and `Mix`, which calls it."""
     node = helper.make_node
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid(DOMAIN, 1)]
     leaky = node("LeakyRelu", ["a"], ["leaky"])
@@ -103,7 +109,7 @@ def _flow_functions() -> list[onnx.FunctionProto]:
 
 
 def _flow_block(index: int, source: str) -> list[onnx.NodeProto]:
-    """One block. It reads ``source`` and the weight ``b<index>_w``, and ends in Tanh."""
+    """One block. It reads `source` and the weight `b<index>_w`, and ends in Tanh."""
     prefix = f"b{index}_"
 
     def node(kind: str, inputs: str, outputs: str, **attributes: object) -> onnx.NodeProto:
@@ -233,7 +239,7 @@ _TS_CONSTANTS = (
     "  %none : NoneType = prim::Constant()",
 )
 
-# ``#`` stands for the block's number and ``%source`` for the previous block's result.
+# `#` stands for the block's number and `%source` for the previous block's result.
 _TS_BLOCK = """\
   %two.# : int = prim::Constant[value=2]()
   %half.# : float = prim::Constant[value=0.5]()
@@ -287,7 +293,7 @@ def ts_flow(size: int, out: Path) -> None:
 
 
 def ts_deep(size: int, out: Path) -> None:
-    """Every If has a result, because ``torch._C.parse_ir`` rejects `` = prim::If(...)``."""
+    """Every If has a result, because `torch._C.parse_ir` rejects ` = prim::If(...)`."""
     indents = ["  " + "    " * level for level in range(size + 1)]
     body = ["  %y : Tensor = aten::clone(%x, %none)"]
     for level, indent in enumerate(indents[:-1]):
@@ -299,12 +305,3 @@ def ts_deep(size: int, out: Path) -> None:
         body += [f"{indent}    -> (%r.{level + 1})", f"{indent}  block1():", f"{indent}    -> (%x)"]
     body.append("  %out : Tensor = aten::add(%y, %r.0, %one)")
     _write_ts(out, body, "%out")
-
-
-KINDS: dict[str, Callable[[int, Path], None]] = {
-    "onnx-flow": onnx_flow,
-    "onnx-weights": onnx_weights,
-    "onnx-deep": onnx_deep,
-    "ts-flow": ts_flow,
-    "ts-deep": ts_deep,
-}
