@@ -12,6 +12,7 @@ from ..dialects.core.function_info import input_names, is_onnx
 from ..dialects.diagnostics import PassDiagnostic
 from ..dialects.editing import first_public, set_arguments
 from ..dialects.formats.onnx.opsets import opset_in
+from ..dialects.names import NUMBERED, Namespace
 from ..dialects.nn import FuncOp
 
 _BY_INPUT = ("defaults", "state_inputs")
@@ -40,7 +41,10 @@ def require_known_opset(func: FuncOp) -> None:
 
 
 def inputs_by_name(func: FuncOp) -> dict[str, SSAValue]:
-    return dict(zip(input_names(func), func.block.args))
+    """An argument that has no name of its own gets the one that it would be written with."""
+    given = input_names(func)
+    names = Namespace(NUMBERED, wanted=lambda: given)
+    return {names.claim(name, "input"): value for name, value in zip(given, func.block.args)}
 
 
 def set_inputs(func: FuncOp, inputs: Mapping[str, SSAValue]) -> None:

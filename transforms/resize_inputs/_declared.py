@@ -79,8 +79,9 @@ class _Renewal:
             if type(op) is LoopOp:
                 scanned |= self._scanned_types(op)
             self._renew_outputs(op)
-        if declared := func.info.get("output_types"):
-            renewed = list(map(self.type, declared, func.return_op.operands))
+        declared, returned = func.info.get("output_types"), func.return_op.operands
+        if declared and len(declared) == len(returned):
+            renewed = list(map(self.type, declared, returned))
             func.info = {**func.info, "output_types": renewed}
         new_types = {value: self.type(value.type, value) for value in values} | scanned
         retype({value: new for value, new in new_types.items() if new != value.type})
