@@ -3,6 +3,7 @@
 `loading` chooses a reader, `detection` tells formats apart, and `decoding` turns bytes into text.
 The readers are `torchscript` (graph text), `pt` (saved and live TorchScript), `pt2`
 (`torch.export`), `onnx` and `mlir`. `records` opens PyTorch's zip files for two of them.
+`streams` and `parse_errors` fit a reader to the stock `xdsl-opt`.
 """
 
 from xdsl.dialects.builtin import ModuleOp

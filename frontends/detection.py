@@ -7,21 +7,6 @@ from .decoding import codec_of, decode
 GRAPH_HEADER = re.compile(r"(?<![\w.@%`])graph ?\((?=\s*%|\)\s*[:{]|\s*$)")
 NODE_MARK = re.compile(r"(?:^|\s)= (?:\w+::\w|\^)")
 
-EXTENSIONS = {
-    ".torchscript": "torchscript",
-    ".pt": "pt",
-    ".pth": "pt",
-    ".jit": "pt",
-    ".pt2": "pt2",
-    ".onnx": "onnx",
-    ".onnxtxt": "onnxtxt",
-    ".onnxtext": "onnxtxt",
-    ".textproto": "textproto",
-    ".txtpb": "textproto",
-    ".pbtxt": "textproto",
-    ".prototxt": "textproto",
-    ".mlir": "mlir",
-}
 HEAD_BYTES = 1 << 16
 """How much of a file `detect` looks at."""
 

@@ -8,10 +8,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import InputDiagnostic
+from ..dialects.formats.extensions import EXTENSIONS
 from .decoding import decode
-from .detection import EXTENSIONS, HEAD_BYTES, detect, detect_text, head_text, is_binary
+from .detection import HEAD_BYTES, detect, detect_text, head_text, is_binary
 
-FORMATS = frozenset(EXTENSIONS.values())
+_EXTENSIONS = {**EXTENSIONS, ".pt2": "pt2"}
+FORMATS = frozenset(_EXTENSIONS.values())
 
 
 def read_bytes(path: Path, limit: int = -1) -> bytes:
@@ -33,7 +35,7 @@ def choose_format(source: Path | bytes, name: str) -> str | None:
     head = source if isinstance(source, bytes) else read_bytes(source, HEAD_BYTES)
     if not head:
         raise InputDiagnostic("the file is empty", name)
-    found, named = detect(head), EXTENSIONS.get(Path(name).suffix.lower())
+    found, named = detect(head), _EXTENSIONS.get(Path(name).suffix.lower())
     if found == "pt":
         from .records import is_exported_archive
 

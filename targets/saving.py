@@ -7,21 +7,15 @@ from typing import Literal, cast
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import OutputDiagnostic
+from ..dialects.formats.extensions import EXTENSIONS
 from .files import write_text_file
 
-FORMATS = ("torchscript", "pt", "onnx", "onnxtxt", "textproto", "mlir", "dot", "svg")
-_OTHER_EXTENSIONS = {
-    "pth": "pt",
-    "jit": "pt",
-    "gv": "dot",
-    "onnxtext": "onnxtxt",
-    **dict.fromkeys(("txtpb", "pbtxt", "prototxt"), "textproto"),
-}
+_EXTENSIONS = {**EXTENSIONS, ".dot": "dot", ".gv": "dot", ".svg": "svg"}
+FORMATS = tuple(dict.fromkeys(_EXTENSIONS.values()))
 
 
 def named_format(path: str | os.PathLike[str]) -> str | None:
-    extension = Path(path).suffix.lower()[1:]
-    return extension if extension in FORMATS else _OTHER_EXTENSIONS.get(extension)
+    return _EXTENSIONS.get(Path(path).suffix.lower())
 
 
 def format_for(path: str | os.PathLike[str]) -> str:

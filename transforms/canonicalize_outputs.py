@@ -56,9 +56,10 @@ class OrderResultsByFirstUse(RewritePattern):
         if type(op) is not IfOp and type(op) is not LoopOp:
             return
         count = op.carried_count if type(op) is LoopOp else len(op.results)
-        if count < 2 or (order := _by_first_use(op, count, LiveOrder.of(rewriter))) == sorted(
-            order
-        ):
+        if count < 2:
+            return
+        order = _by_first_use(op, count, LiveOrder.of(rewriter))
+        if order == sorted(order):
             return
         edits, ends = Edits(rewriter), list(map(terminator, op.regions))
         edits.set_results(op, _permuted(op.results, 0, order))

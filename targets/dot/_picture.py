@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import NamedTuple
 
-from ...dialects.diagnostics import OutputDiagnostic
+from ...dialects.core.origins import source_name
+from ...dialects.diagnostics import OutputDiagnostic, nearest
 
 
 @dataclass(eq=False)
@@ -70,13 +70,10 @@ class Picture:
         """The nodes of the value called `name`, which may lack a suffix such as `.1`."""
         if name in self.named:
             return self.named[name]
-        stems = ((known.rpartition("."), nodes) for known, nodes in self.named.items())
-        found = [
-            n for (stem, _, end), nodes in stems if stem == name and end.isdigit() for n in nodes
-        ]
+        found = [n for key, nodes in self.named.items() if source_name(key) == name for n in nodes]
         if not found:
-            close = get_close_matches(name, self.named, n=1)
-            hint = f"; did you mean {close[0]}?" if close else ""
+            close = nearest(name, self.named)
+            hint = f"; did you mean {close}?" if close else ""
             raise OutputDiagnostic(f"cannot draw around {name!r}: no value has that name{hint}")
         return found
 

@@ -4,12 +4,11 @@ from typing import NamedTuple, cast
 
 from xdsl.ir import Attribute
 
+from ...analysis.facts.onnx.bodies import FIRST_SCAN_WITHOUT_BATCH
 from ...dialects import nn
 from .._unwritable import Unwritable
 from ._spelling import type_text
 from ._text import Text, Typed
-
-_FIRST_WITHOUT_BATCH = 9
 
 
 class ScanOrder(NamedTuple):
@@ -69,8 +68,8 @@ def _listed(op: nn.OperatorOp, name: str, count: int) -> list[int]:
 
 def scan_orders(op: nn.OperatorOp, side: str, types: list[Attribute]) -> list[ScanOrder]:
     """The order of each `"input"` or `"output"`, given their types. The states come first."""
-    if (op.opset or 0) < _FIRST_WITHOUT_BATCH:
-        raise Unwritable(f"it has no Scan before opset {_FIRST_WITHOUT_BATCH}")
+    if (op.opset or 0) < FIRST_SCAN_WITHOUT_BATCH:
+        raise Unwritable(f"it has no Scan before opset {FIRST_SCAN_WITHOUT_BATCH}")
     scanned = op.attrs.get("num_scan_inputs")
     if not isinstance(scanned, int) or not 0 < scanned <= len(op.operands):
         raise Unwritable("num_scan_inputs does not fit the operands of this Scan")

@@ -88,6 +88,8 @@ class ConvertToFloat16Pass(ModulePass):
     """Converts an ONNX model from float32 to float16, and keeps its inputs and outputs."""
 
     name = "convert-to-float16"
+    rounding_error = 1e-2
+    """What a check allows. The outputs keep their dtype, which does not show the precision."""
 
     keep: tuple[str | int, ...] = ()
     """What stays in float32: types of operators, local functions, nodes, or their results."""

@@ -1,5 +1,7 @@
 """What float16 means for each operator, beyond what its schema allows."""
 
+from ...dialects.schemas.kinds import RANDOM_IN_ONNX
+
 
 def _kinds(names: str) -> frozenset[str]:
     return frozenset(f"onnx::{name}" for name in names.split())
@@ -14,7 +16,7 @@ KEPT = (
     # Their operands are coordinates, of which 11 bits tell too few apart.
     | _kinds("AffineGrid GridSample RoiAlign MaxRoiPool DeformConv")
     # They would draw other numbers, and could draw the end of a range.
-    | _kinds("RandomNormal RandomNormalLike RandomUniform RandomUniformLike Bernoulli Multinomial")
+    | RANDOM_IN_ONNX
     # Its result is the bits of its operand.
     | _kinds("BitCast")
 )

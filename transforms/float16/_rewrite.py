@@ -1,7 +1,7 @@
 """Changing the types, the weights and the casts, once each unit has its precision."""
 
 from collections.abc import Collection, Sequence
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -53,7 +53,7 @@ def _insert_after(op: Operation, value: SSAValue) -> SSAValue:
     return op.results[0]
 
 
-def _is_cast(op: object) -> bool:
+def _is_cast(op: object) -> TypeGuard[OperatorOp]:
     return is_operator(op, "onnx::Cast", "onnx::CastLike")
 
 
@@ -96,12 +96,7 @@ class Narrowing:
         if is_stored(value) and not is_stored_twice and owner not in self._kept:
             return _insert_after(self._stored_half(value, is_shared), value)
         source = value
-        if (
-            isinstance(owner, Operation)
-            and _is_cast(owner)
-            and owner.operands
-            and owner not in self._kept
-        ):
+        if _is_cast(owner) and owner.operands and owner not in self._kept:
             source = owner.operands[0]
             if self._units.type_of(source) == "f16":
                 return source
@@ -150,7 +145,7 @@ class Narrowing:
                 if is_half:
                     self._wants_half.add(Operand(op, 0))
                 if len(op.operands) == 2 and dtype == "f32":
-                    self._drop_like(cast(OperatorOp, op))
+                    self._drop_like(op)
 
     def _drop_like(self, op: OperatorOp) -> None:
         """A `CastLike` would need its other operand in float32."""

@@ -51,11 +51,8 @@ class Unit:
     @property
     def kind(self) -> str:
         """To a value, the edge of a region is an `Identity`."""
-        return (
-            self.op.kind
-            if type(self.op) is OperatorOp and not self.op.regions
-            else "onnx::Identity"
-        )
+        op = self.op
+        return op.kind if type(op) is OperatorOp and not op.regions else "onnx::Identity"
 
     @property
     def only_moves(self) -> bool:

@@ -12,8 +12,8 @@ The pass works on a copy of the module, in three steps.
 
 Patterns emit through one builder, in three layers: `_scalars` (`arith` and `math`), `_tensors`
 (`tensor` and `scf`) and `_structured` (`linalg`). `_sizes` computes with sizes that may be dynamic,
-`_types` converts types, `_weights` makes constants, `_facts` says what is proved, and `_fills`
-avoids a fault of MLIR's vectorizer.
+`_types` converts types, `_names` spells names, `_weights` makes constants, `_stacks` holds scan
+outputs, `_facts` says what is proved, and `_fills` avoids a fault of MLIR's vectorizer.
 """
 
 from dataclasses import dataclass
@@ -48,6 +48,8 @@ class ConvertNNToLinalgPass(ModulePass):
     """Lowers an ONNX-form graph to xDSL's standard dialects."""
 
     name = "convert-nn-to-linalg"
+    leaves_nn = True
+    """No runtime of a check takes the result."""
 
     partial: bool = False
     """Whether to leave what cannot be lowered, behind casts, rather than refuse the model."""

@@ -79,10 +79,8 @@ class Conversion:
         for argument in () if is_foreign(owner) else block.args:
             known = argument.type if is_input else self.facts.type_of(argument)
             if (tensor := self._cast_in(argument, known)) is not None:
-                self.arguments[argument], casts[argument] = (
-                    tensor,
-                    cast(Operation, tensor.value.owner),
-                )
+                self.arguments[argument] = tensor
+                casts[argument] = cast(Operation, tensor.value.owner)
                 suggest_name(tensor.value, nn.name_of(argument))
                 if is_input:
                     self._check_named_sizes(argument, tensor)

@@ -43,8 +43,7 @@ class LoweringFacts(Facts):
 
     def _rank_scan_outputs(self, loop: nn.LoopOp) -> None:
         """A scan output has one axis more than its items even after no turns: we build it so."""
-        count, end = len(loop.initial), loop.block.last_op
-        for result, item in zip(loop.results[count:], end.operands[count + 1 :] if end else ()):
+        for result, item in zip(loop.scanned_results, loop.scanned_yields):
             if self.shape_of(result) is None and (shape := self.shape_of(item)) is not None:
                 static = (size if type(size) is int else None for size in shape)
                 self.assume(result, nn.tensor(self.dtype_of(item), (None, *static)))

@@ -14,6 +14,7 @@ from xdsl.rewriter import InsertPoint
 from ...analysis.facts.lattice import Shape
 from ...analysis.facts.lattice import join as join_types
 from ...dialects import nn
+from ...dialects.core.control_ops import terminator
 from ...dialects.core.dtypes import DTYPES
 from ...dialects.editing import erase, ops_under, replace_uses, retype
 from ..toolkit import OperatorBuilder
@@ -28,7 +29,7 @@ _BUILDING = ("onnx::SequenceEmpty", "onnx::SequenceConstruct", "onnx::SequenceIn
 def _passed_on(op: Operation) -> Iterator[Sequence[SSAValue]]:
     """The groups of values that are the same sequence, before and after `op`."""
     if type(op) is nn.IfOp:
-        ends = [cast(Operation, region.block.last_op).operands for region in op.regions]
+        ends = [terminator(region).operands for region in op.regions]
         yield from zip(op.results, *ends)
     elif type(op) is nn.LoopOp:
         yield from zip(op.initial, op.carried, op.carried_yields, op.carried_results)

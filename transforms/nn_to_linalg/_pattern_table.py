@@ -58,10 +58,9 @@ def _attributes(op: nn.OperatorOp, signature: inspect.Signature) -> dict[str, An
     """An attribute that the pattern does not ask for could change the meaning unnoticed."""
     schema, parameters = op.onnx_schema, signature.parameters
     for name, value in op.attrs.items():
-        has_default = schema is not None and name in schema.attributes
-        if name not in parameters and not (
-            schema and has_default and value == schema.attribute_default(name)
-        ):
+        if name in parameters:
+            continue
+        if not (schema and name in schema.attributes and value == schema.attribute_default(name)):
             raise CannotLower(f"its pattern does not take the attribute {name!r}")
     found = {"results": len(op.results)}
     found |= {
@@ -103,13 +102,8 @@ class FoldOperator(RewritePattern):
         if weights and not is_copy and all(isinstance(each, nn.WeightAttr) for each in weights):
             origin = nn.origin_of(op)
             names = map(nn.name_of, op.results)
-            rewriter.replace(
-                op,
-                new := [
-                    nn.ConstantOp(w, None, origin.named(name)) for w, name in zip(weights, names)
-                ],
-                [constant.result for constant in new],
-            )
+            new = [nn.ConstantOp(w, None, origin.named(name)) for w, name in zip(weights, names)]
+            rewriter.replace(op, new, [constant.result for constant in new])
 
 
 @dataclass

@@ -2,18 +2,19 @@
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from ...dialects import nn
-from ...dialects.core.function_info import MODEL_FACTS, input_names
+from ...dialects.core.function_info import MODEL_FACTS
 from ...dialects.core.literals import literal
 from ...dialects.diagnostics import PassDiagnostic, warn
-from ...dialects.editing import erase, functions, ops_under, replace_uses, set_arguments
+from ...dialects.editing import erase, functions, ops_of, ops_under, replace_uses
 from ...dialects.formats.onnx.opsets import declared_opsets, model_facts
 from ...dialects.reference_bodies import expand_operators
 from ..convert_opset import convert_function
 from ..inline_calls import InlineCallsPass
+from ..interface import inputs_by_name, set_inputs
 from ._facts import LoweringFacts
 from ._joined_sequences import join_early
 from ._pattern_table import OPSET, PATTERNS
@@ -43,25 +44,18 @@ def _require_onnx(module: ModuleOp) -> None:
 
 def _store_defaults(function: nn.FuncOp) -> None:
     """A `func.func` has no optional arguments."""
-    defaults, named = (
-        function.info.get("defaults", {}),
-        zip(function.block.args, input_names(function)),
-    )
-    stored = {
+    defaults, inputs = function.info.get("defaults", {}), inputs_by_name(function)
+    stored: dict[SSAValue, Operation] = {
         argument: nn.InitializerOp(name, defaults[name], None, nn.origin_of(argument))
-        for argument, name in named
+        for name, argument in inputs.items()
         if isinstance(defaults.get(name), nn.WeightAttr)
     }
     if not stored:
         return
     warn(f"{len(stored)} input(s) with an initializer are lowered as constants", function)
-    kept = {a: n for a, n in zip(function.block.args, input_names(function)) if a not in stored}
-    function.block.insert_ops_before(
-        list(stored.values()), function.block.ops.first or function.return_op
-    )
-    replace_uses({argument: op.result for argument, op in stored.items()})
-    set_arguments(function.body, list(kept))
-    function.info = {**function.info, "inputs": list(kept.values()), "defaults": {}}
+    function.block.insert_ops_before(list(stored.values()), ops_of(function.block)[0])
+    replace_uses({argument: op.results[0] for argument, op in stored.items()})
+    set_inputs(function, {name: value for name, value in inputs.items() if value not in stored})
 
 
 def _remove_unused(function: nn.FuncOp) -> None:

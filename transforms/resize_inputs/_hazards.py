@@ -6,6 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ...analysis.facts import sizes
 from ...analysis.facts.contents import integers_of
+from ...analysis.facts.onnx.node import NO_END
 from ...analysis.facts.onnx.operators import constant_cuts
 from ...dialects.core.types import Dim
 from ...dialects.diagnostics import PassDiagnostic
@@ -30,7 +31,6 @@ _BY_ELEMENT = _kinds("GatherElements ScatterElements Scatter")
 _BY_COORDINATES = _kinds("GatherND ScatterND")
 _INDEXING = _BY_ELEMENT | _BY_COORDINATES | {"onnx::Gather"}
 _FIRST_SOFTMAX_ALONG_ONE_AXIS = 13
-_OPEN_END = 2**31 - 1
 
 
 class Hazards:
@@ -119,7 +119,7 @@ class Hazards:
             if not self._changes.touches(dim) or type(old) is not int:
                 continue
             last = end if step > 0 else start + 1
-            if old <= last < _OPEN_END and not (type(new) is int and new <= last):
+            if old <= last < min(NO_END) and not (type(new) is int and new <= last):
                 if last == old:
                     raise self._refusal(op, "ends at the old end of", dim)
                 self._doubt(op, f"takes no more than {last} of", dim)
@@ -143,10 +143,8 @@ class Hazards:
     def _indexed_axes(self, op: OperatorOp, rank: int) -> Sequence[int]:
         if op.kind not in _BY_COORDINATES:
             return [op.attribute("axis") % rank]
-        first, depth = (
-            op.attrs.get("batch_dims", 0),
-            (self._facts.shape_of(op.operands[1]) or (None,))[-1],
-        )
+        first = op.attrs.get("batch_dims", 0)
+        depth = (self._facts.shape_of(op.operands[1]) or (None,))[-1]
         return range(first, first + depth if type(depth) is int else rank)
 
     def _indices(self, op: OperatorOp, shape: Sequence[Dim]) -> None:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from ...analysis.facts.einsum import split_equation
+from ...analysis.facts.onnx.bodies import is_plain_scan
 from ...analysis.facts.onnx.rules import RULES
 from ...dialects.core.control_ops import terminator
 from ...dialects.core.types import Dim
@@ -33,7 +35,7 @@ def carried_values(op: Operation) -> list[tuple[int, SSAValue, int]]:
     """Of a `Loop` or a `Scan`: each argument, between the positions of its operand and yield."""
     if type(op) is LoopOp:
         return [(argument.index, argument, argument.index - 1) for argument in op.carried]
-    if is_operator(op, "onnx::Scan") and len(op.regions) == 1 and (op.opset or 0) > 8:
+    if is_plain_scan(op):
         states = op.regions[0].block.args[: -op.attribute("num_scan_inputs")]
         return [(argument.index, argument, argument.index) for argument in states]
     return []
@@ -155,7 +157,7 @@ class Partners:
 
     def _einsum(self, op: OperatorOp) -> None:
         """Axes with one letter agree. Those after an ellipsis are counted from the back."""
-        terms = str(op.attribute("equation")).replace(" ", "").partition("->")[0].split(",")
+        terms, _ = split_equation(str(op.attribute("equation")))
         places: dict[str, list[Axis]] = {}
         for index, term in enumerate(terms):
             front, _, back = term.partition("...")

@@ -41,9 +41,9 @@ def as_python(value: Any) -> Any:
 def as_weight(value: Any) -> nn.WeightAttr:
     import numpy as np
 
-    return (
-        value if isinstance(value, nn.WeightAttr) else nn.WeightAttr.from_numpy(np.asarray(value))
-    )
+    if isinstance(value, nn.WeightAttr):
+        return value
+    return nn.WeightAttr.from_numpy(np.asarray(value))
 
 
 def unknown_name(name: str, known: Sequence[str]) -> BadArguments:

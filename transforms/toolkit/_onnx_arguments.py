@@ -124,8 +124,8 @@ def _by_name(
     if len(positional) > len(schema.arguments):
         raise BadArguments(f"it takes {len(schema.arguments)} argument(s), not {len(positional)}")
     given = dict(zip(schema.position, positional))
-    for name in given.keys() & named.keys():
-        raise BadArguments(f"{name} is given twice")
+    if repeated := given.keys() & named.keys():
+        raise BadArguments(f"{min(repeated)} is given twice")
     return {**given, **named}
 
 

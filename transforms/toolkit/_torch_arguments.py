@@ -160,7 +160,7 @@ def bind_torch(
                 result_types = _result_types(schema, given, tensor)
                 return BoundCall(operator(kind, schema.overload), operands, {}, result_types)
     known = [name for schema in every for name in schema.position]
-    for unknown in sorted(named.keys() - set(known)):
-        raise unknown_name(unknown, known)
+    if unknown := named.keys() - set(known):
+        raise unknown_name(min(unknown), known)
     texts = "; ".join(schema.text for schema in (candidates or every)[:3])
     raise BadArguments(f"no overload takes these arguments, such as {texts}")

@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TypeGuard
 
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 
 from ....dialects.core import types
 from ....dialects.core.types import Dim
-from ....dialects.nn import NOT_CONSTANT
+from ....dialects.nn import NOT_CONSTANT, OperatorOp, is_operator
 from ..contents import Fact
 from .node import GIVING_UP, Misfit, OnnxNode, axis_in, replaced, shape_in
 
-_FIRST_SCAN_WITHOUT_BATCH = 9
+FIRST_SCAN_WITHOUT_BATCH = 9
+
+
+def is_plain_scan(op: Operation) -> TypeGuard[OperatorOp]:
+    """Whether it is a `Scan` with one body and no axis for the batch."""
+    if not is_operator(op, "onnx::Scan"):
+        return False
+    return len(op.regions) == 1 and (op.opset or 0) >= FIRST_SCAN_WITHOUT_BATCH
 
 
 def _scan_parts(node: OnnxNode) -> tuple[list[Attribute], list[tuple[Attribute, int]]]:
@@ -34,7 +42,7 @@ def _stacked(item: Attribute, axis: int, length: Dim) -> Attribute:
 
 
 def _is_scan(node: OnnxNode) -> bool:
-    return node.kind == "onnx::Scan" and node.opset >= _FIRST_SCAN_WITHOUT_BATCH
+    return node.kind == "onnx::Scan" and node.opset >= FIRST_SCAN_WITHOUT_BATCH
 
 
 def _facts(found: Sequence[Attribute]) -> list[Fact]:

@@ -63,6 +63,10 @@ def replaced(shape: Shape, axis: int, *dims: Dim) -> Shape:
     return (*shape[:axis], *dims, *shape[axis + 1 :])
 
 
+NO_END = (2**31 - 1, 2**63 - 1)
+"""To onnxruntime these ends of a `Slice` mean "all the way", even going backwards."""
+
+
 class Cut(NamedTuple):
     """What a `Slice` does on one axis."""
 

@@ -95,8 +95,5 @@ def power(b: LinalgBuilder, x: ScalarValue, y: ScalarValue) -> ScalarValue:
         return _float_power(x, y.to(x.dtype))
     # A whole power must not come out just below its integer.
     exact = _integer_power(b, x, y.to("i64"))
-    return (
-        y.apply(math.FloorOp)
-        .equals(y)
-        .select(exact, _float_power(x.to("f64"), y.to("f64")).to(x.dtype))
-    )
+    is_whole = y.apply(math.FloorOp).equals(y)
+    return is_whole.select(exact, _float_power(x.to("f64"), y.to("f64")).to(x.dtype))

@@ -47,11 +47,8 @@ def stated_windows(
     count, static = len(image), [size for size in kernel if isinstance(size, int)]
     if len(static) != len(kernel):
         raise CannotLower("the size of its kernel is known only at run time")
-    strides, dilations, pads = (
-        strides or [1] * count,
-        dilations or [1] * count,
-        pads or [0] * 2 * count,
-    )
+    strides, dilations = strides or [1] * count, dilations or [1] * count
+    pads = pads or [0] * 2 * count
     if not count or {len(kernel), len(strides), len(dilations), len(pads) / 2} != {count}:
         raise CannotLower("its attributes do not fit the rank of its input")
     if min(*static, *strides, *dilations) < 1 or min(pads) < 0:

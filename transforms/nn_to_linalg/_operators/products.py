@@ -1,11 +1,11 @@
 """Matrix products."""
 
 import operator
-from collections import Counter
 from functools import reduce
 
 from xdsl.dialects.linalg import ops as linalg
 
+from ....analysis.facts.einsum import Label, operand_labels, result_labels, split_equation
 from .._pattern_table import onnx
 from .._refusals import CannotLower
 from .._scalars import ScalarValue
@@ -69,28 +69,17 @@ def gemm(
     return b.map(lambda v, c: scaled(v, alpha) + scaled(c, beta), result, bias)
 
 
-def _labels(term: str, ellipsis_rank: int) -> list[str | int]:
-    """A letter for each axis. Those under an ellipsis are numbered from the back."""
-    before, ellipsis, after = term.partition("...")
-    return [*before, *(range(-ellipsis_rank, 0) if ellipsis else ()), *after]
-
-
 @onnx("Einsum", in_f32=True)
 def einsum(b: LinalgBuilder, *operands: TensorValue, equation: str) -> TensorValue:
-    inputs, arrow, output = equation.replace(" ", "").partition("->")
-    terms = [_labels(t, x.rank - len(t) + len("...")) for t, x in zip(inputs.split(","), operands)]
-    fits = inputs.count(",") + 1 == len(operands) and all(
-        len(t) == x.rank for t, x in zip(terms, operands)
-    )
+    texts, result = split_equation(equation)
+    terms = [operand_labels(text, x.rank) for text, x in zip(texts, operands)]
+    fits = len(texts) == len(operands) and all(len(t) == x.rank for t, x in zip(terms, operands))
     b.check(fits, "its equation does not fit its operands")
-    sizes: dict[str | int, Size] = {}
+    sizes: dict[Label, Size] = {}
     for term, x in zip(terms, operands):
         for label, size in zip(term, x.sizes):
             (sizes[label],) = b.broadcast_sizes([[sizes.get(label, 1)], [size]])
-    if not arrow:
-        once = (letter for letter, count in Counter(inputs).items() if count == 1)
-        output = "..." + "".join(sorted(filter(str.isalpha, once)))
-    kept = _labels(output, sum(isinstance(label, int) for label in sizes))
+    kept = result_labels(result, set(sizes))
     b.check(len(set(kept)) == len(kept) and set(kept) <= set(sizes), "its equation is not valid")
     order = [*kept, *(label for label in sizes if label not in kept)]
     loop_of = dict(zip(order, loops(len(order))))

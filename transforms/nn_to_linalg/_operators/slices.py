@@ -1,5 +1,6 @@
 """Operators that cut an axis, or add to its ends."""
 
+from ....analysis.facts.onnx.node import NO_END
 from .._pattern_table import onnx
 from .._refusals import CannotLower
 from .._scalars import ScalarValue
@@ -8,9 +9,6 @@ from .._structured import LinalgBuilder
 from .._tensors import TensorValue
 from .._types import INDEX
 from ._arithmetic import absolute
-
-_NO_END = (2**31 - 1, 2**63 - 1)
-"""To onnxruntime these ends mean "all the way", even going backwards."""
 
 _LONGEST_STEP = 2**40
 """Any longer step takes one element as well, but would overflow."""
@@ -32,7 +30,7 @@ def _cut(
         return smaller(inside, either(size - 1, size))
 
     start = 0 if start == 0 else clamped(start, 0)
-    has_no_end = equal(end, _NO_END[0]) | equal(end, _NO_END[1])
+    has_no_end = equal(end, NO_END[0]) | equal(end, NO_END[1])
     end = choose(has_no_end, either(-1, size), clamped(end, either(-1, 0)), "i64")
     span = either(smaller(start - end, size), end - start)
     span = span if span == size else larger(span, 0)

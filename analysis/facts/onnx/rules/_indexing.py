@@ -4,11 +4,8 @@ from .....dialects.core.types import Dim
 from .....dialects.core.weights import LARGE, WeightAttr
 from ... import sizes
 from ...lattice import Shape
-from ..node import Cut, NotKnown, OnnxNode, axis_in, replaced
+from ..node import NO_END, Cut, NotKnown, OnnxNode, axis_in, replaced
 from ._registry import rule
-
-_NO_END = (2**31 - 1, sizes.LARGEST)
-"""To onnxruntime these ends mean "all the way", even going backwards."""
 
 
 def _cut_length(size: Dim, cut: Cut) -> Dim:
@@ -16,8 +13,8 @@ def _cut_length(size: Dim, cut: Cut) -> Dim:
     if type(step) is not int:
         return None
     if step > 0:
-        return sizes.slice_length(size, start, sizes.LARGEST if end in _NO_END else end, step)
-    if type(start) is not int or type(end) is not int or end in _NO_END:
+        return sizes.slice_length(size, start, sizes.LARGEST if end in NO_END else end, step)
+    if type(start) is not int or type(end) is not int or end in NO_END:
         return None
     if type(size) is int:
         # A start before the first item takes that item in ONNX, and nothing in Python.

@@ -1,9 +1,8 @@
 """Matrix products, normalizations with several results, and other layers."""
 
-from collections import Counter
-
 from .....dialects.core.types import Dim
 from ... import sizes
+from ...einsum import Label, operand_labels, result_labels, split_equation
 from ...lattice import Shape
 from ..node import Misfit, NotKnown, OnnxNode, axis_in, replaced, same_size
 from ._elementwise import broadcast_shapes
@@ -37,26 +36,14 @@ def _(node: OnnxNode) -> Shape | None:
     return _product_shape(a[::-1] if flips_a else a, b[::-1] if flips_b else b)
 
 
-def _labels(term: str, ellipsis_rank: int) -> list[str | int]:
-    """A letter for each axis. Those under an ellipsis are numbered from the back."""
-    before, ellipsis, after = term.partition("...")
-    return [*before, *(range(-ellipsis_rank, 0) if ellipsis else ()), *after]
-
-
 @rule("Einsum", shared_dtype)
 def _(node: OnnxNode) -> Shape:
-    inputs, arrow, output = str(node.attrs["equation"]).replace(" ", "").partition("->")
-    met: dict[str | int, list[Dim]] = {}
-    for index, term in zip(range(len(node.operands)), inputs.split(","), strict=True):
-        shape = node.shape(index)
-        labels = _labels(term, len(shape) - len(term) + len("..."))
-        for label, dim in zip(labels, shape, strict=True):
+    terms, result = split_equation(str(node.attrs["equation"]))
+    met: dict[Label, list[Dim]] = {}
+    for term, shape in zip(terms, map(node.shape, range(len(node.operands))), strict=True):
+        for label, dim in zip(operand_labels(term, len(shape)), shape, strict=True):
             met.setdefault(label, []).append(dim)
-    if not arrow:
-        once = (letter for letter, count in Counter(inputs).items() if count == 1)
-        output = "..." + "".join(sorted(filter(str.isalpha, once)))
-    labels = _labels(output, sum(type(label) is int for label in met))
-    return tuple(_einsum_size(met[label]) for label in labels)
+    return tuple(_einsum_size(met[label]) for label in result_labels(result, set(met)))
 
 
 def _einsum_size(dims: list[Dim]) -> Dim:
@@ -64,11 +51,8 @@ def _einsum_size(dims: list[Dim]) -> Dim:
     first = dims[0]
     if type(first) is int and first > 1:
         return first
-    return (
-        first
-        if all(dim == first or (dim == 1 and sizes.is_less(0, first)) for dim in dims)
-        else None
-    )
+    agrees = all(dim == first or (dim == 1 and sizes.is_less(0, first)) for dim in dims)
+    return first if agrees else None
 
 
 @rule("BatchNormalization", 0, 3)

@@ -1,7 +1,7 @@
 """The dtypes and shapes of the results of PyTorch's operators.
 
 A rule never claims what might be false: whatever it cannot tell stays None. The rules take the
-default dtype to be float32, and autocast to be off.
+default dtype to be float32, and autocast to be off: their caller allows for that.
 """
 
 from collections.abc import Callable, Sequence

@@ -56,6 +56,10 @@ def _divided(call: Call) -> str | None:
     return to_float(dtype) if mode is None else dtype if isinstance(mode, str) else None
 
 
+def _scaled(call: Call) -> str | None:
+    return same(call) if same(call) in FLOATS and like(1)(call) in INTEGERS else _divided(call)
+
+
 @rule(
     """
     add sub subtract rsub mul multiply floor_divide remainder fmod pow maximum minimum max.other
@@ -65,12 +69,7 @@ def _divided(call: Call) -> str | None:
     promoted(0, 1),
 )
 @rule("div divide true_divide atan2 arctan2 xlogy special_xlogy special_xlog1py copysign", _divided)
-@rule(
-    "ldexp",
-    lambda call: (
-        same(call) if same(call) in FLOATS and like(1)(call) in INTEGERS else _divided(call)
-    ),
-)
+@rule("ldexp", _scaled)
 @rule("float_power", lambda call: promoted(0, 1)(call) and "f64")
 @rule("eq ne lt le gt ge not_equal less less_equal greater greater_equal isclose", boolean)
 @rule("logical_and logical_or logical_xor", boolean)

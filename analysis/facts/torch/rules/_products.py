@@ -1,9 +1,9 @@
 """Rules for matrix products and other contractions."""
 
-from collections.abc import Hashable
 from functools import reduce
 
 from ... import sizes
+from ...einsum import Label, operand_labels, result_labels, split_equation
 from ..arguments import (
     Call,
     Dim,
@@ -152,19 +152,10 @@ def pairwise_distance(call: Call) -> Shape:
     return with_size(broadcast(call.shape, shape_of(call[1])), -1, *[1] * known(call["keepdim"]))
 
 
-def _labels(term: str, rank: int) -> list[Hashable]:
-    """The axes of an ellipsis are numbered from the last, since they broadcast."""
-    before, ellipsis, after = term.partition("...")
-    return [*before, *range(len(before + after) - rank if ellipsis else 0, 0), *after]
-
-
 def _equation(call: Call) -> tuple[list[str], str]:
     if not isinstance(call[0], str):
         raise Undecided
-    terms, arrow, result = call[0].replace(" ", "").partition("->")
-    if not arrow:
-        result = "..." + "".join(sorted(c for c in terms if c.isalpha() and terms.count(c) == 1))
-    return terms.split(","), result
+    return split_equation(call[0])
 
 
 def _einsum_dtype(call: Call) -> str | None:
@@ -181,14 +172,13 @@ def _einsum_dtype(call: Call) -> str | None:
 @rule("einsum", _einsum_dtype)
 def einsum(call: Call) -> Shape:
     terms, result = _equation(call)
-    found: dict[Hashable, Dim] = {}
+    found: dict[Label, Dim] = {}
     for term, tensor in zip(terms, items_of(call[1]), strict=True):
         is_ranked = tensor.shape is not None or "..." in term
         shape = shape_of(tensor) if is_ranked else unknown(len(term))
-        for label, dim in zip(_labels(term, len(shape)), shape, strict=True):
+        for label, dim in zip(operand_labels(term, len(shape)), shape, strict=True):
             found[label] = sizes.broadcast(found.get(label, 1), dim)
-    rank = len(result.replace("...", "")) + sum(isinstance(label, int) for label in found)
-    return tuple(found[label] for label in _labels(result, rank))
+    return tuple(found[label] for label in result_labels(result, set(found)))
 
 
 @rule("scaled_dot_product_attention", if_float(same))

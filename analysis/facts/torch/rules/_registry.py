@@ -102,9 +102,5 @@ def unchanged(call: Call) -> Shape:
     return call.shape
 
 
-def same_rank(call: Call) -> Shape:
-    return (None,) * len(call.shape)
-
-
 def no_shape(call: Call) -> Shape:
     raise Undecided
