@@ -38,7 +38,9 @@ def holds_onnx(module: ModuleOp) -> bool:
 def inputs_of(function: FuncOp) -> list[tuple[str, Attribute]]:
     """The names and types of the inputs, without a module's `self`."""
     arguments = function.block.args
-    names = function.info.get("inputs") or [source_name(name_of(a)) for a in arguments]
+    names = function.info.get("inputs", ())
+    if len(names) != len(arguments):
+        names = [source_name(name_of(argument)) for argument in arguments]
     inputs = [(name, argument.type) for name, argument in zip(names, arguments)]
     return inputs[1:] if inputs and isinstance(inputs[0][1], types.ObjectType) else inputs
 

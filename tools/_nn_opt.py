@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import dataclasses
 import gc
 import os
@@ -34,7 +35,14 @@ from ..frontends.detection import is_binary
 from ..targets import saving
 from ..targets.files import is_stream, write_text_file
 from ._check.report import TIMEOUT
-from ._pipeline import configure, parse_passes, reading_spec, wants_input_types, with_input_types
+from ._pipeline import (
+    configure,
+    declare_input_types,
+    parse_passes,
+    reading_spec,
+    wants_input_types,
+    with_input_types,
+)
 from ._progress import Progress
 
 _SPLIT_MARK = "// -----"
@@ -167,7 +175,7 @@ class NNOpt(xDSLOptMain):
         if self.args.check:
             self.transform_and_check(module, source, format)
         else:
-            self.transform(module, self.passes_for(module))
+            self.transform(module, self.take_inputs(module)[0])
         if not self.shows_only_stats:
             with self.progress.stage("write"):
                 self.write(module, into)
@@ -184,6 +192,12 @@ class NNOpt(xDSLOptMain):
             self.passes or self.args.output_file or not isinstance(self.args.target, _NotGiven)
         )
         return self.args.stats and not asks_for_more and sys.stdout.isatty()
+
+    @property
+    def runs_foreign_code(self) -> bool:
+        """Whether a user's own code or a plug-in takes part."""
+        packages = {type(part).__module__.partition(".")[0] for part in (*self.passes, self.target)}
+        return bool(self.args.imports or packages - {"xdsl", "xdsl_nn"})
 
     def hand_over_state(self, module: ModuleOp) -> None:
         from ._state_inputs import save_state, state_note
@@ -223,23 +237,25 @@ class NNOpt(xDSLOptMain):
 
         verify(module, error, self.input_name, context)
 
-    def passes_for(self, module: ModuleOp) -> list[ModulePass]:
-        """The pipeline, with the input types that the flags state or imply."""
-        wanted = any(map(wants_input_types, self.passes))
-        if self.args.input_types:
-            from ..transforms.input_types import apply_input_types, entry_function, split_items
+    def take_inputs(self, module: ModuleOp) -> tuple[list[ModulePass], list[tuple[Any, ...]]]:
+        """The pipeline with the input types that the flags state or imply, and the examples."""
+        args, passes = self.args, self.passes
+        if not (args.input_types or args.inputs):
+            return passes, []
+        from ..transforms.input_types import split_items
 
-            items = split_items(self.args.input_types)
-            if not any(hasattr(step, "input_types") for step in self.passes):
-                apply_input_types(entry_function(module), items)
-            return with_input_types(self.passes, items, module)
-        if self.args.inputs:
+        items, examples = split_items(args.input_types or ""), list[tuple[Any, ...]]()
+        if items and not any(hasattr(step, "input_types") for step in passes):
+            declare_input_types(module, passes, items)
+        if args.inputs and (args.check or not items):
+            from ._check.runs import as_entered
             from ._examples import input_types_of, load_examples
 
-            examples = load_examples(self.args.inputs, module)
-            if wanted:
-                return with_input_types(self.passes, input_types_of(examples, module), module)
-        return self.passes
+            entered = as_entered(module, passes)
+            examples = load_examples(args.inputs, entered)
+            if not items and any(map(wants_input_types, passes)):
+                items = input_types_of(examples, entered)
+        return with_input_types(passes, items, module), examples
 
     def transform(self, module: ModuleOp, passes: Sequence[ModulePass]) -> None:
         self.ctx.get_optional_op("nn.func")  # Loads the dialect, as parsing MLIR would have.
@@ -259,8 +275,7 @@ class NNOpt(xDSLOptMain):
     def transform_and_check(self, module: ModuleOp, source: Path | bytes, format: str) -> None:
         from ..transforms.input_types import split_items
         from ._check.checker import Checker
-        from ._check.runs import Original, Settings, copy_module, method_of
-        from ._examples import load_examples
+        from ._check.runs import Original, Settings
 
         args, output = self.args, self.output
         beside = Path(output if output and not is_stream(output) else Path(self.input_name).name)
@@ -274,10 +289,7 @@ class NNOpt(xDSLOptMain):
             save_as=beside.with_name(f"{beside.stem.strip('<>')}.mismatch"),
             as_text=self.target_spec.name == "torchscript",
         )
-        method = method_of(self.passes)
-        entered = copy_module(module, method) if method else module
-        passes = self.passes_for(entered)
-        examples = load_examples(args.inputs, entered) if args.inputs else []
+        passes, examples = self.take_inputs(module)
         original = Original(format, source) if format in loading.FORMATS else None
         with self.progress.stage("load for check"):
             checker = Checker(module, original, passes, settings)
@@ -351,9 +363,7 @@ def _message(error: DiagnosticException) -> str:
     return str(error) if isinstance(error, Diagnostic) else f"error: {error}"
 
 
-def _run(args: Sequence[str] | None) -> int:
-    tool = NNOpt(args)
-
+def _run(tool: NNOpt) -> int:
     def show_warning(message: Warning | str, category: type[Warning], *_: Any) -> None:
         first_line = str(message).strip().partition("\n")[0]
         tool.progress.say(first_line if category is DiagnosticWarning else f"warning: {first_line}")
@@ -372,11 +382,21 @@ def _run(args: Sequence[str] | None) -> int:
     return int(tool.args.shrink)
 
 
-def run(args: Sequence[str] | None = None) -> int:
+def _skip_teardown(status: int) -> None:
+    """Taking PyTorch apart at exit costs a fifth of a second, and all our files are closed."""
+    atexit.register(os._exit, status)  # pyright: ignore[reportPrivateUsage]
+    if sys.stdout:
+        atexit.register(sys.stdout.flush)  # The last to be registered runs first.
+
+
+def run(args: Sequence[str] | None = None, *, ends_process: bool = False) -> int:
     """Run the command, and give its exit status."""
     try:
         with warnings.catch_warnings():
-            return _run(args)
+            status = _run(tool := NNOpt(args))
+        if ends_process and "torch" in sys.modules and not tool.runs_foreign_code:
+            _skip_teardown(status)
+        return status
     except DiagnosticException as error:
         message, status = _message(error), 1
     except MemoryError:
@@ -392,6 +412,6 @@ def run(args: Sequence[str] | None = None) -> int:
 
 def main() -> NoReturn:
     gc.disable()
-    status = run()
+    status = run(ends_process=True)
     gc.freeze()  # Collecting the graph at exit would take as long as reading it.
     sys.exit(status)

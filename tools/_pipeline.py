@@ -12,8 +12,9 @@ from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from ..dialects.core.function_info import MODEL_FACTS
-from ..dialects.diagnostics import InputDiagnostic
-from ..dialects.editing import paused_gc
+from ..dialects.diagnostics import InputDiagnostic, nearest
+from ..dialects.editing import functions, paused_gc
+from ._check.intent import intent_of
 
 Configurable = TypeVar("Configurable", bound=ArgSpecConvertible)
 
@@ -30,10 +31,8 @@ def reading_spec(what: str, text: str) -> Generator[None]:
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> InputDiagnostic:
-    from difflib import get_close_matches
-
-    close = get_close_matches(name, list(known), n=1)
-    hint = f"did you mean {close[0]}?" if close else "--help lists them"
+    close = nearest(name, known)
+    hint = f"did you mean {close}?" if close else "--help lists them"
     return InputDiagnostic(f"there is no {what} named {name}; {hint}")
 
 
@@ -71,6 +70,17 @@ def parse_passes(
 def wants_input_types(step: ModulePass) -> bool:
     """Whether the pass has the option `input-types`, and was not given it."""
     return getattr(step, "input_types", None) == ()
+
+
+def declare_input_types(
+    module: ModuleOp, passes: Sequence[ModulePass], items: Sequence[str]
+) -> None:
+    """Write the types into the method that the passes keep, or else into the entry function."""
+    from ..transforms.input_types import apply_input_types, entry_function
+
+    method = intent_of(passes).method
+    kept = next((f for f in functions(module) if method and f.function_name == method), None)
+    apply_input_types(kept or entry_function(module), items)
 
 
 def _repeats_a_size(items: Sequence[str]) -> bool:

@@ -150,6 +150,29 @@ def test_another_method(counter, pipeline):
     assert check(counter, pipeline, inputs=[(2,), (3,)]).runs == 2
 
 
+class _TwoMethods(torch.nn.Module):
+    def forward(self, x):
+        return x + 1
+
+    @torch.jit.export
+    def scaled(self, y, by: int):
+        return y * by
+
+
+@pytest.mark.parametrize("flags", [[], ["--check"]])
+def test_the_flags_describe_the_inputs_of_the_method_that_is_kept(flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.jit.script(_TwoMethods()).save("m.pt")
+    torch.save([(torch.ones(2, dtype=torch.float64), 3)], "in.pt")
+    for name, given, expected in [
+        (EXPORT, ["--inputs", "in.pt"], "f64["),
+        ("nn-freeze", ["--input-types", "y:f64[2]"], "f64[2]"),
+    ]:
+        options = ["-p", name + "{method=scaled}", "-o", "out.mlir", *given, *flags]
+        assert _nn_opt.run(["m.pt", *options]) == 0
+        assert expected in (tmp_path / "out.mlir").read_text()
+
+
 @pytest.mark.parametrize(
     ("pipeline", "fault", "path"),
     [

@@ -214,6 +214,22 @@ def test_progress_on_a_terminal_and_interrupt():
     assert set(os.listdir()) == set(FILES)
 
 
+QUICK_EXIT = """
+import atexit, sys
+from xdsl_nn.tools._nn_opt import main
+sys.modules["torch"] = sys
+atexit.register(print, "torn down")
+main()
+"""
+
+
+@pytest.mark.parametrize("imports", [[], ["--import", "json"]])
+def test_pytorch_is_taken_apart_only_after_foreign_code(imports):
+    command = [sys.executable, "-c", QUICK_EXIT, "g.torchscript", *imports]
+    printed = subprocess.check_output(command, text=True)
+    assert "nn.return" in printed and ("torn down" in printed) == bool(imports)
+
+
 def test_text_needs_no_heavy_import():
     code = (
         "import sys; from xdsl_nn.tools._nn_opt import run;"

@@ -5,6 +5,7 @@ each run in a `child` process, through `torch_runner` or `onnx_runner`. `exporte
 `.pt2` archive for the first.
 
 - What to run: `calls`, with values from `samples` and `sizes`.
-- What must agree: `judge` and `comparison`, within what `rounding` and `torch_rounding` measure.
+- What must agree: `judge` and `comparison`, but for the `intent` of the passes, and within what
+  `rounding` and `torch_rounding` measure.
 - What that shows: `evidence` for outputs; `coverage`, `branches` and `reachable` for branches.
 """

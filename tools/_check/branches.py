@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.call_graph import CallGraph
+from ...analysis.facts.onnx.bodies import is_plain_scan
 from ...dialects.core import types
 from ...dialects.diagnostics import Diagnostic
 from ...dialects.editing import ops_of, ops_under, set_results
@@ -179,7 +180,7 @@ class OnnxProbe(OnnxRunner):
             if type(op) is IfOp:
                 for region in op.regions:
                     _insert_operand(ops_of(region.block)[-1], 0, self._through(region.block, flags))
-            elif type(op) is LoopOp or (is_operator(op, "onnx::Scan") and self._opset > 8):
+            elif type(op) is LoopOp or is_plain_scan(op):
                 body, skipped = op.regions[0].block, int(type(op) is LoopOp)
                 _insert_operand(op, 2 * skipped, flags)
                 carried = self._through(body, body.insert_arg(self._type, 2 * skipped))

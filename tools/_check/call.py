@@ -18,7 +18,7 @@ from .._pipeline import apply_passes, parse_passes, with_input_types
 from .checker import Checker
 from .exported_model import archive_of
 from .report import CheckReport
-from .runs import Original, Settings, copy_module, method_of
+from .runs import Original, Settings, as_entered, copy_module
 
 
 def _original(source: Any) -> Original | None:
@@ -48,7 +48,7 @@ def check_passes(
 ) -> CheckReport:
     passes = parse_passes(pipeline) if isinstance(pipeline, str) else list(pipeline)
     module = source if isinstance(source, ModuleOp) else load_source(source)
-    entered = copy_module(module, method_of(passes)) if method_of(passes) else module
+    entered = as_entered(module, passes)
     if isinstance(inputs, str | os.PathLike):
         examples = load_examples(inputs, entered)
     elif all(isinstance(example, tuple | list | dict) for example in inputs):

@@ -36,7 +36,7 @@ class Caller:
         examples: Sequence[Example],
         input_types: Sequence[str],
         methods: Sequence[FuncOp],
-        is_exported: bool,
+        becomes_onnx: bool,
         fixed: Mapping[int, Any],
     ) -> None:
         """`fixed` has the values of the arguments that the result does not take, by position."""
@@ -48,8 +48,8 @@ class Caller:
         self._tries = dict.fromkeys(methods, 0)
         self.never_ran = {method.function_name for method in methods}
         # With gradients on, PyTorch's attention layers take the path that the export does.
-        asks = asks_for_gradients(reference.module) and not reference.is_exported
-        modes = [True, is_exported] if asks else [False]
+        asks = asks_for_gradients(reference.module) and not reference.is_pt2
+        modes = [True, becomes_onnx] if asks else [False]
         self._gradients = itertools.cycle(modes)
         # An archive's samples need not have the types that the user states.
         self._has_own_examples = bool(examples)

@@ -14,7 +14,8 @@ from ...dialects.reference_bodies import expanded
 from .._examples import entry_of, holds_onnx, inputs_of
 from .child import Child
 from .comparison import EXACT, Comparison
-from .export_runner import result_names
+from .export_runner import is_within, result_names
+from .intent import intent_of
 from .judge import Judge
 from .reference import Reference
 from .rounding import widened
@@ -23,8 +24,6 @@ from .runs import Invocation, Outcome, RunFailed
 _LEAST_PATIENCE = 10.0
 _PATIENCE_FACTOR = 100
 _TOLERANCES_TO_SUGGEST = (1e-4, 1e-3, 1e-2)
-_TOLERANCE_OF_HALVING = 1e-2
-"""The outputs keep their dtype, so it does not show the precision that they were computed in."""
 _ARITHMETIC = [
     f"onnx::{name}"
     for name in ("Add", "Sub", "Mul", "Div", "Neg", "Exp", "Log", "Relu", "Cast", "Identity")
@@ -80,13 +79,12 @@ class Candidate:
         self._reference, self._module = reference, module
         exported = holds_onnx(module) and not reference.is_onnx
         random = _random_ops(module) if holds_onnx(module) else []
-        tolerance = reference.settings.tolerance
-        if tolerance is None and any(step.name == "convert-to-float16" for step in passes):
-            tolerance = _TOLERANCE_OF_HALVING
+        intent, stated = intent_of(passes), reference.settings.tolerance
+        tolerance = intent.tolerance if stated is None else stated
         self._comparison = Comparison(
             tolerance, exported, not random, not _may_decide_shapes(random)
         )
-        self._modes = {getattr(step, "inputs", "") for step in passes if step.name == "fix-inplace"}
+        self._modes = intent.input_modes
         self._functions = {f.function_name: f for f in functions(reference.module)}
         self._outputs = result_names(entry_of(module)) if exported else []
         self._unwritten: dict[str, None] = {}
@@ -111,7 +109,7 @@ class Candidate:
     def lacks(self, paths: Collection[str]) -> bool:
         """Whether one of these attributes is not among its state, and so is never compared."""
         held = self._model.state if isinstance(self._model, Child) else {}
-        return not all(any(f"{key}.".startswith(f"{path}.") for key in held) for path in paths)
+        return not all(any(is_within(key, path) for key in held) for path in paths)
 
     def run(self, step: Step) -> Outcome | str:
         """The outcome, or why there is none."""

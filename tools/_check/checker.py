@@ -20,6 +20,7 @@ from .comparison import EXACT
 from .coverage import Coverage
 from .evidence import EMPTY, Evidence
 from .failure import failure
+from .intent import intent_of
 from .reference import Reference
 from .report import CheckReport
 from .rounding import narrowest_float, narrowest_with
@@ -32,7 +33,6 @@ from .runs import (
     Settings,
     copy_module,
     is_method,
-    method_of,
 )
 from .sizes import TRIES_TO_GROW
 
@@ -63,14 +63,14 @@ class Checker:
             raise InputDiagnostic("a check needs at least one run, and no negative tolerance")
         if not 0 < settings.timeout <= 1e8:
             raise InputDiagnostic("the time limit of a check must be a positive number of seconds")
-        if any(step.name == "convert-nn-to-linalg" for step in passes):
-            raise InputDiagnostic(
-                "a check cannot run what convert-nn-to-linalg writes: check the passes before it"
-            )
+        intent = intent_of(passes)
+        if name := intent.unrunnable:
+            message = f"a check cannot run what {name} writes: check the passes before it"
+            raise InputDiagnostic(message)
         require_dominance(module, InputDiagnostic)
         self._passes = passes
-        entered = copy_module(module, method_of(passes))
-        self._source = copy_module(module) if method_of(passes) else entered
+        entered = copy_module(module, intent.method)
+        self._source = copy_module(module) if intent.method else entered
         runnable = expanded(entered)
         self._reference = Reference(runnable, original if runnable is entered else None, settings)
 
@@ -101,17 +101,19 @@ class _Search:
         after: ModuleOp,
         examples: Sequence[Example],
     ) -> None:
-        self._reference, self._source, self._passes, self._after = reference, source, passes, after
+        self._reference, self._source, self._passes = reference, source, passes
         self._settings = settings = reference.settings
-        told = next(filter(None, (getattr(step, "input_types", ()) for step in passes)), ())
-        methods, is_exported = _other_methods(reference, after), holds_onnx(after)
-        at_defaults = [name for step in passes for name in getattr(step, "fix_defaults", ())]
-        fixed = {} if reference.is_onnx else fixed_defaults(reference.function, at_defaults)
-        self._resets_state = any(getattr(step, "reset_state", False) for step in passes)
+        intent = intent_of(passes)
+        self._resets_state = intent.resets_state
         self._calls = Caller(
-            reference, examples, settings.input_types or told, methods, is_exported, fixed
+            reference,
+            examples,
+            settings.input_types or intent.input_types,
+            _other_methods(reference, after),
+            holds_onnx(after),
+            {} if reference.is_onnx else fixed_defaults(reference.function, intent.fixed_defaults),
         )
-        self._coverage, self._evidence = Coverage(reference, told), Evidence()
+        self._coverage, self._evidence = Coverage(reference, intent.input_types), Evidence()
         self._candidate = Candidate(reference, after, passes)
         self._has_loops = any(type(op) is LoopOp for op in ops_under(reference.module))
         self._narrowest = narrowest_float(reference.module)

@@ -27,7 +27,8 @@ def _as_part(root: re.Match[str]) -> str:
     return f"output.{root[1]}" if root[1] else "output"
 
 
-def _is_within(name: str, whole: str) -> bool:
+def is_within(name: str, whole: str) -> bool:
+    """Whether a dotted name is `whole`, or a part of it."""
     return f"{name}.".startswith(f"{whole}.")
 
 
@@ -52,7 +53,7 @@ class ExportRunner:
         wanted, arguments = self._wanted, zip(self._names, example)
         given = dict(part for item in arguments for part in flattened(*item, wanted))
         absent = [name for name, value in given.items() if value is None]
-        if all(name in given or any(_is_within(name, each) for each in absent) for name in wanted):
+        if all(name in given or any(is_within(name, each) for each in absent) for name in wanted):
             return {name: given.get(name) for name in wanted}
         values = [v for v in given.values() if v is not None or len(given) == len(wanted)]
         return dict(zip(wanted, values))

@@ -37,10 +37,9 @@ class Reference:
             message = "cannot check the graph of a module without its weights: give the .pt file"
             raise InputDiagnostic(message, self.function)
         self._original = original if original and self._can_run(original) else None
-        self.is_exported = original is not None and original.format == "pt2"
-        """Whether it is from `torch.export`."""
-        self.samples = saved_samples(original.content) if original and self.is_exported else []
-        self.model = self._start_exported() if self.is_exported else self._start()
+        self.is_pt2 = original is not None and original.format == "pt2"
+        self.samples = saved_samples(original.content) if original and self.is_pt2 else []
+        self.model = self._start_exported() if self.is_pt2 else self._start()
         self._first_state = self.model.state
 
     def _can_run(self, original: Original) -> bool:
@@ -117,7 +116,7 @@ class Reference:
     def _trial_runner(self, trial: int, narrowest: str) -> Runner:
         """Trial 0 is the one in a wider dtype."""
         module, libraries, seed = self.module, self.settings.libraries, self.settings.seed
-        original = None if self.is_exported else self._original
+        original = None if self.is_pt2 else self._original
         if not trial and self.is_onnx:
             return WideOnnx(module, libraries, narrowest)
         if not trial:
@@ -144,7 +143,7 @@ class Reference:
         self, calls: Sequence[Invocation], expected: Outcome, narrowest: str, seconds: float
     ) -> Iterator[Outcome]:
         """The outcome of the last of `calls` in each trial that does not fail."""
-        if (self.is_onnx or self.is_exported) and not self._is_read_right(calls, expected):
+        if (self.is_onnx or self.is_pt2) and not self._is_read_right(calls, expected):
             return
         # A cast copies, so a wider model may write other tensors than the original does.
         has_writes = any(type(op) is OperatorOp and op.written for op in ops_under(self.module))

@@ -12,6 +12,7 @@ from ...dialects.core.types import ObjectType
 from ...dialects.editing import copy_op, functions, ops_of
 from ...frontends.decoding import decode
 from .._examples import Example, entry_of
+from .intent import intent_of
 from .report import TIMEOUT
 
 
@@ -93,16 +94,17 @@ class Settings:
     """Whether the result is to be written as graph text."""
 
 
-def method_of(passes: Sequence[ModulePass]) -> str:
-    """The function that the passes keep, if they name one."""
-    return next(filter(None, (getattr(step, "method", "") for step in passes)), "")
-
-
 def copy_module(module: ModuleOp, first: str = "") -> ModuleOp:
     """A copy that shares the weights, with the function named `first` as its entry."""
     chosen = [function for function in functions(module) if function.function_name == first]
     ops = sorted(ops_of(module.body.block), key=lambda op: op not in chosen)
     return ModuleOp([copy_op(op) for op in ops], module.attributes.copy())
+
+
+def as_entered(module: ModuleOp, passes: Sequence[ModulePass]) -> ModuleOp:
+    """The module itself, or a copy whose entry is the method that the passes keep."""
+    method = intent_of(passes).method
+    return copy_module(module, method) if method else module
 
 
 def is_method(module: ModuleOp) -> bool:

@@ -9,6 +9,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, cast
 
+import ml_dtypes
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute
@@ -92,16 +93,14 @@ def to_numpy(value: Any) -> Any:
             return to_numpy(list(leaf.unbind()))
         tensor = leaf.dequantize() if leaf.is_quantized else leaf.detach().to_dense()
         if tensor.is_floating_point() and tensor.element_size() < 4:
-            return tensor.float().numpy(force=True).astype(_narrow_float(str(tensor.dtype)[6:]))
+            return tensor.float().numpy(force=True).astype(_narrow_float(tensor.dtype))
         return tensor.numpy(force=True)
 
     return map_leaves(convert, value)
 
 
-def _narrow_float(name: str) -> Any:
-    import ml_dtypes
-
-    return getattr(ml_dtypes, name, np.float16)
+def _narrow_float(dtype: Any) -> Any:
+    return getattr(ml_dtypes, str(dtype).removeprefix("torch."), np.float16)
 
 
 def _cause(error: Exception) -> str:
