@@ -1,11 +1,11 @@
 """Prints a function as the TorchScript source that PyTorch compiles when it loads an archive."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis.aliases.graph import only_reads
+from ...analysis.aliases.graph import only_reads, writes_items
 from ...analysis.facts.torch.type_tests import is_none
 from ...dialects.core import types
 from ...dialects.core.function_info import input_names
@@ -244,7 +244,9 @@ class FunctionPrinter:
     def _if(self, op: IfOp) -> None:
         for result in op.results:
             self._define(result)
-        for head, region in zip((f"if {self._nested_uses(op)[0]}:", "else:"), op.regions):
+        is_one_sided = not op.results and len(ops_of(op.regions[1].block)) == 1
+        regions = op.regions[:1] if is_one_sided else op.regions
+        for head, region in zip((f"if {self._nested_uses(op)[0]}:", "else:"), regions):
             self._line(head)
             self._indent += 1
             self._join(op.results, self._body(region.block))
@@ -257,7 +259,7 @@ class FunctionPrinter:
         for result, argument in zip(op.results, carried):
             self._variables[argument] = self._define(result)
         self._join(carried, op.initial)
-        conditions = op.condition, cast(Operation, op.block.last_op).operands[0]
+        conditions = op.condition, op.next_condition
         is_endless = constant_of(op.trip_count) in (None, _ENDLESS)
         is_counted = not is_endless and all(constant_of(c) in (True, None) for c in conditions)
         counter, trips = self._define(index), self._variables[op.trip_count]
@@ -315,9 +317,19 @@ class FunctionPrinter:
             self._variables[op.results[0]] = expression_of(self._speller, op, uses)
         elif kind in UNPACKS:
             self._assign(op, uses[0], unpacks=True)
+        elif lists := _lists_with_written_items(op):
+            self._write_items(op, lists)
         else:
             uses = self._nested_uses(op)
             self._assign(op, expression_of(self._speller, op, uses))
+
+    def _write_items(self, op: OperatorOp, lists: Sequence[SSAValue]) -> None:
+        """PyTorch takes `_foreach_add_` to write only the list, and so may find it dead."""
+        self._assign(op, expression_of(self._speller, op, self._uses(op.operands)))
+        for written in self._uses(lists):
+            item = self._names.fresh()
+            self._line(f"for {item} in {written}:")
+            self._line(f"  torch.copy_({item}, {item})")
 
     def _launch(self, op: OperatorOp) -> None:
         block, name = op.regions[0].block, self._names.fresh("__launched")
@@ -340,6 +352,11 @@ def _is_built_where_used(op: OperatorOp) -> bool:
     if op.kind == "prim::ListConstruct":
         return all(map(only_reads, users))
     return all(type(user) in (ReturnOp, YieldOp) and _ends_graph(user) for user in users)
+
+
+def _lists_with_written_items(op: OperatorOp) -> list[SSAValue]:
+    schema = op.schema
+    return [op.operands[i] for i in schema.writes if writes_items(schema, i)] if schema else []
 
 
 def _ends_graph(end: Operation) -> bool:

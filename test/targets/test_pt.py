@@ -181,3 +181,18 @@ def test_a_source_with_many_branches_is_padded_to_spare_pytorchs_compiler(tmp_pa
     assert source_bytes(2) < 1000
     assert source_bytes(100) > 512 << 10
     assert (tmp_path / "out.pt").stat().st_size < 20_000
+
+
+def test_a_write_to_the_tensors_of_a_list_is_kept(tmp_path):
+    (source := tmp_path / "model.torchscript").write_text(
+        """graph(%a : Tensor, %b : Tensor):
+  %one : int = prim::Constant[value=1]()
+  %x : Tensor = aten::relu(%a)
+  %both : Tensor[] = prim::ListConstruct(%x, %b)
+   = aten::_foreach_add_(%both, %one)
+  %y : Tensor = aten::neg(%x)
+  return (%y)
+"""
+    )
+    a, b = torch.ones(1), torch.zeros(1)
+    assert (rewritten(source)(a, b).item(), b.item()) == (-2, 1)
