@@ -5,27 +5,31 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from ..analysis.call_graph import CallGraph
 from ..analysis.dominance import require_dominance
 from ..dialects.core.function_info import MODEL_FACTS
 from ..dialects.diagnostics import PassDiagnostic, warn
-from ..dialects.editing import ops_under, paused_gc
+from ..dialects.editing import functions, ops_under, paused_gc
 from ..dialects.nn import OperatorOp, SetAttrOp
 from .canonicalize_outputs import CanonicalizeOutputsPass
+from .embedding import on_nn_functions
 from .inline_calls import InlineCallsPass
 from .input_types import entry_function, stated_types
 from .lift_constants import LiftConstantsPass
 from .simplify import PATTERN_NAMES, SimplifyPass
+from .simplify.callees import simplify_shared_callees
 from .simplify.finish import copy_repeated_outputs
 from .simplify.patterns import FOLD_LIMIT, check_options
 
 __all__ = ["OptimizePass"]
 
 
-def _writes(op: Operation) -> bool:
-    return type(op) is SetAttrOp or (type(op) is OperatorOp and bool(op.written))
+def _has_writes(module: ModuleOp) -> bool:
+    return any(
+        type(op) is SetAttrOp or (type(op) is OperatorOp and op.written) for op in ops_under(module)
+    )
 
 
 @dataclass(frozen=True)
@@ -52,15 +56,43 @@ class OptimizePass(ModulePass):
         if self.input_types:
             require_dominance(module)
             stated_types(entry_function(module), self.input_types)
+        is_onnx = MODEL_FACTS in module.attributes
+        if not is_onnx and any(function.is_private for function in functions(module)):
+            yield _SimplifyCalleesPass(self.skip, self.fold_limit)
         yield InlineCallsPass()
-        yield SimplifyPass(PATTERN_NAMES, self.skip, self.input_types, self.fold_limit)
-        if any(map(_writes, ops_under(module))):
-            yield _TryFixInplacePass()
-            yield SimplifyPass(PATTERN_NAMES, self.skip, (), self.fold_limit)
+        input_types = self.input_types
+        if not is_onnx and _has_writes(module):
+            yield _DraftSimplifyPass(PATTERN_NAMES, self.skip, input_types, self.fold_limit)
+            input_types = ()
+            if _has_writes(module):
+                yield _TryFixInplacePass()
+        yield SimplifyPass(PATTERN_NAMES, self.skip, input_types, self.fold_limit)
         yield LiftConstantsPass(scope="local")
-        if MODEL_FACTS in module.attributes:
+        if is_onnx:
             copy_repeated_outputs(ops_under(module))
         yield CanonicalizeOutputsPass()
+
+
+@dataclass(frozen=True)
+class _SimplifyCalleesPass(ModulePass):
+    """Does once what each inlined copy of a layer would need."""
+
+    name = "simplify-callees"
+
+    skip: tuple[str, ...]
+    fold_limit: int
+
+    @on_nn_functions
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        require_dominance(op)
+        names = frozenset(PATTERN_NAMES).difference(self.skip)
+        simplify_shared_callees(CallGraph(op), names, self.fold_limit)
+
+
+class _DraftSimplifyPass(SimplifyPass):
+    """`nn-simplify`, as far as it spares `fix-inplace` work."""
+
+    _is_draft = True
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ from .onnx import operators as onnx_operators
 from .onnx.bodies import body_arguments, body_results
 from .onnx.calls import LocalCalls
 from .onnx.node import OnnxNode
+from .rank_checks import checked_rank
 from .table import NOTHING, FactTable
 from .user_rules import USER_RULES, ask_user_rule
 
@@ -78,6 +79,8 @@ class Facts(FactTable):
         super().__init__(sharing)
         self.fold_limit = fold_limit
         self._assumed: dict[SSAValue, bool] = {}
+        self._unchecked: list[tuple[SSAValue, Fact]] = []
+        """The tensors whose rank is assumed after a check, with their facts before it."""
         self._raising: set[Block | None] = set()
         self._carried: dict[Operation, list[Fact]] = {}
         self.is_looking_ahead = False
@@ -232,15 +235,30 @@ class Facts(FactTable):
 
     @contextmanager
     def within(self, block: Block) -> Generator[None]:
-        """In a branch, its condition is known."""
+        """In a branch, its condition is known. What is assumed in a block ends with it."""
         self._raising.discard(block)
-        op = block.parent_op()
-        if type(op) is not IfOp or (condition := op.operands[0]) in self._assumed:
-            yield
-            return
-        self._assumed[condition] = block.parent is op.regions[0]
+        conditions, tensors = len(self._assumed), len(self._unchecked)
+        if type(op := block.parent_op()) is IfOp:
+            self._assumed.setdefault(op.operands[0], block.parent is op.regions[0])
         yield
-        del self._assumed[condition]
+        while len(self._assumed) > conditions:
+            self._assumed.popitem()
+        while len(self._unchecked) > tensors:
+            self._known.update([self._unchecked.pop()])
+
+    def assume_passed(self, check: IfOp) -> None:
+        """If one branch raises, take the other's condition as known in the rest of the block."""
+        fails_if_true, fails_if_false = (self.raises(region.block) for region in check.regions)
+        if fails_if_true == fails_if_false or (condition := check.operands[0]).type != types.BOOL:
+            return
+        self._assumed.setdefault(condition, fails_if_false)
+        if (checked := checked_rank(condition, fails_if_false, self)) is None:
+            return
+        tensor, rank = checked
+        known, content = fact = self.of(tensor)
+        if isinstance(known, AnyTensorType) and known.shape is None:
+            self._unchecked.append((tensor, fact))
+            self._record(tensor, types.ref(known.dtype, (None,) * rank), content)
 
     def leave(self, op: Operation) -> None:
         if type(op) is IfOp:
@@ -302,7 +320,7 @@ class Facts(FactTable):
 
     def _turns(self, loop: LoopOp) -> int | None:
         """The number of turns of a loop that runs, if its condition never stops it."""
-        condition = cast(Operation, loop.block.last_op).operands[0]
+        condition = loop.next_condition
         while is_operator(condition.owner, "onnx::Identity"):
             condition = condition.owner.operands[0]
         goes_on = condition is loop.block.args[1] or self.truth_of(condition)

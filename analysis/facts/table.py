@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
 NOTHING: Fact = (types.UNKNOWN, NOT_CONSTANT)
 _SCALARS = (bool, int, float, str)
+_PLAIN_TYPES = {types.BoolType, types.IntType, types.FloatType, types.StrType, types.ObjectType}
+"""Nothing can be learnt or lost of these types, which most values of TorchScript have."""
 _MAY_HOLD_TENSORS = (AnyTensorType, types.CompositeType)
 
 
@@ -140,6 +142,9 @@ class FactTable(FactQueries):
         return self._is_generic[block]
 
     def _record(self, value: SSAValue, found: Attribute, content: Any) -> Fact:
+        if type(declared := value.type) in _PLAIN_TYPES and found is types.UNKNOWN:
+            fact = self._known[value] = declared, content
+            return fact
         known = meet(self._trusted(value), found)
         if self.sharing and known is not NEVER and types.is_mutable(known):
             held = known.element if isinstance(known, types.OptionalType) else known
@@ -167,8 +172,8 @@ class FactTable(FactQueries):
     def _record_all(self, values: Sequence[SSAValue], facts: Sequence[Fact] | None) -> None:
         if facts is None or len(facts) != len(values):
             facts = [NOTHING] * len(values)
-        for value, fact in zip(values, facts):
-            self._record(value, *fact)
+        for value, (found, content) in zip(values, facts):
+            self._record(value, found, content)
 
     def outside(self, loop: Operation, fact: Fact) -> Fact:
         """A name that is invented in the body of a loop means another size in each turn."""

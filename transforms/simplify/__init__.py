@@ -10,6 +10,7 @@ last steps. `_local` tries rules on a single op, and `canonical` offers some of 
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -17,7 +18,6 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriterListener, RewritePattern
 
-from ...analysis.aliases.observers import enters_autocast
 from ...analysis.call_graph import CallGraph
 from ...analysis.dominance import require_dominance, undominated_uses
 from ...dialects.diagnostics import InputDiagnostic
@@ -28,6 +28,7 @@ from ..embedding import foreign_types_kept, has_foreign_user, on_nn_functions
 from ..inline_calls.inliner import remove_uncalled
 from ..rewriting import Edits, rewriter_for
 from ._growth import Growth
+from .callees import called_under_autocast
 from .fixpoint import simplify_function
 from .patterns import EXACT_PATTERNS, FOLD_LIMIT, PATTERN_NAMES, all_rules, check_options, rules_of
 
@@ -74,13 +75,6 @@ class Simplify(RewritePattern):
         return LocalRules(self._names, self._fold_limit)
 
 
-def _called_under_autocast(module: ModuleOp) -> set[FuncOp]:
-    graph = CallGraph(module)
-    callers = filter(graph.calls, graph.functions.values()) if len(graph.functions) > 1 else ()
-    switching = (caller for caller in callers if any(map(enters_autocast, ops_under(caller))))
-    return set(graph.reachable(callee for caller in switching for callee in graph.callees(caller)))
-
-
 @dataclass(frozen=True)
 class SimplifyPass(ModulePass):
     """Applies small, named rewrites until none applies."""
@@ -94,6 +88,7 @@ class SimplifyPass(ModulePass):
     """Types for the inputs of the entry function, such as `x:f32[batch,3]`."""
     fold_limit: int = FOLD_LIMIT
     """The most bytes that folding may add to the model, for one operator and in all."""
+    _is_draft: ClassVar[bool] = False
 
     @paused_gc()
     @on_nn_functions
@@ -111,7 +106,7 @@ class SimplifyPass(ModulePass):
             Edits(rewriter).modified(entry, *ops_under(entry))  # Any may have been retyped.
         opset = declared_opsets(op).get("")
         growth = Growth(self.fold_limit)
-        autocast = _called_under_autocast(op) if opset is None else ()
+        autocast = called_under_autocast(CallGraph(op)) if opset is None else ()
         for function in functions(op):
             simplify_function(
                 function,
@@ -121,6 +116,7 @@ class SimplifyPass(ModulePass):
                 rewriter,
                 growth=growth,
                 under_autocast=function in autocast,
+                is_draft=self._is_draft,
             )
         if "dce" in names:
             remove_uncalled(op, listener=listener)

@@ -170,7 +170,7 @@ class Expressions:
         graph = self._graph
         if op.regions:
             # Most branches of TorchScript may raise, and need no outline. Those of ONNX seldom act.
-            acts = graph.sharing is not None and graph.has_effect(op)
+            acts = graph.sharing is not None and (not op.results or graph.has_effect(op))
             can_merge = isinstance(op, NNOperation) and not acts
             key = _outline(op, graph.weight_keys) if can_merge else None
         elif op in graph.idioms.members:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 
 from ...analysis.facts.onnx.operators import constant_cuts, is_plain
+from ...analysis.facts.sizes import LARGEST
 from ...dialects.core.dtypes import BY_ONNX_CODE
 from ...dialects.nn import OperatorOp, WeightAttr
 from ._editor import Editor
@@ -42,8 +43,9 @@ def remove_copy_of_one_operand(op: OperatorOp, graph: Editor) -> bool:
 def remove_cast_to_same_dtype(op: OperatorOp, graph: Editor) -> bool:
     target = BY_ONNX_CODE.get(op.attrs.get("to", 0))
     # A saturating cast clamps infinities, even between equal 8-bit types.
-    is_exact = target is not None and not target.name.startswith("f8")
-    return target is not None and is_exact and target.name == graph.facts.dtype_of(op.operands[0])
+    if target is None or target.name.startswith("f8"):
+        return False
+    return target.name == graph.facts.dtype_of(op.operands[0])
 
 
 @_no_op("Dropout")
@@ -67,7 +69,7 @@ def remove_whole_slice(op: OperatorOp, graph: Editor) -> bool:
     cuts = constant_cuts(op, graph.facts)
     if cuts is None or any(step != 1 for *_, step in cuts):
         return False
-    return keeps_type(op, graph) or all(cut[1] == 0 and cut[2] == 2**63 - 1 for cut in cuts)
+    return keeps_type(op, graph) or all(cut[1] == 0 and cut[2] == LARGEST for cut in cuts)
 
 
 @_no_op("Pad")

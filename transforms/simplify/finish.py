@@ -30,6 +30,8 @@ from ._idioms import Idioms
 if TYPE_CHECKING:
     from ...analysis.facts.flow import Facts
 
+_FILLED_IN = (types.RefType, types.TensorType, types.SparseType, types.UnknownType)
+
 
 def _filled(declared: Attribute, known: Attribute | None) -> Attribute:
     """`declared` with its gaps filled, and its stale sizes corrected."""
@@ -84,6 +86,8 @@ def declare_known_types(
             else:
                 values = (*values, *op.carried)
         for value in values:
+            if type(value.type) not in _FILLED_IN:
+                continue
             new = _filled(value.type, facts.known_type(value))
             # PyTorch cannot read a type that has a dtype and no rank.
             if new is not value.type and (is_onnx or getattr(new, "shape", None) is not None):

@@ -15,7 +15,7 @@ from xdsl.pattern_rewriter import PatternRewriter
 from ...analysis.region_flow import sees_outer_values
 from ...dialects.core.types import is_mutable
 from ...dialects.editing import ops_under
-from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, IfOp, OperatorOp, is_operator
+from ...dialects.nn import ConstantOp, FuncOp, GetAttrOp, IfOp, OperatorOp, YieldOp, is_operator
 from ..embedding import has_foreign_user
 from ..rewriting import Edits, rewriter_for
 from ._cse import Expressions
@@ -49,7 +49,13 @@ class _Sweep:
         """Whether another sweep could find more to do."""
         self._loop_depth = 0
 
-    def run(
+    def run_block(self, block: Block) -> None:
+        if self.facts is None:
+            return self._run(block)
+        with self.facts.within(block):
+            self._run(block)
+
+    def _run(
         self, block: Block, after: Operation | None = None, end: Operation | None = None
     ) -> None:
         """Visit the ops between `after` and `end`, and those that rules put in their place."""
@@ -68,6 +74,8 @@ class _Sweep:
             graph.catch_up(op)
         if op.regions:
             return self._visit_with_regions(op, block)
+        if type(op) is YieldOp:
+            return any(rewrite(op, graph) for rewrite in self.late[op.name])
         if graph.among_patterns and _is_repair(op):
             if facts is not None:
                 facts.visit(op)
@@ -119,10 +127,13 @@ class _Sweep:
             before, following = op.prev_op, op.next_op
             if rewrite(op, graph):
                 self.changed = True
-                self.run(block, before, op if op.parent is block else following)
+                self._run(block, before, op if op.parent is block else following)
                 if op.parent is not block:
                     return False
                 graph.catch_up(op)
+        # In a loop, what follows a check may be hoisted in front of it.
+        if facts is not None and type(op) is IfOp and not self._loop_depth:
+            facts.assume_passed(op)
         if expressions is not None and expressions.merge(op):
             self.changed = True
         return False
@@ -132,11 +143,7 @@ class _Sweep:
         if outer is not None and not sees_outer_values(op):
             self.expressions = Expressions(self.graph)
         mark = 0 if self.expressions is None else self.expressions.open_scope()
-        if self.facts is None:
-            self.run(block)
-        else:
-            with self.facts.within(block):
-                self.run(block)
+        self.run_block(block)
         if self.expressions is not None:
             self.expressions.close_scope(mark)
         self.expressions = outer
@@ -161,11 +168,13 @@ def simplify_function(
     among_patterns: bool = False,
     growth: Growth | None = None,
     under_autocast: bool = False,
+    is_draft: bool = False,
 ) -> None:
     """Run the patterns and rules with these `names` on a function.
 
     With `among_patterns`, a second run changes nothing at all, so that xDSL's walker comes to rest.
     The functions of one model share a `growth`. With `under_autocast`, a caller may have set it.
+    A draft gets a single sweep, since it will be simplified again.
     """
     edits = Edits(rewriter or rewriter_for(func))
     rules = rules_of(names)
@@ -177,12 +186,15 @@ def simplify_function(
     all_ops, results = "dce" in names, "unused-results" in names
     growth = growth or Growth(fold_limit)
     most_bytes = size_of(ops) + growth.room if infers and opset is not None else None
+    facts = None
     while True:
         if (all_ops or results) and remove_dead_code(
             func, ops, opset, edits, all_ops=all_ops, results=results
         ):
             ops = ops_under(func)
-        graph, facts = Editor(edits.rewriter, opset), None
+        if is_draft and facts is not None:
+            break
+        graph = Editor(edits.rewriter, opset)
         graph.among_patterns, graph.growth = among_patterns, growth
         if opset is not None:
             graph.idioms = Idioms(ops)
@@ -198,7 +210,7 @@ def simplify_function(
 
             graph.facts = facts = Facts(graph.sharing, fold_limit)
         sweep = _Sweep(graph, facts, early, late, "cse" in names)
-        sweep.run(func.block)
+        sweep.run_block(func.block)
         # Merging alone leaves nothing dead, and nothing more to merge.
         if not (sweep.changed and (infers or results)):
             break

@@ -117,7 +117,7 @@ class ListEdits:
         if (before := self.before(loop, edited)) is None:
             return None
         known, content = self._outside(loop, facts.detached(append.operands[1]))
-        conditions = loop.condition, cast(Operation, loop.block.last_op).operands[0]
+        conditions = loop.condition, loop.next_condition
         runs_out = all(facts.content_of(condition) is True for condition in conditions)
         turns = sizes.maximum(dim_of_content(facts.content_of(loop.operands[0])), 0)
         # Only a number is sure to stay as it was appended.

@@ -1,6 +1,6 @@
 """What a rule knows of the arguments of a call.
 
-An argument is a Python constant, a `Tensor`, a `Number`, a Python list of those, `Items`, or
+An argument is a Python constant, a `KnownTensor`, a `Number`, a Python list of those, `Items`, or
 `ANY_VALUE`.
 """
 

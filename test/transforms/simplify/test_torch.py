@@ -175,6 +175,43 @@ def test_programs_without_mutation(name):
         assert difference(observed(before, old), observed(after, new)) is None
 
 
+CHECK = 'if x.dim() != 2:\n    raise ValueError("not a matrix")\n'
+# Each body, and how many queries of a rank it needs.
+CHECKED = {
+    "after": (CHECK + "return x.relu().dim()", 1),
+    "asserted": ("assert x.dim() == 2\nreturn x.relu().dim()", 1),
+    "of_another_tensor": (CHECK + "return y.dim()", 2),
+    "ruled_out": ('if x.dim() == 2:\n    raise ValueError("a matrix")\nreturn x.relu().dim()', 2),
+    "no_raise": ("if x.dim() != 2:\n    print(n)\nreturn x.relu().dim()", 2),
+    "after_its_branch": (f"if c:\n{textwrap.indent(CHECK, '    ')}return x.relu().dim()", 2),
+    "after_its_loop": (
+        f"for i in range(n):\n{textwrap.indent(CHECK, '    ')}return x.relu().dim()",
+        2,
+    ),
+    "reshaped_after": (CHECK + "x.unsqueeze_(0)\nreturn x.relu().dim()", 2),
+    "reshaped_between": (
+        "k = x.dim()\nx.unsqueeze_(0)\nassert k == 2\nreturn x.relu().dim()",
+        2,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CHECKED)
+def test_a_check_proves_a_rank_only_where_it_has_passed(name):
+    def outcome(text, shape, c, n):
+        try:
+            return execute(text, [torch.ones(shape), torch.ones(1), c, n])
+        except torch.jit.Error:
+            return "raises"
+
+    body, queries = CHECKED[name]
+    before = script(body)
+    after = transformed(before, "nn-simplify")
+    assert after.count("aten::dim(") == queries
+    for case in itertools.product([(2,), (2, 2), (2, 2, 2)], [True, False], [0, 1]):
+        assert outcome(after, *case) == outcome(before, *case)
+
+
 def test_gradient_mode_is_respected():
     before = script(
         """

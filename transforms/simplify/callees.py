@@ -1,0 +1,35 @@
+"""Simplifying the functions that others call."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from ...analysis.aliases.observers import enters_autocast
+from ...analysis.call_graph import CallGraph
+from ...dialects.editing import ops_under
+from ...dialects.nn import FuncOp
+from ..inline_calls.inliner import SelectiveInliner, always, require_inlinable
+from .fixpoint import simplify_function
+
+
+def called_under_autocast(graph: CallGraph) -> set[FuncOp]:
+    callers = filter(graph.calls, graph.functions.values()) if len(graph.functions) > 1 else ()
+    switching = (caller for caller in callers if any(map(enters_autocast, ops_under(caller))))
+    return set(graph.reachable(callee for caller in switching for callee in graph.callees(caller)))
+
+
+def simplify_shared_callees(graph: CallGraph, names: Collection[str], fold_limit: int) -> None:
+    """Inline into and simplify each private function with several calls, before it is copied.
+
+    A function with one call is left to its caller, or a chain of calls would be quadratic.
+    """
+    public = [function for function in graph.functions.values() if not function.is_private]
+    require_inlinable(graph, public)
+    order = graph.callees_first(public)
+    calls = Counter(callee for function in order for callee in graph.callees(function))
+    autocast, inliner = called_under_autocast(graph), SelectiveInliner(graph)
+    for function in order:
+        if function.is_private and calls[function] > 1:
+            inliner.inline(function, always)
+            simplify_function(
+                function, names, fold_limit, under_autocast=function in autocast, is_draft=True
+            )
