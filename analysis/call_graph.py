@@ -1,12 +1,14 @@
 """Which function calls which."""
 
 from collections.abc import Container, Iterable
+from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
 
 from ..dialects.diagnostics import PassDiagnostic
 from ..dialects.editing import functions, ops_under
 from ..dialects.nn import CallOp, FuncOp
+from .aliases.observers import enters_autocast
 
 _SHOWN_OF_A_CYCLE = 12
 
@@ -47,6 +49,13 @@ class CallGraph:
                     seen.add(callee)
                     found.append(callee)
         return found
+
+    @cached_property
+    def under_autocast(self) -> set[FuncOp]:
+        """The functions that a caller may have turned autocast on for."""
+        callers = filter(self.calls, self.functions.values()) if len(self.functions) > 1 else ()
+        switching = (f for f in callers if any(map(enters_autocast, ops_under(f))))
+        return set(self.reachable(callee for f in switching for callee in self.callees(f)))
 
     def callees_first(
         self, roots: Iterable[FuncOp], allow_recursion: bool = False, known: Container[FuncOp] = ()

@@ -45,7 +45,7 @@ class _CallTree:
 
     def __init__(self, root: FuncOp, fold_limit: int, calls: CallGraph) -> None:
         self.fold_limit = fold_limit
-        self._calls = calls
+        self._root, self._calls = root, calls
         self._ops = {function: ops_under(function) for function in self._calls.reachable([root])}
         self._is_followed = len(self._ops) > 1 and all(
             self._calls.callee(op) if type(op) is CallOp else _keeps_types(op)
@@ -63,11 +63,13 @@ class _CallTree:
         if function not in self._permissions:
             ops = self._ops[function]
             values = (*function.block.args, *(result for op in ops for result in op.results))
-            self._permissions[function] = (
-                Permissions(function, ops, lambda op: self._is_followed and type(op) is CallOp)
-                if any(types.is_mutable(value.type) for value in values)
-                else None
-            )
+            autocasts, found = self._root in self._calls.under_autocast, None
+            if autocasts or any(types.is_mutable(value.type) for value in values):
+                found = Permissions(
+                    function, ops, lambda op: self._is_followed and type(op) is CallOp
+                )
+                found.autocasts |= autocasts
+            self._permissions[function] = found
         return self._permissions[function]
 
     def results(self, call: CallOp, arguments: Sequence[Fact]) -> list[Fact] | None:

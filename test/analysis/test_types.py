@@ -105,6 +105,29 @@ def test_a_conversion_after_autocast_stays():
     assert to_script_module(module)(torch.ones(2, 2)).dtype == torch.float32
 
 
+class _Product(torch.nn.Module):
+    def forward(self, x):
+        y = x.to(torch.float32).reshape(2, 2)
+        return torch.mm(y, y).to(torch.float32)
+
+
+class _ProductUnderAutocast(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.inner = _Product()
+
+    def forward(self, x):
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            y = self.inner(x)
+        return y
+
+
+def test_no_dtype_is_declared_that_a_callers_autocast_may_change():
+    module = load(torch.jit.script(_ProductUnderAutocast()))
+    run_passes(module, "infer-types,nn-simplify")
+    assert to_script_module(module)(torch.ones(4)).dtype == torch.float32
+
+
 def test_a_size_that_changes_in_each_turn_is_not_its_own_predecessor():
     script = torch.jit.CompilationUnit("""
 def f(x):

@@ -28,7 +28,6 @@ from ..embedding import foreign_types_kept, has_foreign_user, on_nn_functions
 from ..inline_calls.inliner import remove_uncalled
 from ..rewriting import Edits, rewriter_for
 from ._growth import Growth
-from .callees import called_under_autocast
 from .fixpoint import simplify_function
 from .patterns import EXACT_PATTERNS, FOLD_LIMIT, PATTERN_NAMES, all_rules, check_options, rules_of
 
@@ -106,7 +105,7 @@ class SimplifyPass(ModulePass):
             Edits(rewriter).modified(entry, *ops_under(entry))  # Any may have been retyped.
         opset = declared_opsets(op).get("")
         growth = Growth(self.fold_limit)
-        autocast = called_under_autocast(CallGraph(op)) if opset is None else ()
+        autocast = CallGraph(op).under_autocast if opset is None else ()
         for function in functions(op):
             simplify_function(
                 function,

@@ -3,18 +3,9 @@
 from collections import Counter
 from collections.abc import Collection
 
-from ...analysis.aliases.observers import enters_autocast
 from ...analysis.call_graph import CallGraph
-from ...dialects.editing import ops_under
-from ...dialects.nn import FuncOp
 from ..inline_calls.inliner import SelectiveInliner, always, require_inlinable
 from .fixpoint import simplify_function
-
-
-def called_under_autocast(graph: CallGraph) -> set[FuncOp]:
-    callers = filter(graph.calls, graph.functions.values()) if len(graph.functions) > 1 else ()
-    switching = (caller for caller in callers if any(map(enters_autocast, ops_under(caller))))
-    return set(graph.reachable(callee for caller in switching for callee in graph.callees(caller)))
 
 
 def simplify_shared_callees(graph: CallGraph, names: Collection[str], fold_limit: int) -> None:
@@ -26,7 +17,7 @@ def simplify_shared_callees(graph: CallGraph, names: Collection[str], fold_limit
     require_inlinable(graph, public)
     order = graph.callees_first(public)
     calls = Counter(callee for function in order for callee in graph.callees(function))
-    autocast, inliner = called_under_autocast(graph), SelectiveInliner(graph)
+    autocast, inliner = graph.under_autocast, SelectiveInliner(graph)
     for function in order:
         if function.is_private and calls[function] > 1:
             inliner.inline(function, always)
