@@ -253,3 +253,18 @@ def copy_op(op: _Op) -> _Op:
     for inner in ops_under(new):  # Where dominance is broken, a use may precede its definition.
         remap_operands(inner, copier.values)
     return cast(_Op, new)
+
+
+def copy_module(module: ModuleOp, first: str = "") -> ModuleOp:
+    """A copy that shares the weights, with the function named `first` as its entry."""
+    chosen = [function for function in functions(module) if function.function_name == first]
+    ops = sorted(ops_of(module.body.block), key=lambda op: op not in chosen)
+    return ModuleOp([copy_op(op) for op in ops], module.attributes.copy())
+
+
+def replace_contents(module: ModuleOp, source: ModuleOp) -> None:
+    """Move the ops and attributes of `source` to `module`, in the place of its own."""
+    for op in ops_of(module.body.block):
+        erase(op)
+    module.body.block.add_ops([source.body.block.detach_op(op) for op in ops_of(source.body.block)])
+    module.attributes = source.attributes

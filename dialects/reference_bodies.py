@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from .diagnostics import PassDiagnostic
-from .editing import copy_op, ops_of, ops_under
+from .editing import copy_module, ops_under
 from .nn import OperatorOp
 
 EXPANSIONS: dict[str, Callable[[OperatorOp], list[Operation]]] = {}
@@ -38,6 +38,6 @@ def expanded(module: ModuleOp) -> ModuleOp:
     """An expanded copy that shares the weights, or `module` itself if nothing has a body."""
     if not (EXPANSIONS and any(map(_has_body, ops_under(module)))):
         return module
-    copy = ModuleOp([copy_op(op) for op in ops_of(module.body.block)], module.attributes.copy())
+    copy = copy_module(module)
     expand_operators(copy)
     return copy

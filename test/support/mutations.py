@@ -13,12 +13,12 @@ from xdsl.rewriter import Rewriter
 
 from xdsl_nn.dialects import nn
 from xdsl_nn.dialects.diagnostics import CheckDiagnostic, OutputDiagnostic
-from xdsl_nn.dialects.editing import erase, ops_of, ops_under
+from xdsl_nn.dialects.editing import copy_module, erase, ops_of, ops_under
 from xdsl_nn.frontends import load
 from xdsl_nn.targets.onnx import to_model_proto
 from xdsl_nn.tools import check, run_passes
 from xdsl_nn.tools._check.child import Child
-from xdsl_nn.tools._check.runs import Invocation, Outcome, RunFailed, copy_module
+from xdsl_nn.tools._check.runs import Invocation, Outcome, RunFailed
 from xdsl_nn.tools._examples import as_examples, holds_onnx, input_types_of
 from xdsl_nn.tools._pipeline import parse_passes, with_input_types
 

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.diagnostics import InputDiagnostic
+from ...dialects.editing import copy_module
 from ...frontends.loading import choose_format, is_exported_program, load_source
 from ...transforms.input_types import split_items
 from .._examples import as_examples, input_types_of, load_examples
@@ -18,7 +19,7 @@ from .._pipeline import apply_passes, parse_passes, with_input_types
 from .checker import Checker
 from .exported_model import archive_of
 from .report import CheckReport
-from .runs import Original, Settings, as_entered, copy_module
+from .runs import Original, Settings, as_entered
 
 
 def _original(source: Any) -> Original | None:

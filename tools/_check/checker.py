@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 
 from ...analysis.dominance import require_dominance
 from ...dialects.diagnostics import InputDiagnostic
-from ...dialects.editing import functions, ops_under
+from ...dialects.editing import copy_module, functions, ops_under
 from ...dialects.nn import FuncOp, LoopOp
 from ...dialects.reference_bodies import expanded
 from ...transforms.input_types import fixed_defaults
@@ -24,16 +24,7 @@ from .intent import intent_of
 from .reference import Reference
 from .report import CheckReport
 from .rounding import narrowest_float, narrowest_with
-from .runs import (
-    Endless,
-    Invocation,
-    Original,
-    Outcome,
-    RunFailed,
-    Settings,
-    copy_module,
-    is_method,
-)
+from .runs import Endless, Invocation, Original, Outcome, RunFailed, Settings, is_method
 from .sizes import TRIES_TO_GROW
 
 _FEWEST_RUNS = 4

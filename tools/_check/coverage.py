@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from ...dialects.diagnostics import Diagnostic
+from ...dialects.editing import copy_module
 from .branches import OnnxProbe, TorchProbe, branches_of, inline_functions, mark_branches
 from .child import Child
 from .reference import Reference
-from .runs import Invocation, RunFailed, Runner, copy_module
+from .runs import Invocation, RunFailed, Runner
 
 
 class Coverage:

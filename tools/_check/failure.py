@@ -9,12 +9,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.diagnostics import CheckDiagnostic, OutputDiagnostic
+from ...dialects.editing import copy_module
 from .._examples import inputs_of
 from .._pipeline import apply_passes
 from .candidate import Candidate, Step
 from .input_files import save_arguments, save_arrays
 from .reference import Reference
-from .runs import Invocation, copy_module
+from .runs import Invocation
 
 
 def _first_fault(

@@ -10,7 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from ...analysis.facts.flow import Facts
 from ...dialects.diagnostics import Diagnostic
-from ...dialects.editing import ops_of, ops_under
+from ...dialects.editing import copy_module, ops_of, ops_under
 from ...dialects.nn import ConstantOp, IfOp, LoopOp, OperatorOp, constant_of, is_operator
 from ...dialects.schemas.kinds import PLAIN_ANSWERS
 from ...transforms.freeze import FreezePass
@@ -21,7 +21,6 @@ from ...transforms.torch_to_onnx import ConvertTorchToOnnxPass, lowering
 from .._examples import entry_of
 from .._pipeline import apply_passes
 from .branches import MARK, Branch
-from .runs import copy_module
 
 _ANSWERS = PLAIN_ANSWERS | {"prim::requires_grad": True}
 

@@ -7,7 +7,7 @@ from functools import partial
 from xdsl.dialects.builtin import ModuleOp
 
 from ...dialects.diagnostics import Diagnostic, InputDiagnostic
-from ...dialects.editing import functions, ops_under
+from ...dialects.editing import copy_module, functions, ops_under
 from ...dialects.formats.torchscript.stored_objects import root_object
 from ...dialects.nn import OperatorOp, origin_of
 from .._examples import entry_of, holds_onnx, inputs_of
@@ -17,7 +17,7 @@ from .export_runner import ExportRunner
 from .exported_model import import_loader, saved_samples
 from .onnx_runner import OnnxRunner, onnxruntime
 from .rounding import TRIALS, ShakenOnnx, Shaker, WideOnnx, is_quantized
-from .runs import Invocation, Original, Outcome, RunFailed, Runner, Settings, copy_module, is_method
+from .runs import Invocation, Original, Outcome, RunFailed, Runner, Settings, is_method
 from .torch_rounding import ShakenTorch, WideTorch
 from .torch_runner import TorchRunner, parsed_graph, pytorch
 

@@ -14,7 +14,7 @@ from xdsl.rewriter import Rewriter
 
 from ...dialects.core.dtypes import BY_ONNX_CODE, BY_TORCH_CODE, DTYPES
 from ...dialects.core.literals import literal
-from ...dialects.editing import ops_under, retype
+from ...dialects.editing import copy_module, ops_under, retype
 from ...dialects.formats.torchscript.stored_objects import StoredTensor, root_object, walk
 from ...dialects.nn import (
     ConstantOp,
@@ -28,7 +28,7 @@ from ...dialects.nn import (
 )
 from .comparison import Band, distance, epsilon, is_float, magnitudes, map_leaves
 from .onnx_runner import OnnxRunner
-from .runs import Invocation, Outcome, copy_module
+from .runs import Invocation, Outcome
 
 TRIALS = 12
 _NARROWEST_FIRST = ("bf16", "f16", "f32")

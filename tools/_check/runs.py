@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.core.types import ObjectType
-from ...dialects.editing import copy_op, functions, ops_of
+from ...dialects.editing import copy_module
 from ...frontends.decoding import decode
 from .._examples import Example, entry_of
 from .intent import intent_of
@@ -92,13 +92,6 @@ class Settings:
     """Where the inputs of a mismatch go, without the extension."""
     as_text: bool = False
     """Whether the result is to be written as graph text."""
-
-
-def copy_module(module: ModuleOp, first: str = "") -> ModuleOp:
-    """A copy that shares the weights, with the function named `first` as its entry."""
-    chosen = [function for function in functions(module) if function.function_name == first]
-    ops = sorted(ops_of(module.body.block), key=lambda op: op not in chosen)
-    return ModuleOp([copy_op(op) for op in ops], module.attributes.copy())
 
 
 def as_entered(module: ModuleOp, passes: Sequence[ModulePass]) -> ModuleOp:

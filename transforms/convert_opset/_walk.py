@@ -15,7 +15,14 @@ from ...dialects.core.function_info import MODEL_FACTS, is_onnx, is_reference
 from ...dialects.core.literals import literal
 from ...dialects.core.types import OptionalType
 from ...dialects.diagnostics import PassDiagnostic, warn
-from ...dialects.editing import copy_op, erase, functions, ops_of, ops_under, replace_uses
+from ...dialects.editing import (
+    copy_module,
+    erase,
+    functions,
+    ops_under,
+    replace_contents,
+    replace_uses,
+)
 from ...dialects.formats.onnx.opsets import declared_opsets, ir_version_for, model_facts
 from ...dialects.schemas.onnx_catalog import form_at, forms, newest_opset
 from ...dialects.schemas.onnx_schema import OnnxSchema
@@ -176,7 +183,7 @@ def convert_opset(module: ModuleOp, target: int) -> None:
     _require_supported(target)
     if other := next((each for each in functions(module) if not is_onnx(each)), None):
         raise PassDiagnostic("only ONNX has opsets: run convert-torch-to-onnx first", other)
-    work = ModuleOp([copy_op(op) for op in ops_of(module.body.block)], module.attributes.copy())
+    work = copy_module(module)
     facts = dict(model_facts(module), opsets={**declared_opsets(module), "": target})
     if ir_version := model_facts(module).get("ir_version"):
         facts["ir_version"] = max(ir_version, ir_version_for(target))
@@ -192,7 +199,4 @@ def convert_opset(module: ModuleOp, target: int) -> None:
     if refusals:
         raise _refusal(refusals, target)
     _warn_of_missing_kernels(work, target)
-    for op in ops_of(module.body.block):
-        erase(op)
-    module.body.block.add_ops([work.body.block.detach_op(op) for op in ops_of(work.body.block)])
-    module.attributes = work.attributes
+    replace_contents(module, work)

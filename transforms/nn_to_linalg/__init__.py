@@ -26,7 +26,7 @@ from xdsl.pattern_rewriter import PatternRewriteWalker
 
 from ...analysis.dominance import require_dominance
 from ...dialects.core.function_info import MODEL_FACTS
-from ...dialects.editing import copy_op, erase, functions, ops_of, paused_gc
+from ...dialects.editing import copy_module, functions, paused_gc, replace_contents
 from ..embedding import require_nn_functions
 from . import _operators as _operators
 from ._control_flow import LowerIf, LowerLoop, LowerScan
@@ -60,7 +60,7 @@ class ConvertNNToLinalgPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         require_nn_functions(op)
         require_dominance(op)
-        work = ModuleOp([copy_op(each) for each in ops_of(op.body.block)], op.attributes.copy())
+        work = copy_module(op)
         obstacles = prepare(ctx, work)
         conversion = Conversion(functions(work), obstacles, self.checks)
         patterns = LowerOrLeave(conversion, [pattern(conversion) for pattern in _PATTERNS])
@@ -76,7 +76,4 @@ class ConvertNNToLinalgPass(ModulePass):
         if not conversion.refusals:
             work.attributes.pop(MODEL_FACTS, None)
         ctx.get_optional_op("builtin.module")  # xDSL prints the resources of loaded dialects only.
-        for old in ops_of(op.body.block):
-            erase(old)
-        op.body.block.add_ops([work.body.block.detach_op(new) for new in ops_of(work.body.block)])
-        op.attributes = work.attributes
+        replace_contents(op, work)

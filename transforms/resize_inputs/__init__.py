@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from ...dialects.diagnostics import warn
-from ...dialects.editing import copy_op, erase, ops_of, ops_under, paused_gc
+from ...dialects.editing import copy_module, ops_under, paused_gc, replace_contents
 from ...dialects.nn import CallOp
 from ..embedding import on_nn_functions
 from ..inline_calls import InlineCallsPass
@@ -30,19 +30,10 @@ __all__ = ["ResizeInputsPass"]
 
 def _inlined_copy(ctx: Context, module: ModuleOp) -> ModuleOp:
     """Two calls of one function may need different repairs."""
-    copy = ModuleOp(list(map(copy_op, ops_of(module.body.block))), module.attributes.copy())
+    copy = copy_module(module)
     if any(type(op) is CallOp for op in ops_under(copy)):
         InlineCallsPass().apply(ctx, copy)
     return copy
-
-
-def _adopt(module: ModuleOp, copy: ModuleOp) -> None:
-    for op in ops_of(module.body.block):
-        erase(op)
-    for op in ops_of(copy.body.block):
-        op.detach()
-        module.body.block.add_op(op)
-    module.attributes.update(copy.attributes)
 
 
 @dataclass(frozen=True)
@@ -75,5 +66,5 @@ class ResizeInputsPass(ModulePass):
         for message, place in doubts:
             warn(message, place)
         if walk.repaired:
-            _adopt(op, copy)
+            replace_contents(op, copy)
         declare_anew(ctx, op, request, keeps_numbers=changes.only_narrows)
