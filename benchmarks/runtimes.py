@@ -10,27 +10,26 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime as ort
-from workloads import count_nodes
+
+from support import onnx_judge, onnx_runs
 
 SESSIONS = 3
 
 
 def nodes_in(path: Path) -> int:
-    model = onnx.load(path, load_external_data=False)
-    return sum(count_nodes(body.node) for body in (model.graph, *model.functions))
+    return onnx_judge.count(onnx.load(path, load_external_data=False))
 
 
-def session(path: Path, optimised: bool = True) -> ort.InferenceSession:
+def session(path: Path) -> ort.InferenceSession:
+    """With onnxruntime's own optimizations, as a user would run the model."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
-    if not optimised:
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def outputs_of(path: Path, feeds: Sequence[dict]) -> list[np.ndarray]:
-    runner = session(path, optimised=False)
+    runner = onnx_runs.session(path)
     return [output for feed in feeds for output in runner.run(None, feed)]
 
 

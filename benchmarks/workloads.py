@@ -79,10 +79,10 @@ def feeds(width: int = WIDTH) -> list[dict]:
     return [{"x": x, "flag": np.array(flag)} for flag in (True, False)]
 
 
-def count_nodes(nodes: Sequence[onnx.NodeProto]) -> int:
+def _count_nodes(nodes: Sequence[onnx.NodeProto]) -> int:
     """The number of nodes, including those of nested graphs."""
     return len(nodes) + sum(
-        count_nodes(attribute.g.node)
+        _count_nodes(attribute.g.node)
         for node in nodes
         for attribute in node.attribute
         if attribute.type == onnx.AttributeProto.GRAPH
@@ -186,7 +186,7 @@ def onnx_flow(size: int, out: Path) -> None:
     nodes: list[onnx.NodeProto] = []
     weights: list[TensorProto] = []
     value = "x"
-    for index in range(max(1, round(size / count_nodes(_flow_block(0, value))))):
+    for index in range(max(1, round(size / _count_nodes(_flow_block(0, value))))):
         nodes += _flow_block(index, value)
         weight = _values(2 * index + 4, WIDTH, WIDTH)
         weights.append(numpy_helper.from_array(weight, f"b{index}_w"))

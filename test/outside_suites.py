@@ -11,7 +11,7 @@ from support.workers import count_faults
 
 def count_node_test_faults():
     faults, ran = node_test_faults("nn-optimize")
-    print(f"ONNX's node tests: {len(node_tests())} optimized, {ran} run, {len(faults)} FAULT")
+    print(f"ONNX's node tests: {ran} run, {len(faults)} FAULT, {len(node_tests()) - ran} invalid")
     for name, fault in faults.items():
         print(f"    {name}: {fault}")
     return len(faults)

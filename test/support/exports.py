@@ -58,12 +58,17 @@ def export(source, examples=(), input_types=None):
         ConvertTorchToOnnxPass(tuple(input_types)).apply(Context(), module)
         module.verify()
         model = to_model_proto(module)
-    checked = copy.deepcopy(model)
-    for output in checked.graph.output:  # One whose rank varies may go without a shape.
+    onnx.checker.check_model(with_output_shapes(model), full_check=True)
+    return model
+
+
+def with_output_shapes(model):
+    """A copy for the checker, which wants a shape even of an output whose rank varies."""
+    filled = copy.deepcopy(model)
+    for output in filled.graph.output:
         if output.type.HasField("tensor_type"):
             output.type.tensor_type.shape.SetInParent()
-    onnx.checker.check_model(checked, full_check=True)
-    return model
+    return filled
 
 
 def session(model):

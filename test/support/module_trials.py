@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -184,9 +185,7 @@ def module_trial(case, plant=None, steps=tuple(JUDGES)):
         except Invalid as error:
             return f"invalid: {error}"[:100]
         outcomes = {
-            step: trial(lambda _, plant, step=step: JUDGES[step](original, step, plant))(
-                case, plant
-            )
+            step: trial(partial(JUDGES[step], original))(step, plant)
             for step in steps
             if step != EXPORT or case.model.exportable
         }

@@ -18,6 +18,8 @@ import onnx.parser
 import onnxruntime as ort
 from google.protobuf import text_format
 
+from .onnx_runs import session
+
 Feed = dict[str, Any]
 
 RUN_PREFIX = "# run:"
@@ -120,13 +122,7 @@ def _brief(error: Exception) -> str:
 
 def _execute(model: onnx.ModelProto, feeds: list[Feed]) -> list[tuple[Any, Any]]:
     """Run every feed twice; an output that changes in between is random."""
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4
-    runner = ort.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
+    runner = session(model)
     control = ort.RunOptions()
     control.log_severity_level = 4
     watchdog = threading.Timer(RUN_SECONDS, setattr, (control, "terminate", True))

@@ -1,5 +1,6 @@
 """Faults to plant in a module, to show that a judge notices them."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -69,6 +70,11 @@ def widening(module):
         main.block.insert_op_before(cast, end)
         end.operands[0] = cast.results[0]
         main.info = {**main.info, "output_types": [wide, *main.info["output_types"][1:]]}
+
+
+def dying_judge(kind):
+    """A judge for `workers` that ends its process at case 1, as a crashing runtime would."""
+    return lambda number: os._exit(3) if number == 1 else "right"
 
 
 def first_noticed(generate, trial, fault, seeds=range(300)):

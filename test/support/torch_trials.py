@@ -1,6 +1,5 @@
 """Generated TorchScript programs through random passes and the export, judged by PyTorch."""
 
-import copy
 import io
 import re
 import typing
@@ -145,10 +144,7 @@ def export_trial(case, plant):
 
     function = _reference(case.source)[0]
     model = to_model_proto(transformed(_through_text(function), case.steps, plant))
-    checked = copy.deepcopy(model)
-    for output in checked.graph.output:  # The checker wants a shape, but the rank may be unknown.
-        if output.type.HasField("tensor_type"):
-            output.type.tensor_type.shape.SetInParent()
+    checked = exports.with_output_shapes(model)
     onnx.checker.check_model(checked)
     onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     exports.judge(model, function, RUNS)
