@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -21,7 +21,7 @@ from ..dialects.core import types
 from ..dialects.core.data_ops import is_elided
 from ..dialects.core.function_info import is_onnx
 from ..dialects.core.weights import WeightKeys
-from ..dialects.editing import functions, ops_of, ops_under, paused_gc
+from ..dialects.editing import functions, ops_under, paused_gc
 from .embedding import on_nn_functions
 from .rewriting import Edits, rewriter_for
 from .simplify.finish import packed_weights
@@ -58,16 +58,10 @@ def _is_main_graph(func: nn.FuncOp) -> bool:
     return earlier is None
 
 
-def _weight_of(op: Operation) -> nn.WeightAttr | None:
-    """The tensor of a constant node. A sparse one has none: as an initializer, its type differs."""
-    value: Any = None
-    if type(op) is nn.ConstantOp:
-        value = op.value
-    elif type(op) is nn.OperatorOp and op.kind == "onnx::Constant" and len(op.results) == 1:
-        from ..dialects.formats.onnx.attributes import constant_value
+def _constant_node_value(op: nn.OperatorOp) -> object:
+    from ..dialects.formats.onnx.attributes import constant_value
 
-        value = constant_value(op.attrs)
-    return value if type(value) is nn.WeightAttr else None
+    return constant_value(op.attrs) if len(op.results) == 1 else None
 
 
 class _Lifting:
@@ -78,6 +72,7 @@ class _Lifting:
 
     def __init__(self, func: nn.FuncOp, min_size: int, scope: Scope) -> None:
         self._func = func
+        self._top = func.block
         self._min_size = min_size
         self._scope = scope
         self._keys = WeightKeys()
@@ -91,18 +86,35 @@ class _Lifting:
             self._make_initializers(ops)
 
     def _home(self, op: Operation) -> Block:
-        while self._scope == "main" and sees_outer_values(outer := cast(Operation, op.parent_op())):
+        while self._scope == "main" and op.parent is not self._top:
+            if not sees_outer_values(outer := cast(Operation, op.parent_op())):
+                break
             op = outer
         return cast(Block, op.parent)
 
     def _make_initializers(self, ops: list[Operation]) -> None:
-        weights = ((op, _weight_of(op)) for op in ops)
-        lifted = [(op, w) for op, w in weights if w is not None and w.size >= self._min_size]
-        kinds = {weight.data[:2] for _, weight in lifted}
-        pool: dict[tuple[Block | None, Hashable], Operation] = {}
-        packed = packed_weights(ops) if lifted else ()
+        """A sparse constant stays: as an initializer, its type would differ."""
+        constants: list[tuple[Operation, object]] = []
+        initializers: list[nn.InitializerOp] = []
+        dequantizers: list[Operation] = []
         for op in ops:
-            stored = op.value if type(op) is nn.InitializerOp else None
+            if type(op) is nn.OperatorOp:
+                if (kind := op.kind) == "onnx::Constant":
+                    constants.append((op, _constant_node_value(op)))
+                elif kind == "onnx::DequantizeLinear":
+                    dequantizers.append(op)
+            elif type(op) is nn.ConstantOp:
+                constants.append((op, op.value))
+            elif type(op) is nn.InitializerOp:
+                initializers.append(op)
+        lifted = [(op, value) for op, value in constants if type(value) is nn.WeightAttr]
+        if self._min_size:
+            lifted = [(op, weight) for op, weight in lifted if weight.size >= self._min_size]
+        kinds = {weight.data[:2] for _, weight in lifted}
+        packed = packed_weights(dequantizers)
+        pool: dict[tuple[Block | None, Hashable], Operation] = {}
+        for op in initializers:
+            stored = op.value
             if type(stored) is nn.WeightAttr and stored.data[:2] in kinds and op not in packed:
                 pool.setdefault((op.parent, self._keys.of(stored)), op)
         for op, weight in lifted:
@@ -149,7 +161,7 @@ class _Lifting:
     def placements(self) -> Iterator[tuple[Operation, Operation]]:
         """Each op that is not yet in its place, with the op that it goes before."""
         for block, leading in self.leading.items():
-            rest = (op for op in ops_of(block) if op not in self.replaced)
+            rest = (op for op in block.ops if op not in self.replaced)
             in_place: set[Operation] = set()
             for point in rest:
                 if point not in leading and type(point) is not nn.InitializerOp:

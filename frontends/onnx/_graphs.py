@@ -145,7 +145,7 @@ class BodyReader:
     def _stored_tensors(self, graph: Proto, scope: GraphScope) -> dict[str, Any]:
         locate = self._model.storage.locate
         found: list[tuple[Proto, Any]] = [
-            (tensor, tensors.weight_from_proto(tensor, locate)) for tensor in graph.initializer
+            (tensor, tensors.weight_from_proto(tensor, locate)) for tensor in graph.initializer[:]
         ]
         found += [
             (s.values, tensors.sparse_from_proto(s, locate)) for s in graph.sparse_initializer
@@ -170,7 +170,7 @@ class BodyReader:
     def add_nodes(self, scope: GraphScope, nodes: Proto, outputs: Sequence[str]) -> list[SSAValue]:
         """Read the nodes and leave the scope. Return the values that `outputs` name."""
         outer_node = self.node
-        for node in nodes:
+        for node in nodes[:]:
             self.node = node
             self._add_node(scope, node)
         self.node = outer_node
@@ -209,8 +209,8 @@ class BodyReader:
         declared = scope.types
         result_types = [declared.get(n, types.UNKNOWN) if n else types.NONE for n in names]
         regions: list[Subgraph] = []
-        protos = node.attribute
-        attrs, notes = self._attributes(protos[:], regions) if protos else (None, ())
+        protos = node.attribute[:]
+        attrs, notes = self._attributes(protos, regions) if protos else (None, ())
         if node.doc_string or node.metadata_props or node.device_configurations:
             notes += read_notes(node) + other_fields(node, "device_configurations")
         if scope.notes:
@@ -218,30 +218,27 @@ class BodyReader:
         origin = Origin(tuple(names), self._model.file, 0, 0, "", "", text(node.name), notes)
         key = node.domain, node.op_type, node.overload
         target = self._operators.get(key) or self._operators.setdefault(key, self._resolve(node))
-        if type(target) is OperatorAttr and not regions:
-            is_constant = not inputs and len(names) == 1 and target.data.kind == "onnx::Constant"
-            op = self._constant(attrs, origin) if is_constant and attrs else None
-            op = op or OperatorOp(
-                target, operands, result_types, _with_overload(attrs, key[2]), origin
-            )
-        elif isinstance(target, FunctionHead) and not regions:
-            op = self._call(scope, target, operands, result_types, attrs, origin)
-        else:
+        if key[2] and (regions or type(target) is OperatorAttr):
+            attrs = LiteralAttr({**(attrs.data if attrs else {}), OVERLOAD: text(key[2])})
+        if regions:
             if isinstance(target, FunctionHead):
                 self._model.given_graphs.add(target.symbol)
                 target = self._operator(node, 1)
-            attrs, blocks = _with_overload(attrs, key[2]), [region.block for region in regions]
             op = self._control(scope, target, operands, result_types, attrs, origin, regions)
             if op is None:
+                blocks = [region.block for region in regions]
                 op = OperatorOp(target, operands, result_types, attrs, origin, blocks)
                 for region in regions:
                     region.record_outputs(with_names=not is_standard(domain_of(node)))
-        scope.block.add_op(op)
-        if len(names) == 1:  # Nearly always, and faster than the loop.
-            self._define(scope, names[0], op.results[0])
+        elif isinstance(target, FunctionHead):
+            op = self._call(scope, target, operands, result_types, attrs, origin)
         else:
-            for name, result in zip(names, op.results):
-                self._define(scope, name, result)
+            is_constant = not inputs and len(names) == 1 and target.data.kind == "onnx::Constant"
+            op = self._constant(attrs, origin) if is_constant and attrs else None
+            op = op or OperatorOp(target, operands, result_types, attrs, origin)
+        scope.block.add_op(op)
+        for name, result in zip(names, op.results):
+            self._define(scope, name, result)
 
     def _resolve(self, node: Proto) -> OperatorAttr | FunctionHead:
         key = domain_of(node), text(node.op_type), text(node.overload)
@@ -301,12 +298,11 @@ class BodyReader:
 
     def _constant(self, attrs: LiteralAttr, origin: Origin) -> Operation | None:
         known = self._model.constants
-        if id(attrs) not in known:
-            value = constant_value(attrs.data)
-            if value is None:
+        if (found := known.get(id(attrs))) is None:
+            if (value := constant_value(attrs.data)) is None:
                 return None
-            known[id(attrs)] = LiteralAttr(value), tensors.dense_type(value), attrs
-        literal, type, _ = known[id(attrs)]
+            found = known[id(attrs)] = LiteralAttr(value), tensors.dense_type(value), attrs
+        literal, type, _ = found
         return ConstantOp(literal, type, origin)
 
     def _call(
@@ -376,12 +372,6 @@ class Subgraph(NamedTuple):
         attributes[OUTPUT_TYPES] = LiteralAttr(self.declared)
         if with_names:
             attributes[OUTPUT_NAMES] = LiteralAttr(self.outputs)
-
-
-def _with_overload(attrs: LiteralAttr | None, overload: str) -> LiteralAttr | None:
-    if not overload:
-        return attrs
-    return LiteralAttr({**(attrs.data if attrs else {}), OVERLOAD: text(overload)})
 
 
 def _stacked(element: Attribute, stated: Attribute) -> Attribute:
