@@ -382,6 +382,7 @@ GROUPS = {
         F.group_norm(x, 2, v, v); F.instance_norm(x); F.instance_norm(x, weight=v, bias=v)
         F.layer_norm(x, [4], v, v); F.layer_norm(x, x.shape[1:]); torch.rms_norm(x, [4], v, 0.001)
         torch._weight_norm(x, x.sum(-1, True)[:, :1], 0); F.normalize(x)
+        torch._weight_norm(x, x.sum([0, 2], True), -2); torch._weight_norm(x, x.sum([1, 2]), 0)
         torch.native_layer_norm(x, [4], v, v, 0.01)
         torch.native_batch_norm(x, v, v, None, None, True, 0.1, 0.01)
         torch.native_group_norm(x, v, v, len(x), 4, x[0, 0].numel(), 2, 0.01)

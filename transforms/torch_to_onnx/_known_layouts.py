@@ -36,7 +36,7 @@ _SEE_LAYOUT = aten("""
 """)
 _SEE_STORAGE = aten("storage_offset sym_storage_offset resize resize_")
 _ALWAYS_CONTIGUOUS = aten("""
-    mm bmm addmm baddbmm matmul linear softmax log_softmax layer_norm _softmax _log_softmax mean sum
+    mm bmm baddbmm matmul linear softmax log_softmax layer_norm _softmax _log_softmax mean sum
 """)
 _KEEP_LAYOUT = RESHAPES | aten("view view_as unsqueeze squeeze unflatten detach alias to type_as")
 _PERMUTE = aten("t transpose permute movedim mT")
@@ -76,6 +76,8 @@ def _of_result(op: OperatorOp, schema: Schema, given: list[_Layout]) -> _Layout:
         return first & _Layout.ORDERED if is_dense else _Layout.UNKNOWN
     if op.kind in MAKE_CONTIGUOUS or op.kind in _ALWAYS_CONTIGUOUS:
         return _Layout.PLAIN
+    if op.kind == "aten::addmm":  # TorchScript runs it as `mm` and an `add`, which keeps layouts.
+        return _Layout.PLAIN if _Layout.ORDERED in first else _Layout.UNKNOWN
     if op.kind == "aten::clone" and memory_format == _CONTIGUOUS_FORMAT:
         return _Layout.PLAIN
     made = op.results[0].type
@@ -112,9 +114,8 @@ def mark_known_layouts(function: FuncOp, strided: Collection[int]) -> None:
         tensors = (x for x in op.operands if holds_tensor(x.type))
         given = [layouts.get(tensor, _Layout.UNKNOWN) for tensor in tensors]
         if op.kind in _SEE_LAYOUT and given:
-            sees_offset = (
-                op.kind in _SEE_STORAGE or _argument(op, schema, "storage_offset") is not None
-            )
+            offset = _argument(op, schema, "storage_offset")
+            sees_offset = op.kind in _SEE_STORAGE or offset is not None
             if (_Layout.PLAIN if sees_offset else _Layout.ORDERED) in given[0]:
                 op.location = origin_of(op)._replace(notes=(ON_CONTIGUOUS,)).location
         if len(op.results) == 1:

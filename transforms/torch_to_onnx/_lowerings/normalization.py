@@ -12,6 +12,7 @@ from .promotion import precise
 from .reductions import mean, norm, reduce
 from .sizes import (
     along,
+    axis,
     flat,
     full,
     full_like,
@@ -239,6 +240,10 @@ def rms_norm(
 
 @lowers("_weight_norm")
 def weight_norm(builder: Builder, v: Tensor, g: Tensor, dim: int) -> Tensor:
-    others = [each for each in range(v.ndim) if each != dim]
+    """A `dim` of -1 stands for no axis. Other negative ones count from the end."""
+    others = [each for each in range(v.ndim) if dim == -1 or each != axis(v, dim)]
     length = norm(builder, v, 2, others, dim != -1) if others else builder.op("Abs", v)
+    lies_along = g.rank == v.ndim and all(g.dims[each] == 1 for each in others)
+    if others and dim in (0, v.ndim - 1) and not lies_along:
+        g = along(flat(g), v, dim)  # PyTorch's kernel for these axes ignores the shape of `g`.
     return v * (g / length.to(g.dtype))
