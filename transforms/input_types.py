@@ -18,7 +18,7 @@ from ..analysis.facts.onnx.input_sizes import (
 )
 from ..dialects.core import types
 from ..dialects.core.dtypes import DTYPES
-from ..dialects.core.function_info import is_onnx
+from ..dialects.core.function_info import input_names, is_onnx
 from ..dialects.core.origins import source_name
 from ..dialects.core.types import CompositeType, Dim
 from ..dialects.diagnostics import InputDiagnostic, did_you_mean
@@ -30,7 +30,6 @@ from ..dialects.nn import (
     GetAttrOp,
     InitializerOp,
     WeightAttr,
-    name_of,
 )
 from .input_layouts import fixed_dict, fixed_list, layout_of, union_members
 
@@ -262,8 +261,7 @@ def entry_function(module: ModuleOp) -> FuncOp:
 
 def _named_inputs(func: FuncOp) -> list[tuple[str, BlockArgument]]:
     arguments = func.block.args
-    names: Sequence[str] = func.info.get("inputs") or [name_of(value) for value in arguments]
-    inputs = list(zip(names, arguments))
+    inputs = list(zip(input_names(func), arguments))
     return inputs[1:] if arguments and isinstance(arguments[0].type, types.ObjectType) else inputs
 
 
@@ -390,9 +388,8 @@ def apply_input_types(func: FuncOp, items: Sequence[str]) -> None:
     stated = stated_types(func, items)
     used = {name for item in items for name in size_names(parse_input_type(item)[1])}
     restated = {old for old, _ in _restated_dims(stated)}
-    loose = {name for type in func.block.arg_types for name in size_names(type)} - binding_names(
-        func
-    )
+    declared = {name for type in func.block.arg_types for name in size_names(type)}
+    loose = declared - binding_names(func)
     # A name that bound nothing cannot follow a new size, nor stay beside the user's use of it.
     dropped = {name for name in loose if not is_placeholder(name)} & (used | restated)
     if dropped:
@@ -418,7 +415,7 @@ def apply_input_types(func: FuncOp, items: Sequence[str]) -> None:
     for argument in func.block.args:
         new_types[argument] = stated.get(argument) or map_tensors(argument.type, rename)
     if "output_types" in func.info:
-        outputs = [map_tensors(declared, rename) for declared in func.info["output_types"]]
+        outputs = [map_tensors(type, rename) for type in func.info["output_types"]]
         func.info = {**func.info, "output_types": outputs}
     retype({value: new for value, new in new_types.items() if new != value.type})
     repeated = used & {name for type in func.block.arg_types for name in repeated_names(type)}

@@ -13,10 +13,9 @@ from ...dialects.core.limits import MAX_DEPTH
 from ...dialects.core.literals import LiteralAttr, Tagged
 from ...dialects.core.operator_op import OperatorAttr, operator
 from ...dialects.diagnostics import warn
-from ...dialects.formats.onnx import notes as notes_of
 from ...dialects.formats.onnx import tensors
 from ...dialects.formats.onnx.attributes import OVERLOAD, attribute_from_proto, constant_value
-from ...dialects.formats.onnx.notes import Notes, about, other_fields, read_notes
+from ...dialects.formats.onnx.notes import GRAPH_NAME, Notes, about, other_fields, read_notes
 from ...dialects.formats.onnx.opsets import OUTPUT_NAMES, OUTPUT_TYPES, is_standard, kind_of
 from ...dialects.formats.onnx.protos import Malformed, Proto, pb, text, texts
 from ...dialects.formats.onnx.types import type_from_proto
@@ -59,6 +58,7 @@ class ModelContext:
     attributes: dict[tuple[bytes, ...], tuple[LiteralAttr, Notes]] = field(
         default_factory=lambda: {}
     )
+    """The attributes of nodes, by their serialized messages. Many nodes have the same."""
     constants: dict[int, tuple[LiteralAttr, Attribute, object]] = field(default_factory=lambda: {})
     """By the `id` of a node's attributes, which the entry keeps alive."""
 
@@ -96,7 +96,7 @@ class GraphScope:
 
 
 def graph_notes(graph: Proto) -> Notes:
-    name = ((notes_of.GRAPH_NAME, text(graph.name)),) if graph.name else ()
+    name = ((GRAPH_NAME, text(graph.name)),) if graph.name else ()
     return name + read_notes(graph) + other_fields(graph, "quantization_annotation")
 
 

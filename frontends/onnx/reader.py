@@ -164,7 +164,7 @@ def _read_main(graph: Proto, model: ModelContext, reader: BodyReader) -> FuncOp:
     scope, results, defaults = reader.read_graph(graph, all_fed=model.ir_version >= 4)
     origin = Origin(file=model.file)
     scope.block.add_op(ReturnOp(*results, location=origin))
-    inputs = [name for name, _ in zip(scope.hidden, scope.block.args)]
+    inputs = [name for name, _ in zip(scope.hidden, scope.block.args)]  # They are defined first.
     if len(inputs) < len(scope.block.args) or not all(value.name for value in graph.input):
         raise Malformed("an input of the graph has no name")
     outputs = [text(value.name) for value in graph.output]

@@ -97,9 +97,8 @@ def _derivation(size: sizes.SizeExpression) -> tuple[str, int, int] | None:
     factor = sizes.subtract(sizes.substitute(size, {name: 1}), offset)
     if type(factor) is not int or type(offset) is not int:
         return None
-    return (
-        (name, factor, offset) if sizes.add(sizes.multiply(name, factor), offset) == size else None
-    )
+    is_linear = sizes.add(sizes.multiply(name, factor), offset) == size
+    return (name, factor, offset) if is_linear else None
 
 
 class Signature:

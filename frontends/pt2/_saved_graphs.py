@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from xdsl.ir import Attribute
-
 from ...dialects.core import types
 from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.limits import MAX_DEPTH
@@ -150,8 +148,7 @@ def was_strided(name: str, graph: Any) -> bool:
 
 def _result(argument: Any, graph: Any) -> Any:
     def tensor(use: ValueUse) -> Value:
-        found: Attribute = types.ref(dtype_of(graph["tensor_values"][use.name]["dtype"]))
-        return Value(use.name, found)
+        return Value(use.name, types.ref(dtype_of(graph["tensor_values"][use.name]["dtype"])))
 
     tag, found = variant(argument)[0], operand(argument)
     if tag == "as_tensors":

@@ -3,12 +3,11 @@
 from itertools import zip_longest
 
 from ...analysis.facts.contents import Dims
+from ...analysis.facts.sizes import LARGEST
 from ...dialects import nn
 from ._node import ConvertedNode, Replacement, RuleTable, Unconvertible
 
 DOWNWARD = RuleTable()
-
-_END = 2**63 - 1
 
 
 @DOWNWARD.rule(14, "Relu")
@@ -52,7 +51,7 @@ def _shape_is_sliced(node: ConvertedNode) -> Replacement:
     start, end = node.take("start"), node.take("end")
     if start or end is not None:
         whole = node.build("Shape", node.op.operands[0])
-        return node.build("Slice", whole, [start], [_END if end is None else end])
+        return node.build("Slice", whole, [start], [LARGEST if end is None else end])
     return None
 
 

@@ -133,9 +133,8 @@ def _emit(function: Any, a: Tensor, b: Tensor, nonnegative: bool) -> Tensor:
     if function is operator.eq or function is operator.ne:
         return a.equals(b) if function is operator.eq else ~a.equals(b)
     if function is FLOOR_DIVIDE and a.is_float:
-        return a.builder.op(
-            "Floor", a / b
-        )  # TorchScript, unlike Python, rounds the quotient first.
+        # TorchScript, unlike Python, rounds the quotient first.
+        return a.builder.op("Floor", a / b)
     if function is FLOOR_DIVIDE:
         return a / b if nonnegative else floor_divide(a, b)
     if function is min or function is max:
@@ -165,11 +164,8 @@ def compute(function: Any, a: Any, b: Any) -> Any:
         return Scalar(result, bool)
     if kind is int and function is max:
         nonnegative = is_nonnegative(a) or is_nonnegative(b)
-    dim = (
-        _ON_SIZES[function](facts.dim_of(a), facts.dim_of(b))
-        if kinds == (int, int) and kind is int
-        else None
-    )
+    on_sizes = kinds == (int, int) and kind is int
+    dim = _ON_SIZES[function](facts.dim_of(a), facts.dim_of(b)) if on_sizes else None
     return Scalar(result, kind, nonnegative and function in _KEEP_SIGN, dim)
 
 

@@ -16,10 +16,11 @@ from ...analysis.facts.onnx.node import OnnxNode
 from ...analysis.facts.onnx.operators import checked_types
 from ...analysis.facts.torch.arguments import Shape
 from ...dialects.core import types
-from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.literals import literal_key
 from ...dialects.core.origins import NO_ORIGIN
 from ...dialects.editing import erase, ops_of
+from ...dialects.formats.onnx.protos import Malformed
+from ...dialects.formats.onnx.types import code_of
 from ...dialects.names import UNDERSCORED, Namespace
 from ...dialects.nn import NOT_CONSTANT, ConstantOp, InitializerOp, OperatorOp, WeightAttr
 from ._arithmetic import DTYPE_OF_KIND, Scalar, kind_of
@@ -39,15 +40,20 @@ class OpenBlock:
         self.is_open = False
 
 
-def _onnx_code(dtype: str) -> int:
-    code = DTYPES[dtype].onnx if dtype in DTYPES else None
-    if code is None:
-        raise Refusal(f"ONNX has no dtype {dtype}")
-    return code
+def onnx_code(dtype: str) -> int:
+    try:
+        return code_of(dtype)
+    except Malformed:
+        raise Refusal(f"ONNX has no dtype {dtype}") from None
 
 
 def numpy_dtype(dtype: str) -> np.dtype[Any]:
-    return onnx.helper.tensor_dtype_to_np_dtype(_onnx_code(dtype))
+    return onnx.helper.tensor_dtype_to_np_dtype(onnx_code(dtype))
+
+
+def integer_range(dtype: str) -> tuple[int, int]:
+    limits = np.iinfo(numpy_dtype(dtype))
+    return int(limits.min), int(limits.max)
 
 
 def _converted(array: Any, dtype: str) -> WeightAttr:
@@ -158,7 +164,7 @@ class Builder:
         weight = value.weight
         if weight and weight.size <= _MOST_FOLDED and type(value.value.owner) is ConstantOp:
             return self.constant(_converted(weight.numpy(), dtype))
-        attrs = {"to": _onnx_code(dtype)}
+        attrs = {"to": onnx_code(dtype)}
         result_type = types.tensor(dtype, value.shape)
         return self.wrap(self.emit("onnx::Cast", [value.value], [result_type], attrs)[0])
 

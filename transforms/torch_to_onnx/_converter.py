@@ -37,7 +37,6 @@ from ._arithmetic import Scalar, is_constant
 from ._builder import Builder
 from ._complex_calls import call_on_parts, has_complex
 from ._control import branch, loop
-from ._forms import parts_of
 from ._growing import Growing
 from ._idioms import item_assignment, key_assignment, lists_entries_to_assign
 from ._known_layouts import UNKNOWN_LAYOUT, lacks_layout
@@ -46,8 +45,8 @@ from ._lowerings.containers import STRUCTURAL, Key, has_open_keys, with_key
 from ._lowerings.lists import with_item
 from ._packed_weights import unpacked
 from ._quantized_calls import call_on_quantized, has_quantized
-from ._symbolic import UNDEFINED, Complex, Failed, Maybe, failures_in
-from ._tensor import Raises, Refusal, Tensor
+from ._symbolic import UNDEFINED, Complex, Failed, Maybe, failures_in, parts_of
+from ._tensor import MOST_OBJECTS, Raises, Refusal, Tensor
 
 DROPPED = aten("""
     warn prim::Print _print set_grad_enabled _assert_async _assert_scalar _assert_tensor_metadata
@@ -323,7 +322,7 @@ class Converter:
             expected = expected or facts.KnownTensor()
             result = self.g.tensor(result, expected.dtype)
             result = result.shaped(meet_shapes(result.shape, expected.shape))
-            if None not in aliased and sum(len(each or ()) for each in aliased) < 16:
+            if None not in aliased and sum(len(each or ()) for each in aliased) < MOST_OBJECTS:
                 result.objects = frozenset([object()]).union(*filter(None, aliased))
             return result
 

@@ -15,27 +15,24 @@ from xdsl.ir import Attribute, SSAValue
 from ...analysis.facts.lattice import join_shapes
 from ...analysis.facts.torch import arguments as facts
 from ...dialects.core import types
-from ...dialects.core.dtypes import DTYPES
 from ...dialects.core.literals import literal_key
 from ...dialects.nn import LoopOp, YieldOp
 from ._arithmetic import DTYPE_OF_KIND, Scalar, kind_of
-from ._builder import Builder, OpenBlock
+from ._builder import Builder, OpenBlock, onnx_code
 from ._symbolic import (
     OPEN_KEYS,
     UNDEFINED,
-    Complex,
     Entry,
     Failed,
     Gap,
     Maybe,
-    Quantized,
     Sequences,
     Vector,
     failures_in,
+    parts_of,
+    with_parts,
 )
-from ._tensor import Refusal, Tensor
-
-_MOST_OBJECTS = 16
+from ._tensor import MOST_OBJECTS, Refusal, Tensor
 
 
 class TensorSlot(facts.KnownTensor):
@@ -62,25 +59,6 @@ class ListSlot:
     @property
     def kind(self) -> type | None:
         return self.item.kind if isinstance(self.item, ScalarSlot) else None
-
-
-def parts_of(value: Any) -> list[Any] | None:
-    """The values in a value of fixed structure."""
-    if isinstance(value, Maybe | Entry):
-        return [value.present, value.value]
-    if isinstance(value, Complex):
-        return [value.real, value.imag]
-    if isinstance(value, Quantized):
-        return [value.integers, value.scale, value.zero_point]
-    if type(value) is dict:
-        return list(value.values())  # pyright: ignore
-    return list(value) if type(value) in (list, tuple) else None
-
-
-def with_parts(value: Any, parts: list[Any]) -> Any:
-    if isinstance(value, Maybe | Entry | Complex | Quantized):
-        return type(value)(*parts)
-    return dict(zip(value, parts)) if type(value) is dict else type(value)(parts)  # pyright: ignore
 
 
 def _same_structure(a: Any, b: Any) -> bool:
@@ -141,7 +119,7 @@ def _join_tensors(a: Any, b: Any) -> Any:
         dtypes = f"{a.dtype} or {b.dtype}"
         return Failed(refusal=Refusal(f"whether a tensor is {dtypes} is decided at run time"))
     objects = None if a.objects is None or b.objects is None else a.objects | b.objects
-    objects = None if objects and len(objects) > _MOST_OBJECTS else objects
+    objects = None if objects and len(objects) > MOST_OBJECTS else objects
     if isinstance(a, Tensor) and isinstance(b, Tensor) and a.value is b.value:
         shared = a.shaped(join_shapes(a.shape, b.shape))
         shared.objects = objects
@@ -232,7 +210,7 @@ def _sequence(g: Builder, items: Sequence[SSAValue], found: Attribute) -> SSAVal
     # It states no shape, since lists of any shapes may share it.
     dtype = cast(types.AnyTensorType, cast(types.SequenceType, found).element).dtype or ""
     empty = types.sequence_of(types.tensor(dtype))
-    return g.emit("onnx::SequenceEmpty", [], [empty], {"dtype": DTYPES[dtype].onnx})[0]
+    return g.emit("onnx::SequenceEmpty", [], [empty], {"dtype": onnx_code(dtype)})[0]
 
 
 def _flatten_list(g: Builder, value: Any, form: ListSlot) -> list[SSAValue]:

@@ -6,7 +6,7 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 
 from ._arithmetic import Scalar
-from ._forms import parts_of
+from ._symbolic import parts_of
 from ._tensor import Tensor
 
 

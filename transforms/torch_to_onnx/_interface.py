@@ -23,14 +23,22 @@ from ._forms import (
     flatten,
     form_of,
     list_form,
-    parts_of,
     rebuild,
     same,
     slot_types,
-    with_parts,
 )
 from ._lowerings.lists import item_at, joined, length
-from ._symbolic import UNDEFINED, Complex, Entry, Failed, Maybe, Quantized, Sequences
+from ._symbolic import (
+    UNDEFINED,
+    Complex,
+    Entry,
+    Failed,
+    Maybe,
+    Quantized,
+    Sequences,
+    parts_of,
+    with_parts,
+)
 from ._tensor import Refusal, Tensor
 
 _BOOL = types.tensor("bool", ())

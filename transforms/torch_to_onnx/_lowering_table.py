@@ -83,9 +83,9 @@ def _fault(value: Any) -> str:
         return "is quantized, which is not supported"
     if any(isinstance(part, Scalar | Vector | Sequences | Maybe) for part in parts):
         return "must be known at conversion time"
-    return (
-        "is None, which is not supported" if value is None else "has a type that is not supported"
-    )
+    if value is None:
+        return "is None, which is not supported"
+    return "has a type that is not supported"
 
 
 class Lowering:
@@ -127,7 +127,7 @@ BUILT_IN: dict[str, list[Lowering]] = {}
 CUSTOM: dict[str, Callable[..., Any]] = {}
 
 
-def qualified(name: str) -> str:
+def _qualified(name: str) -> str:
     return name if "::" in name else f"aten::{name}"
 
 
@@ -136,7 +136,7 @@ def lowers(names: str, **options: Any) -> Callable[[_Function], _Function]:
 
     def register(function: _Function) -> _Function:
         for name in names.split():
-            BUILT_IN.setdefault(qualified(name), []).append(Lowering(function, options))
+            BUILT_IN.setdefault(_qualified(name), []).append(Lowering(function, options))
         return function
 
     return register
@@ -197,12 +197,9 @@ def _by_cases(g: Builder, schema: Schema, arguments: Sequence[Any], position: in
 
 def call(g: Builder, schema: Schema, arguments: Sequence[Any]) -> Any:
     """Emit a PyTorch operator, unless its result is a constant."""
-    if schema.kind in scalars.KINDS:
-        expected = _PLAIN_RESULTS.get(schema.returns[0].pattern)
-        if (
-            expected
-            and (folded := scalars.evaluate(schema.kind, arguments, expected)) is not NOT_CONSTANT
-        ):
+    if schema.kind in scalars.KINDS and (plain := _PLAIN_RESULTS.get(schema.returns[0].pattern)):
+        folded = scalars.evaluate(schema.kind, arguments, plain)
+        if folded is not NOT_CONSTANT:
             return folded
     worst: _Mismatch | None = None
     for candidate in candidates(schema):

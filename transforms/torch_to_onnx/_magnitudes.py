@@ -1,6 +1,7 @@
 """How large the elements of an emitted tensor can be, as far as the last few operators show."""
 
 import math
+import sys
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -15,7 +16,12 @@ _MOST_READ = 1 << 16
 _KEEP_ELEMENTS = RELABELLING | {
     f"onnx::{name}" for name in ("Cast", "Expand", "Slice", "Transpose")
 }
-_LARGEST = {"f16": 65504.0, "bf16": 3.38e38, "f32": float(np.finfo(np.float32).max)}
+LARGEST_FLOAT = {
+    "f16": 65504.0,
+    "bf16": float.fromhex("0x1.fep127"),
+    "f32": float.fromhex("0x1.fffffep127"),
+    "f64": sys.float_info.max,
+}
 
 
 def _bound(value: SSAValue, steps: int) -> float:
@@ -38,7 +44,7 @@ def _bound(value: SSAValue, steps: int) -> float:
         found = combine(_bound(operand, steps - 1) for operand in op.operands)
     else:
         return math.inf
-    return found if found <= _LARGEST.get(dtype, math.inf) else math.inf
+    return found if found <= LARGEST_FLOAT.get(dtype, math.inf) else math.inf
 
 
 def is_surely_finite(value: SSAValue) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from ...dialects.core.control_ops import terminator
 from ...dialects.editing import erase, ops_under, replace_uses, set_arguments, set_results
@@ -11,13 +11,10 @@ from ...dialects.nn import FuncOp, LoopOp, is_operator
 _STACKS = {"axis": 0, "new_axis": 1}
 
 
-def _only_user(value: SSAValue) -> Operation | None:
-    return value.get_user_of_unique_use() if value.has_one_use() else None
-
-
 def _stack_of(loop: LoopOp, position: int) -> Operation | None:
     """The op that stacks a carried list, if it gains one item a turn and has no other use."""
-    insert, stack = _only_user(loop.carried[position]), _only_user(loop.results[position])
+    insert = loop.carried[position].get_user_of_unique_use()
+    stack = loop.results[position].get_user_of_unique_use()
     yielded = loop.yields[position]
     is_filled = (
         is_operator(loop.operands[2 + position].owner, "onnx::SequenceEmpty")

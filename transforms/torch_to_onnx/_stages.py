@@ -90,9 +90,9 @@ def _without_mutation(
         work, inputs="clone", pure=pure, strides=False, warn_of_inputs=False, strided_inputs=strided
     )
     function = _entry(work)
-    return function, Inputs(
-        layouts, constants | (saved_state(function) if options.reset_state else {})
-    )
+    if options.reset_state:
+        constants |= saved_state(function)
+    return function, Inputs(layouts, constants)
 
 
 def _simplify_around_weights(function: FuncOp) -> None:

@@ -120,14 +120,26 @@ AnyList = list[Any] | Vector | Sequences
 Tensors = list[Tensor] | Sequences
 
 
-def failures_in(value: Any) -> list[Failed]:
+def parts_of(value: Any) -> list[Any] | None:
+    """The values in a value of fixed structure."""
     if isinstance(value, Maybe | Entry):
-        return failures_in([value.present, value.value])
+        return [value.present, value.value]
     if isinstance(value, Complex):
-        return failures_in([value.real, value.imag])
+        return [value.real, value.imag]
     if isinstance(value, Quantized):
-        return failures_in([value.integers, value.scale, value.zero_point])
-    if type(value) in (list, tuple, dict):
-        items = value.values() if type(value) is dict else value  # pyright: ignore
-        return [failure for item in items for failure in failures_in(item)]  # pyright: ignore
-    return [value] if isinstance(value, Failed) else []
+        return [value.integers, value.scale, value.zero_point]
+    if type(value) is dict:
+        return list(value.values())  # pyright: ignore
+    return list(value) if type(value) in (list, tuple) else None
+
+
+def with_parts(value: Any, parts: list[Any]) -> Any:
+    if isinstance(value, Maybe | Entry | Complex | Quantized):
+        return type(value)(*parts)
+    return dict(zip(value, parts)) if type(value) is dict else type(value)(parts)  # pyright: ignore
+
+
+def failures_in(value: Any) -> list[Failed]:
+    if isinstance(value, Failed):
+        return [value]
+    return [failure for part in parts_of(value) or () for failure in failures_in(part)]

@@ -14,6 +14,9 @@ from ...dialects.nn import WeightAttr, constant_of
 if TYPE_CHECKING:
     from ._builder import Builder
 
+MOST_OBJECTS = 16
+"""A tensor that may be one of more PyTorch objects than this is taken to be any."""
+
 
 class Refusal(Exception):
     """A lowering cannot handle its arguments."""

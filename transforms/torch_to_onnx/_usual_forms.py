@@ -39,6 +39,7 @@ def _store_transposed(op: OperatorOp) -> None:
 
 
 def _fold_batch_norm(norm: OperatorOp) -> None:
+    """Unlike `fuse-batch-norm`, this keeps the initializers, and does not read the kernel."""
     conv = norm.operands[0].owner
     if not (is_operator(conv, "onnx::Conv") and conv.results[0].has_one_use()):
         return
@@ -70,15 +71,15 @@ def _fold_batch_norm(norm: OperatorOp) -> None:
 def _gather_length_of_positions(op: OperatorOp) -> None:
     """onnxruntime knows a table of positions by how it is cut to the input's length."""
     length = op.operands[2].owner
-    is_table = type(op.operands[0].owner) is InitializerOp and is_operator(length, "onnx::Shape")
-    if is_table and cast(OperatorOp, length).attrs == {"start": 1, "end": 2}:
-        x = cast(OperatorOp, length).operands[0]
-        if len(getattr(x.type, "shape", None) or ()) == 2:
-            build = OperatorBuilder(InsertPoint.before(op), opset=OPSET)
-            size = build.op("onnx::Gather", build.op("onnx::Shape", x), 1)
-            op.operands[2] = build.op("onnx::Unsqueeze", size, [0])
-            if cast(OperatorOp, length).results[0].first_use is None:
-                erase(cast(OperatorOp, length))
+    if type(op.operands[0].owner) is not InitializerOp or not is_operator(length, "onnx::Shape"):
+        return
+    x = length.operands[0]
+    if length.attrs == {"start": 1, "end": 2} and len(getattr(x.type, "shape", None) or ()) == 2:
+        build = OperatorBuilder(InsertPoint.before(op), opset=OPSET)
+        size = build.op("onnx::Gather", build.op("onnx::Shape", x), 1)
+        op.operands[2] = build.op("onnx::Unsqueeze", size, [0])
+        if length.results[0].first_use is None:
+            erase(length)
 
 
 _FORMS = {

@@ -200,11 +200,8 @@ def constant_value(attrs: Mapping[str, Any]) -> WeightAttr | Tagged | None:
     is_list = isinstance(value, list)
     items = cast(list[Any], value if is_list else [value])
     expected = {"i64": int, "f32": float, "string": str}.get(dtype or "")
-    if (
-        dtype is None
-        or is_list != name.endswith("s")
-        or any(type(i) is not expected for i in items)
-    ):
+    fits = is_list == name.endswith("s") and all(type(item) is expected for item in items)
+    if dtype is None or not fits:
         return None
     shape = (len(items),) if is_list else ()
     if dtype == "string":

@@ -15,7 +15,7 @@ from ....dialects.nn import NOT_CONSTANT, OperatorOp
 from ....dialects.schemas.kinds import CASTS
 from .._arithmetic import DTYPE_OF_KIND, Int, Scalar, both, choose, either, equal, kind_of, negated
 from .._builder import Builder
-from .._forms import as_entry, parts_of
+from .._forms import as_entry
 from .._lowering_table import lowers
 from .._symbolic import (
     OPEN_KEYS,
@@ -28,6 +28,7 @@ from .._symbolic import (
     Quantized,
     Sequences,
     Vector,
+    parts_of,
 )
 from .._tensor import Raises, Refusal, Tensor
 from .joining import chunk

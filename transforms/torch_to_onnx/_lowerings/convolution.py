@@ -177,11 +177,9 @@ def avg_pool(
         return g.op("AveragePool", x, **window, **flags)
 
     result = batched(x, count, pool)
-    return (
-        result * (math.prod(attrs["kernel_shape"]) / divisor_override)
-        if divisor_override
-        else result
-    )
+    if not divisor_override:
+        return result
+    return result * (math.prod(attrs["kernel_shape"]) / divisor_override)
 
 
 def _adaptive_windows(g: Builder, length: Int, count: Int) -> tuple[Tensor, Tensor]:
@@ -208,11 +206,8 @@ def adaptive_avg_pool(g: Builder, x: Tensor, output_size: list[Int] | int, count
         if x.rank == count + 2 and x.dtype != "f64":
             return g.op("GlobalAveragePool", x)
         return reduce("ReduceMean", x, list(range(-count, 0)), True)
-    if (
-        x.rank in (count + 1, count + 2)
-        and x.dtype != "f64"
-        and (kernel := _even_kernel(x, wanted))
-    ):
+    can_pool = x.rank in (count + 1, count + 2) and x.dtype != "f64"
+    if can_pool and (kernel := _even_kernel(x, wanted)):
         return avg_pool(g, x, kernel, kernel, 0, False, True, count)
     y = precise(x)
     for dim, n in enumerate(wanted, -count):

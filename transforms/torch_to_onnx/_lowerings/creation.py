@@ -82,9 +82,8 @@ def arange(
 @lowers("linspace")
 def linspace(g: Builder, start: Operand, end: Operand, steps: Int, dtype: int | None) -> Tensor:
     result = dtype_of(dtype, "f32")
-    first, last = (g.tensor(bound, result).to("f64") for bound in (start, end))
-    if result in FLOATS:
-        first, last = (g.tensor(bound, "f64") for bound in (start, end))
+    of_bounds = "f64" if result in FLOATS else result
+    first, last = (g.tensor(bound, of_bounds).to("f64") for bound in (start, end))
     places, intervals = count_up(g, steps).to("f64"), g.tensor(steps - 1, "f64")
     step = (last - first) / g.op("Max", intervals, 1)
     from_start = (places < steps // 2) | places.equals(0)
@@ -98,10 +97,8 @@ def logspace(
     result = dtype_of(dtype, "f32")
     first, last = (g.tensor(bound, "f64") for bound in (start, end))
     if result not in FLOATS:  # PyTorch cuts the bounds to whole numbers, unless it needs only one.
-        first, last = (
-            where(g.tensor(equal(steps, 1)), first, first.to(result).to("f64")),
-            last.to(result),
-        )
+        first = where(g.tensor(equal(steps, 1)), first, first.to(result).to("f64"))
+        last = last.to(result)
     exponents = linspace(g, first, last, steps, DTYPES["f64"].torch_code)
     return g.op("Pow", g.tensor(base, "f64"), exponents).to(result)
 

@@ -17,7 +17,7 @@ from .lists import joined
 from .packing import pack, unpack
 from .recurrent import gru_step, lstm_step
 from .reductions import reduce
-from .sizes import concat, count_up, pick, size, swap, unsqueeze, where
+from .sizes import concat, count_up, pick, ranked, size, swap, unsqueeze, where
 
 _SMALLEST_SCALE = 6.1e-5
 """PyTorch takes no smaller one."""
@@ -83,7 +83,7 @@ def cell(
     """The biases that count are those in the packed weights."""
     states = hx if isinstance(hx, list) else [hx]
     given, held = (
-        linear(g, y.shaped(y.shape or (None, None)), packed, reduce_range=True)
+        linear(g, ranked(y, 2), packed, reduce_range=True)
         for y, packed in ((x, w_ih), (states[0], w_hh))
     )
     states = _step(g, kind, given, held, states)
@@ -139,7 +139,7 @@ def recurrent(
 ) -> tuple[Tensor, ...]:
     ways, finals = 1 + bidirectional, list[list[Tensor]]()
     given = [x, *hx] if isinstance(hx, list) else [x, hx]
-    x, *states = (y.shaped(y.shape or (None,) * 3) for y in given)
+    x, *states = (ranked(y, 3) for y in given)
     x = swap(x, 0, 1) if batch_first else x
     for layer in range(num_layers):
         x, outputs = dropped(g, x, dropout, train and layer > 0).to(x.dtype), list[Tensor]()
@@ -169,7 +169,7 @@ def recurrent_packed(
     dtype: int | None = None,
     use_dynamic: bool = True,
 ) -> tuple[Tensor, ...]:
-    x, lengths = unpack(g, data.shaped(data.shape or (None, None)), batch_sizes, False, 0, 0)
+    x, lengths = unpack(g, ranked(data, 2), batch_sizes, False, 0, 0)
     present = unsqueeze(unsqueeze(count_up(g, size(x, 0)), 1) < lengths, 2)
     options = has_biases, num_layers, dropout, train, bidirectional, False
     y, *finals = recurrent(g, x, hx, params, *options, kind, present=present)

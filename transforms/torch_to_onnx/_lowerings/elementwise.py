@@ -1,7 +1,6 @@
 """Arithmetic, comparisons, logic and casts."""
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from ....dialects.core.dtypes import DTYPES
 from .._arithmetic import Number, Operand, floor_divide, is_constant, remainder, truncated_remainder
 from .._builder import Builder
 from .._lowering_table import lowers
+from .._magnitudes import LARGEST_FLOAT
 from .._tensor import Tensor
 from .promotion import common_dtype, dtype_of, precise, promoted
 from .sizes import expand_like, full_like, is_nan, pick, where
@@ -307,21 +307,13 @@ def isfinite(g: Builder, x: Tensor) -> Tensor:
     return g.op("Abs", x) < math.inf if x.is_float else full_like(x, True, "bool")
 
 
-_LARGEST = {
-    "f16": 65504.0,
-    "bf16": float.fromhex("0x1.fep127"),
-    "f32": float.fromhex("0x1.fffffep127"),
-    "f64": sys.float_info.max,
-}
-
-
 @lowers("nan_to_num")
 def nan_to_num(
     g: Builder, x: Tensor, nan: Number | None, posinf: Number | None, neginf: Number | None
 ) -> Tensor:
     if not x.is_float:
         return x
-    largest = _LARGEST[x.dtype]
+    largest = LARGEST_FLOAT[x.dtype]
     result = where(x.equals(math.inf), largest if posinf is None else posinf, x)
     result = where(x.equals(-math.inf), -largest if neginf is None else neginf, result)
     return where(is_nan(x), 0 if nan is None else nan, result)

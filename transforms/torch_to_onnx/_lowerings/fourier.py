@@ -105,9 +105,9 @@ def _transform(
 def _scaling(g: Builder, norm: str | None, inverse: bool) -> int:
     if norm not in (None, "backward", "forward", "ortho"):
         g.refuse(f"there is no normalization {norm!r}")
-    return (
-        _BY_ROOT if norm == "ortho" else _UNSCALED if inverse == (norm == "forward") else _BY_LENGTH
-    )
+    if norm == "ortho":
+        return _BY_ROOT
+    return _UNSCALED if inverse == (norm == "forward") else _BY_LENGTH
 
 
 def fft(
@@ -226,10 +226,8 @@ def istft(
     return_complex: bool,
 ) -> Signal:
     """A real result needs only the first half of each spectrum, whether or not there is more."""
-    hop, parts = (
-        n_fft // 4 if hop_length is None else hop_length,
-        [swap(p, -1, -2) for p in _parts(x)],
-    )
+    hop = n_fft // 4 if hop_length is None else hop_length
+    parts = [swap(part, -1, -2) for part in _parts(x)]
     weights, count = _window(g, window, win_length, n_fft, parts[0].dtype), size(parts[0], -2)
     parts = parts if return_complex else _mirrored(g, parts, -1, n_fft)
     frames = _dft(g, parts, -1, True, _BY_ROOT if normalized else _BY_LENGTH)

@@ -24,6 +24,7 @@ from .sizes import (
     full_like,
     permute,
     pick,
+    ranked,
     reshape_like,
     size,
     swap,
@@ -237,9 +238,7 @@ def searchsorted(
 
 @lowers("bucketize")
 def bucketize(g: Builder, x: Operand, boundaries: Tensor, out_int32: bool, right: bool) -> Tensor:
-    return searchsorted(
-        g, boundaries.shaped(boundaries.shape or (None,)), x, out_int32, right, None
-    )
+    return searchsorted(g, ranked(boundaries, 1), x, out_int32, right, None)
 
 
 @lowers("isin")

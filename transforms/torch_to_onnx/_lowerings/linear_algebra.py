@@ -13,12 +13,8 @@ from .elementwise import mul
 from .joining import broadcast_tensors
 from .promotion import precise, promoted
 from .reductions import norm, reduce, total
-from .sizes import axis, concat, cut, size, squeeze, unsqueeze
+from .sizes import axis, concat, cut, ranked, size, squeeze, unsqueeze
 from .views import diagonal, reversed_axes
-
-
-def _vector(x: Tensor) -> Tensor:
-    return x.shaped(x.shape or (None,))
 
 
 @lowers("matmul linalg_matmul")
@@ -36,12 +32,12 @@ def matrix_product(g: Builder, x: Tensor, mat2: Tensor) -> Tensor:
 
 @lowers("mv")
 def mv(g: Builder, x: Tensor, vec: Tensor) -> Tensor:
-    return matmul(g, x, _vector(vec))
+    return matmul(g, x, ranked(vec, 1))
 
 
 @lowers("dot")
 def dot(g: Builder, x: Tensor, tensor: Tensor) -> Tensor:
-    return matmul(g, _vector(x), _vector(tensor))
+    return matmul(g, ranked(x, 1), ranked(tensor, 1))
 
 
 @lowers("vdot")
@@ -51,7 +47,7 @@ def vdot(g: Builder, x: Tensor, other: Tensor) -> Tensor:
 
 @lowers("outer ger")
 def outer(g: Builder, x: Tensor, vec2: Tensor) -> Tensor:
-    return mul(g, unsqueeze(_vector(x), 1), _vector(vec2))
+    return mul(g, unsqueeze(ranked(x, 1), 1), ranked(vec2, 1))
 
 
 @lowers("linear")

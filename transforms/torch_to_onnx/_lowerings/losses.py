@@ -79,9 +79,8 @@ def binary_cross_entropy_with_logits(
     target, fit = target.to(x.dtype), log_sigmoid(g, x)
     fit = fit if pos_weight is None else fit * ((pos_weight.to(x.dtype) - 1) * target + 1)
     losses = (1 - target) * x - fit
-    return _reduced(g, losses if weight is None else losses * weight.to(x.dtype), reduction).to(
-        dtype
-    )
+    losses = losses if weight is None else losses * weight.to(x.dtype)
+    return _reduced(g, losses, reduction).to(dtype)
 
 
 @lowers("nll_loss_nd nll_loss nll_loss2d")

@@ -54,8 +54,5 @@ def pad_sequence(
     longest = reduce(larger, (size(x, 0) for x in items), 0)
     order = -1 if padding_side == "left" else 1
     padded = [g.op("Pad", x, [0, longest - size(x, 0)][::order], padding_value, [0]) for x in items]
-    return stack(
-        g,
-        [new.shaped(x.shape and (None, *x.shape[1:])) for new, x in zip(padded, items)],
-        1 - batch_first,
-    )
+    shaped = [new.shaped(x.shape and (None, *x.shape[1:])) for new, x in zip(padded, items)]
+    return stack(g, shaped, 1 - batch_first)

@@ -11,7 +11,7 @@ from ....dialects.core.dtypes import BY_TORCH_CODE, DTYPES
 from ....dialects.nn import is_operator
 from ....dialects.schemas import find_schema
 from .._arithmetic import Int, Number, Operand, Scalar, is_constant
-from .._builder import Builder, numpy_dtype
+from .._builder import Builder, integer_range
 from .._lowering_table import call, lowers
 from .._packed_weights import PackedConvolution, PackedLinear
 from .._symbolic import INTEGERS_OF, Quantized
@@ -27,7 +27,7 @@ def _number(value: Operand, kind: type) -> Any:
     if not isinstance(value, Tensor | Scalar):
         return value
     given = source = value.tensor if isinstance(value, Scalar) else value
-    while any(is_operator(source.value.owner, each) for each in _ONLY_RELABEL):
+    while is_operator(source.value.owner, *_ONLY_RELABEL):
         inner = given.builder.wrap(source.value.owner.operands[0])  # pyright: ignore
         wide = ("f32", "f64") if inner.is_float else ("f32", "f64", "i64")
         if source.dtype not in (inner.dtype, *wide):  # This cast may change the number.
@@ -74,7 +74,7 @@ def part(g: Builder, x: Quantized, name: str) -> Any:
 
 def rectified(g: Builder, x: Quantized) -> Quantized:
     dtype = x.integers.dtype
-    if is_constant(x.zero_point, np.iinfo(numpy_dtype(dtype)).min):
+    if is_constant(x.zero_point, integer_range(dtype)[0]):
         return x
     return Quantized(g.op("Max", x.integers, g.tensor(x.zero_point, dtype)), x.scale, x.zero_point)
 
@@ -172,17 +172,12 @@ def binary(
     return _result(g.op(kind, dequantize(g, a), dequantize(g, qb)), a, scale, zero_point, relu)
 
 
-def _limits(x: Quantized) -> tuple[int, int]:
-    limits = np.iinfo(numpy_dtype(x.integers.dtype))
-    return int(limits.min), int(limits.max)
-
-
 @lowers("quantized::add_scalar quantized::add.Scalar")
 def shifted(g: Builder, x: Quantized, b: float) -> Quantized:
     """It moves the zero point, and widens the steps if that would leave the range of the dtype."""
     if isinstance(x.scale, Scalar) or isinstance(x.zero_point, Scalar):
         g.refuse("the scale and the zero point must be known at conversion time")
-    (low, high), steps = _limits(x), round(b / x.scale)
+    (low, high), steps = integer_range(x.integers.dtype), round(b / x.scale)
     zero = x.zero_point - steps
     if low <= zero <= high:
         return Quantized(x.integers, x.scale, zero)
@@ -196,7 +191,7 @@ def scaled(g: Builder, x: Quantized, b: float) -> Quantized:
         return Quantized(x.integers, x.scale * b, x.zero_point)
     if b == 0:
         return Quantized(x.integers * 0, 1.0, 0)
-    mirror = sum(_limits(x))
+    mirror = sum(integer_range(x.integers.dtype))
     return Quantized(mirror - x.integers, x.scale * -b, mirror - x.zero_point)
 
 

@@ -9,7 +9,7 @@ from .._tensor import Tensor
 from .activations import dropout as dropped
 from .linear_algebra import linear
 from .packing import pack, unpack
-from .sizes import concat, cut, permute, reshape, size, squeeze, swap, unsqueeze
+from .sizes import concat, cut, permute, ranked, reshape, size, squeeze, swap, unsqueeze
 
 _GATE_ORDER = {"LSTM": (0, 3, 1, 2), "GRU": (1, 0, 2), "RNN": (0,)}
 """Where PyTorch keeps each of ONNX's gates."""
@@ -59,7 +59,7 @@ def recurrent(
         "linear_before_reset": 1 if kind == "GRU" else None,
     }
     states = hx if isinstance(hx, list) else [hx]
-    x = x.shaped(x.shape or (None,) * 3)
+    x = ranked(x, 3)
     x = swap(x, 0, 1) if batch_first else x
     finals: list[list[Tensor]] = []
     for layer in range(num_layers):
@@ -96,14 +96,14 @@ def recurrent_packed(
     kind: str,
     activation: str | None,
 ) -> tuple[Tensor, ...]:
-    x, lengths = unpack(g, data.shaped(data.shape or (None, None)), batch_sizes, False, 0, 0)
+    x, lengths = unpack(g, ranked(data, 2), batch_sizes, False, 0, 0)
     options = has_biases, num_layers, dropout, train, bidirectional, False
     y, *finals = recurrent(g, x, hx, params, *options, kind, activation, lengths.to("i32"))
     return pack(g, y, lengths, False)[0], *finals
 
 
 def _gates(g: Builder, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    return linear(g, x.shaped(x.shape or (None, None)), weight, bias)
+    return linear(g, ranked(x, 2), weight, bias)
 
 
 @lowers("lstm_cell")

@@ -4,10 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from .._arithmetic import Int, Number, Scalar, is_constant, larger
-from .._builder import Builder, numpy_dtype
+from .._builder import Builder, integer_range
 from .._control import branch, loop
 from .._lowering_table import lowers
 from .._tensor import Tensor
@@ -77,9 +75,8 @@ def total(
         return reduce(kind, y, dim, keepdim)
     if kind == "ReduceSum":
         high = y / 2**32
-        return reduce(kind, high, dim, keepdim) * 2**32 + reduce(
-            kind, y - high * 2**32, dim, keepdim
-        )
+        of_high = reduce(kind, high, dim, keepdim) * 2**32
+        return of_high + reduce(kind, y - high * 2**32, dim, keepdim)
     y, along_axis = (y, dim) if isinstance(dim, int) else (flat(y), 0)
     products = cumprod(g, g.op("Pad", y, [1, 0], 1, [axis(y, along_axis)]), along_axis, None)
     return pick(products, along_axis, g.vector([-1]) if keepdim else -1)
@@ -146,12 +143,10 @@ def allclose(
 @lowers("amin min", kind="Min")
 def extreme(g: Builder, x: Tensor, kind: str, dim: Dims = None, keepdim: bool = False) -> Tensor:
     result = reduce(f"Reduce{kind}", x, dim, keepdim)
+    if not x.is_float:
+        return result
     # onnxruntime skips some NaNs, and PyTorch none.
-    return (
-        where(any_of(g, is_nan(x), dim or None, keepdim), math.nan, result)
-        if x.is_float
-        else result
-    )
+    return where(any_of(g, is_nan(x), dim or None, keepdim), math.nan, result)
 
 
 @lowers("aminmax")
@@ -376,6 +371,6 @@ def median(g: Builder, x: Tensor) -> Tensor:
     def of_nothing() -> Tensor:
         if x.is_float or x.dtype == "bool":
             return g.tensor(math.nan, x.dtype)
-        return g.tensor(np.iinfo(numpy_dtype(x.dtype)).min, x.dtype)
+        return g.tensor(integer_range(x.dtype)[0], x.dtype)
 
     return branch(g, numel(x) > 0, middle, of_nothing)

@@ -21,6 +21,7 @@ from .sizes import (
     per_axis,
     permute,
     pick,
+    ranked,
     reshape,
     size,
     sizes,
@@ -57,9 +58,8 @@ def _nearest(g: Builder, x: Tensor, counts: list[Int], scales: list[Any], exact:
             source = where(is_small, coarse, source)
         source = source.to("f32").to("i64")
         if len(counts) == 2 and scale is not None and not exact:
-            ignores_scale = is_small & g.tensor(
-                either(equal(count, length), equal(count, 2 * length))
-            )
+            is_simple = either(equal(count, length), equal(count, 2 * length))
+            ignores_scale = is_small & g.tensor(is_simple)
             source = where(ignores_scale, places * length / count, source)
         x = pick(x, dim, g.op("Min", source, length - 1))
     return x
@@ -149,9 +149,8 @@ def _by_axis(
         if antialias:
             x = _antialiased(g, x, dim, count, ratio, mode)
         else:
-            x = _smooth(
-                g, x, dim, places * ratio if aligned else (places + 0.5) * ratio - 0.5, mode
-            )
+            source = places * ratio if aligned else (places + 0.5) * ratio - 0.5
+            x = _smooth(g, x, dim, source, mode)
     return x
 
 
@@ -171,7 +170,7 @@ def _resize(
     antialias: bool,
     scales_fit: bool = True,
 ) -> Tensor:
-    x = x.shaped(x.shape or (None,) * (len(counts) + 2))
+    x = ranked(x, len(counts) + 2)
     if not x.is_float and not mode.startswith("nearest"):
         g.refuse("only floats are interpolated")
     can_resize = x.dtype in ("f16", "f32") and scales_fit and not antialias

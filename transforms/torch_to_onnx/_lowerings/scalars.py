@@ -132,20 +132,7 @@ def raised_integer(g: Builder, a: Int, b: Int) -> Any:
     return Scalar(power(g, g.tensor(a), b), int)
 
 
-for _name in (
-    "sqrt",
-    "exp",
-    "log",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "asin",
-    "acos",
-    "atan",
-):
+for _name in "sqrt exp log sin cos tan sinh cosh tanh asin acos atan".split():  # noqa: SIM905
 
     @lowers(_name, name=_name)
     def real_function(g: Builder, a: Number, name: str) -> Any:

@@ -3,11 +3,9 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from ....dialects.core.dtypes import HALVES
 from .._arithmetic import INT_MAX, Int, Number, Operand, floor_divide, is_constant
-from .._builder import Builder, numpy_dtype
+from .._builder import Builder, integer_range
 from .._lowering_table import lowers
 from .._tensor import Tensor
 from .indexing import Indices, index, is_mask
@@ -163,7 +161,7 @@ def _neutral(reduce: str, x: Tensor) -> float:
     if x.is_float or x.dtype == "bool":
         low, high = (-math.inf, math.inf) if x.is_float else (False, True)
     else:
-        low, high = (limits := np.iinfo(numpy_dtype(x.dtype))).min, limits.max
+        low, high = integer_range(x.dtype)
     return low if reduce == "amax" else high
 
 

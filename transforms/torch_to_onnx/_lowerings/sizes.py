@@ -62,8 +62,8 @@ def numel(x: Tensor) -> Int:
     return Scalar(x.builder.op("Size", x), int, nonnegative=True)
 
 
-def spliced(items: Ints) -> list[Any]:
-    return [items] if isinstance(items, Vector) else items
+def spliced(items: Ints | Sequence[Any]) -> list[Any]:
+    return [items] if isinstance(items, Vector) else list(items)
 
 
 def static_shape(items: Sequence[Any]) -> tuple[int | None, ...] | None:
@@ -73,13 +73,18 @@ def static_shape(items: Sequence[Any]) -> tuple[int | None, ...] | None:
 
 
 def reshape(x: Tensor, shape: Ints | Sequence[Any]) -> Tensor:
-    items = [shape] if isinstance(shape, Vector) else list(shape)
+    items = spliced(shape)
     known = static_shape(items)
     if known is not None and known == x.shape and None not in known:
         return x
     may_be_zero = not all(isinstance(item, int) and item for item in items)
     result = x.builder.op("Reshape", x, items, allowzero=may_be_zero or None)
     return result if known is None or all(result.shape or [None]) else result.shaped(known)
+
+
+def ranked(x: Tensor, rank: int) -> Tensor:
+    """`x`, which the operator takes only in this rank. Sizes that are known stay so."""
+    return x.shaped(x.shape or (None,) * rank)
 
 
 def flat(x: Tensor) -> Tensor:
@@ -126,7 +131,7 @@ def expand_like(x: Tensor, like: Tensor) -> Tensor:
 
 
 def full(g: Builder, shape: Ints | Sequence[Any], value: Any, dtype: str) -> Tensor:
-    items = [shape] if isinstance(shape, Vector) else list(shape)
+    items = spliced(shape)
     filler = g.tensor(value, dtype)
     if not items:
         return filler
@@ -152,8 +157,7 @@ def squeeze(x: Tensor, *dims: int) -> Tensor:
 def permute(x: Tensor, order: Sequence[int]) -> Tensor:
     if list(order) == sorted(order):
         return x
-    ranked = x if x.rank is not None else x.shaped((None,) * len(order))
-    return x.builder.op("Transpose", ranked, perm=list(order))
+    return x.builder.op("Transpose", ranked(x, len(order)), perm=list(order))
 
 
 def swap(x: Tensor, first: int, second: int) -> Tensor:

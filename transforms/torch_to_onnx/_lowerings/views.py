@@ -190,9 +190,8 @@ def repeat(g: Builder, x: Tensor, repeats: Ints) -> Tensor:
         counts = g.vector(repeats)
         x = broadcast_to(x, shaping.full_like(counts, 1))
         return g.op("Tile", x, counts)
-    return (
-        g.op("Tile", shaping.unsqueeze(x, *range(len(repeats) - x.rank)), repeats) if repeats else x
-    )
+    x = shaping.unsqueeze(x, *range(len(repeats) - x.rank))
+    return g.op("Tile", x, repeats) if repeats else x
 
 
 @lowers("tile")

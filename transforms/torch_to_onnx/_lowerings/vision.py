@@ -11,18 +11,26 @@ from .._lowering_table import lowers
 from .._symbolic import unsupported
 from .._tensor import Tensor
 from .promotion import precise
-from .sizes import concat, count_up, cut, is_nan, pick, reshape, size, sizes, unsqueeze, where
+from .sizes import (
+    concat,
+    count_up,
+    cut,
+    is_nan,
+    pick,
+    ranked,
+    reshape,
+    size,
+    sizes,
+    unsqueeze,
+    where,
+)
 
 _FLOAT32 = np.finfo(np.float32)
 
 
-def _ranked(x: Tensor, rank: int) -> Tensor:
-    return x.shaped(x.shape or (None,) * rank)
-
-
 @lowers("torchvision::nms")
 def nms(g: Builder, boxes: Tensor, scores: Tensor, iou_threshold: Number) -> Tensor:
-    boxes = precise(_ranked(boxes, 2))
+    boxes = precise(ranked(boxes, 2))
     if not isinstance(iou_threshold, Scalar) and iou_threshold < 0:
         g.refuse("ONNX needs an `iou_threshold` that is not negative")
     # An overlap in float32 exceeds the threshold just when it exceeds the float32 below it.
@@ -33,7 +41,7 @@ def nms(g: Builder, boxes: Tensor, scores: Tensor, iou_threshold: Number) -> Ten
     start = cut(boxes, 1, 0, 2)
     boxes = concat([start, g.op("Max", start, cut(boxes, 1, 2, 4))], 1)
     # torchvision ranks NaN above infinity, and one NaN would upset onnxruntime's whole order.
-    scores = _ranked(scores, 1).to(boxes.dtype)
+    scores = ranked(scores, 1).to(boxes.dtype)
     scores = where(is_nan(scores), math.inf, g.op("Min", scores, float(_FLOAT32.max)))
     ranking = unsqueeze(scores, 0, 1)
     kept = g.op("NonMaxSuppression", unsqueeze(boxes, 0), ranking, [INT_MAX], unsqueeze(limit, 0))
@@ -42,7 +50,7 @@ def nms(g: Builder, boxes: Tensor, scores: Tensor, iou_threshold: Number) -> Ten
 
 def _regions(rois: Tensor, scale: Number) -> tuple[Tensor, Tensor, float]:
     """The image of each region, its corners, and the constant that is yet to scale them."""
-    rois = precise(_ranked(rois, 2))
+    rois = precise(ranked(rois, 2))
     images, corners = cut(rois, 1, 0, 1), cut(rois, 1, 1, 5)
     if isinstance(scale, Scalar) or scale <= 0:
         return images, corners * scale, 1.0
@@ -63,7 +71,7 @@ def roi_align(
     images, corners, scale = _regions(rois, spatial_scale)
     return g.op(
         "RoiAlign",
-        precise(_ranked(x, 4)),
+        precise(ranked(x, 4)),
         corners,
         pick(images, 1, 0).to("i64"),
         coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
@@ -86,7 +94,7 @@ def roi_pool(
     images, corners, scale = _regions(rois, spatial_scale)
     pooled = g.op(
         "MaxRoiPool",
-        precise(_ranked(x, 4)),
+        precise(ranked(x, 4)),
         concat([images, corners], 1),
         pooled_shape=[pooled_height, pooled_width],
         spatial_scale=scale,
@@ -116,7 +124,7 @@ def deform_conv2d(
 
     ONNX's `DeformConv` needs constants for the groups, which torchvision derives from input sizes.
     """
-    x, weight, offset = (precise(_ranked(each, 4)) for each in (x, weight, offset))
+    x, weight, offset = (precise(ranked(each, 4)) for each in (x, weight, offset))
     batch, channels, height, width = sizes(x)
     filters, depth, kernel_h, kernel_w = sizes(weight)
     rows, columns = sizes(offset, 2)
@@ -131,10 +139,8 @@ def deform_conv2d(
         places = pick(shifts, 3, dim) + regular.to(x.dtype)
         return unsqueeze((places * 2 + 1) / size(x, 2 + dim) - 1, 5)
 
-    across, down = (
-        coordinates(1, stride_w, pad_w, dilation_w),
-        coordinates(0, stride_h, pad_h, dilation_h),
-    )
+    across = coordinates(1, stride_w, pad_w, dilation_w)
+    down = coordinates(0, stride_h, pad_h, dilation_h)
     grid = reshape(concat([across, down], 5), [images, taps, rows * columns, 2])
     planes = reshape(x, [images, channels // offset_groups, height, width])
     samples = g.op("GridSample", planes, grid)
