@@ -271,6 +271,8 @@ def _is_strided(value: Any) -> bool:
         return any(map(_is_strided, cast("dict[Any, Any]", value).values()))
     if isinstance(value, list | tuple):
         return any(map(_is_strided, cast("Sequence[Any]", value)))
+    if "sparse" in str(getattr(value, "layout", "")):  # Some of these raise if they are asked.
+        return True
     return hasattr(value, "is_contiguous") and not value.is_contiguous()
 
 
