@@ -4,7 +4,7 @@
 graph through `_editor`. `fixpoint` runs them, along with `_cse` and `_dce`, and `finish` holds the
 last steps. `_local` tries rules on a single op, and `canonical` offers some of those to xDSL's
 `canonicalize`. `_idioms` knows what runtimes fuse, `_growth` how much a model may grow, and
-`_equal_values` which values of a loop are equal.
+`_equal_values` which values of a loop are equal. `callees` works ahead of inlining.
 """
 
 from dataclasses import dataclass
