@@ -4,6 +4,7 @@ Any other op may run its regions any number of times, and pass them anything.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -39,7 +40,7 @@ class Passage(NamedTuple):
     receivers: Sequence[SSAValue]
 
     def pairs(self) -> Iterator[tuple[SSAValue, SSAValue]]:
-        return zip(self.sender.operands[self.start :], self.receivers)
+        return zip(islice(self.sender.operands, self.start, None), self.receivers)
 
 
 _BRANCHES = ("nn.if", "scf.if", "scf.index_switch", "scf.execute_region")

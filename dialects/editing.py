@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
+from operator import is_not
 from typing import TypeVar, cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -76,21 +77,28 @@ def ops_of(block: Block) -> list[Operation]:
     return ops
 
 
+def _first_ops(op: Operation) -> list[Operation | None]:
+    """The first op of each block of `op`, from the last block to the first."""
+    found: list[Operation | None] = []
+    for region in reversed(op.regions):
+        block = region.last_block
+        while block is not None:
+            found.append(block.first_op)
+            block = block.prev_block
+    return found
+
+
 def ops_under(root: Operation) -> list[Operation]:
     """The ops inside `root`, at any depth, in the order of a dump."""
     ops: list[Operation] = []
-    pending = [b.first_op for region in reversed(root.regions) for b in reversed(region.blocks)]
+    pending = _first_ops(root)
     while pending:
         op = pending.pop()
         while op is not None:
             ops.append(op)
             if op.regions:
                 pending.append(op.next_op)
-                for region in reversed(op.regions):
-                    block = region.last_block
-                    while block is not None:
-                        pending.append(block.first_op)
-                        block = block.prev_block
+                pending += _first_ops(op)
                 break
             op = op.next_op
     return ops
@@ -116,11 +124,10 @@ def inline_block(block: Block, before: Operation) -> list[SSAValue]:
 
 
 def remap_operands(op: Operation, replacements: Mapping[SSAValue, SSAValue]) -> None:
-    operands = list(op.operands)
-    for operand in operands:
-        if operand in replacements:
-            op.operands = [replacements.get(value, value) for value in operands]
-            return
+    old = list(op.operands)
+    new = list(map(replacements.get, old, old))
+    if any(map(is_not, new, old)):
+        op.operands = new
 
 
 def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> Iterable[Operation]:
@@ -131,28 +138,43 @@ def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> Iterable[Operatio
     return users
 
 
-def retype(new_types: Mapping[SSAValue, Attribute]) -> dict[SSAValue, SSAValue]:
-    """Give values new types. xDSL needs a new value for that: the result maps old ones to new."""
-    results: dict[SSAValue, SSAValue] = {}
-    stand_ins: dict[SSAValue, SSAValue] = {}
+def retype(
+    new_types: Mapping[SSAValue, Attribute], users: Iterable[Operation] | None = None
+) -> dict[SSAValue, SSAValue]:
+    """Give values new types. xDSL needs a new value for that: the result maps old ones to new.
+
+    `users` are all the ops that may use the values. If most values change, that saves a search.
+    """
+    renewed: dict[SSAValue, SSAValue] = {}
+    results: dict[Operation, list[OpResult]] = {}
+    arguments: list[BlockArgument] = []
     for old, new_type in new_types.items():
         if type(old) is OpResult:
-            new = results[old] = OpResult(new_type, old.op, old.index)
+            op = old.op
+            new = renewed[old] = OpResult(new_type, op, old.index)
             if old.name_hint is not None:
                 new.name_hint = old.name_hint
+            if op not in results:
+                results[op] = list(op.results)
+            results[op][old.index] = new
         elif isinstance(old, BlockArgument):
-            stand_ins[old] = BlockArgument(new_type, old.block, old.index)
-    retyped = cast("dict[OpResult, OpResult]", results)
-    for op in {old.op: None for old in retyped}:
-        op.results = SSAValues([retyped.get(old, old) for old in op.results])
-    # xDSL would move an argument's uses one by one, copying the user's operands for each.
-    replace_uses(results | stand_ins)
-    arguments: dict[SSAValue, SSAValue] = {}
-    for old in stand_ins:
-        arguments[old] = new = Rewriter.replace_value_with_new_type(old, new_types[old])
-        new.location = old.location  # pyright: ignore
-    replace_uses({stand_ins[old]: new for old, new in arguments.items()})
-    return results | arguments
+            # A stand-in: xDSL would move the uses one by one, copying the user's operands for each.
+            renewed[old] = BlockArgument(new_type, old.block, old.index)
+            arguments.append(old)
+    for op, values in results.items():
+        op.results = SSAValues(values)
+    if users is None:
+        replace_uses(renewed)
+    for user in users or ():
+        remap_operands(user, renewed)
+    stand_ins: dict[SSAValue, SSAValue] = {}
+    for old in arguments:
+        argument = Rewriter.replace_value_with_new_type(old, new_types[old])
+        cast(BlockArgument, argument).location = old.location
+        stand_ins[renewed[old]] = argument
+        renewed[old] = argument
+    replace_uses(stand_ins)
+    return renewed
 
 
 def set_results(op: Operation, results: Iterable[OpResult | Attribute]) -> Sequence[OpResult]:

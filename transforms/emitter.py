@@ -45,7 +45,7 @@ class Emitter:
         self._top = block
         self.point = cast(Operation, block.first_op)
         """New ops go before this one."""
-        self.origin: Origin = NO_ORIGIN
+        self._origin: Origin | Operation = NO_ORIGIN
         self.last_of_preamble: Operation | None = None
         self.current: dict[Any, Any] = {}
         """Values by variable, and whatever else must be forgotten when a region ends."""
@@ -57,8 +57,18 @@ class Emitter:
 
     def before(self, op: Operation) -> None:
         """Emit before `op`, and with its location."""
-        self.point = op
-        self.origin = nn.origin_of(op).named()
+        self.point = self._origin = op
+
+    @property
+    def origin(self) -> Origin:
+        """The location of new ops. Most ops that are visited emit none, so it waits."""
+        if not isinstance(self._origin, Origin):
+            self._origin = nn.origin_of(self._origin).named()
+        return self._origin
+
+    @origin.setter
+    def origin(self, origin: Origin) -> None:
+        self._origin = origin
 
     def insert(self, op: Operation) -> Operation:
         cast(Block, self.point.parent).insert_op_before(op, self.point)
@@ -91,7 +101,7 @@ class Emitter:
         self, kind: str, operands: Iterable[Operand], types: Sequence[Attribute]
     ) -> Sequence[SSAValue]:
         """Apply the overload that fits. Operands that are left out take their defaults."""
-        values = [self.value(operand) for operand in operands]
+        values = list(map(self.value, operands))
         schema = resolve(kind, tuple([value.type for value in values]), len(types))
         if schema is None:
             given = ", ".join(str(value.type) for value in values)
@@ -117,7 +127,9 @@ class Emitter:
     ) -> Sequence[SSAValue]:
         """The same operator as `op`, on other operands."""
         source = cast(nn.OperatorOp, op)
-        origin = self.origin._replace(notes=nn.origin_of(op).notes)
+        origin, notes = self.origin, nn.origin_of(op).notes
+        if notes != origin.notes:
+            origin = origin._replace(notes=notes)
         new = nn.OperatorOp(source.operator, operands, types, source.attrs, origin)
         return self.insert(new).results
 
@@ -129,7 +141,7 @@ class Emitter:
         self, end: Operation, body: Callable[[], Sequence[Operand]]
     ) -> tuple[list[SSAValue], dict[Any, Any]]:
         """Run `body` before `end`. Give its values and its assignments, which are undone."""
-        mark, point, origin = len(self._undo), self.point, self.origin
+        mark, point, origin = len(self._undo), self.point, self._origin
         self.point = end
         values = [self.value(operand) for operand in body()]
         assigned = {key: self.current[key] for key, _ in self._undo[mark:]}
@@ -139,7 +151,7 @@ class Emitter:
                 del self.current[key]
             else:
                 self.current[key] = old
-        self.point, self.origin = point, origin
+        self.point, self._origin = point, origin
         return values, assigned
 
     def apart(self, point: Operation, body: Callable[[], None]) -> None:

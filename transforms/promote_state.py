@@ -26,6 +26,8 @@ from ..dialects.editing import erase, ops_of, replace_uses
 from ..dialects.formats.torchscript.saved_code import SavedCode
 from .emitter import Emitter, Variable
 
+_ONLY_NAME_A_VALUE = ("prim::CreateObject", "prim::Uninitialized", "prim::unchecked_cast")
+
 
 class Slot(Variable):
     """An attribute, with the op that reads it at the top and the one that stores it at the end.
@@ -212,9 +214,6 @@ def erase_unused_objects(candidates: Iterable[object]) -> None:
         if is_plain and isinstance(op, Operation) and op.parent and not op.results[0].uses:
             pending += [operand.owner for operand in op.operands]
             erase(op)
-
-
-_ONLY_NAME_A_VALUE = ("prim::CreateObject", "prim::Uninitialized", "prim::unchecked_cast")
 
 
 def promote_state(

@@ -1,4 +1,4 @@
-"""`verify-dominance`"""
+"""`verify-dominance`: the check that `verify` leaves out, so that a broken graph can be loaded."""
 
 from dataclasses import dataclass
 

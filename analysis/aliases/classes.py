@@ -31,7 +31,8 @@ class AliasClass:
         self.escapes = False
 
     def find(self) -> AliasClass:
-        root = self
+        if (root := self._joined) is None:
+            return self
         while root._joined is not None:
             root = root._joined
         current = self

@@ -1,6 +1,7 @@
 """Which values of a function may share storage, and which ops write them."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import cast
 
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, TensorType
@@ -34,6 +35,7 @@ from ...dialects.schemas.schema import TYPE_VARIABLES, Pattern, Schema
 from ..region_flow import passages
 from .classes import ITEM, KEY, AliasClass, Key, reachable
 
+_INERT = frozenset((ConstantOp, InitializerOp, YieldOp, ReturnOp))
 _STRUCTURAL = CONSTRUCTS | PROJECTIONS
 # These take a list of tensors by that name, not by a type variable, and keep its elements.
 _KEEP_TENSOR_ITEMS = ("aten::sorted", "aten::keys", "aten::items", "aten::dict", "aten::popitem")
@@ -61,7 +63,12 @@ def is_uninitialized(value: SSAValue) -> bool:
 def only_reads(op: Operation) -> bool:
     """Whether a known operator neither writes nor keeps any of its operands."""
     schema = op.schema if type(op) is OperatorOp else None
-    return schema is not None and not (
+    return schema is not None and _only_reads(schema)
+
+
+@cache
+def _only_reads(schema: Schema) -> bool:
+    return not (
         schema.writes
         or schema.writes_statistics
         or schema.is_view
@@ -79,6 +86,7 @@ def writes_items(schema: Schema, index: int) -> bool:
     return pattern == ("[]", ("Tensor",)) and schema.kind not in EDITS_BY_COMPARISON
 
 
+@cache
 def returned_operand(schema: Schema, result: int) -> int | None:
     """The position of the written operand that is also this result."""
     returned = schema.returns[result] if result < len(schema.returns) else None
@@ -122,7 +130,12 @@ class Aliases:
         """What the regions of unknown ops end with."""
         self._deeply_written: dict[AliasClass, bool] = {}
         for op in self.ops:
-            self._visit(op)
+            if type(op) is OperatorOp:
+                schema = op.schema
+                if (schema is None or not _only_reads(schema)) and op.opset is None:
+                    self._visit_operator(op, schema)
+            elif type(op) not in _INERT:
+                self._visit_other(op)
         self._kept += terminator(function.regions[0]).operands
         self._expose_captured_yields()
         self._propagate(function)
@@ -131,6 +144,7 @@ class Aliases:
         found = self._classes.get(value)
         if found is None:
             found = self._classes[value] = AliasClass()
+            return found
         return found.find()
 
     def known_class(self, value: SSAValue) -> AliasClass | None:
@@ -140,6 +154,10 @@ class Aliases:
 
     def related_values(self) -> Iterable[SSAValue]:
         return self._classes.keys()
+
+    def classes(self) -> list[tuple[SSAValue, AliasClass]]:
+        """Each of the `related_values`, with its class."""
+        return [(value, found.find()) for value, found in self._classes.items()]
 
     def may_alias(self, a: SSAValue, b: SSAValue) -> bool:
         """Whether two tensors may share storage, or two containers may be the same one."""
@@ -206,26 +224,28 @@ class Aliases:
         for kept in reachable(self._mutable_classes(self._kept), seen):
             kept.escapes = True
 
+    def _join(self, value: SSAValue, into: AliasClass) -> None:
+        found = self._classes.setdefault(value, into)
+        if found is not into:
+            found.join(into)
+
     def _flow(self, value: SSAValue, into: AliasClass) -> None:
         if is_mutable(value.type) and not is_uninitialized(value):
-            self.class_of(value).join(into)
+            self._join(value, into)
 
     def _same(self, source: SSAValue, target: SSAValue) -> None:
         if is_mutable(target.type):
-            self._flow(source, self.class_of(target))
+            if is_mutable(source.type) and not is_uninitialized(source):
+                self._join(target, self.class_of(source))
+            else:
+                self.class_of(target)
 
     def _held(self, value: SSAValue, container: SSAValue, key: Key) -> None:
         if is_mutable(value.type):
             self._flow(value, self.class_of(container).field(key))
 
-    def _visit(self, op: Operation) -> None:
-        kind = type(op)
-        if type(op) is OperatorOp:
-            if op.opset is None:
-                self._visit_operator(op)
-        elif kind is ConstantOp or kind is YieldOp or kind is InitializerOp or kind is ReturnOp:
-            pass
-        elif op.regions and (found := passages(op)) is not None:
+    def _visit_other(self, op: Operation) -> None:
+        if op.regions and (found := passages(op)) is not None:
             for passage in found:
                 for sent, received in passage.pairs():
                     self._same(sent, received)
@@ -258,8 +278,7 @@ class Aliases:
         if values := [value for value in values if is_mutable(value.type)]:
             self.exposures.append((op, values))
 
-    def _visit_operator(self, op: OperatorOp) -> None:
-        schema = op.schema
+    def _visit_operator(self, op: OperatorOp, schema: Schema | None) -> None:
         if schema is None or schema.kind in CONTEXTS:
             return self._visit_unknown(op)
         if schema.writes or (schema.writes_statistics and not self.is_pure(op)):
@@ -284,14 +303,15 @@ class Aliases:
             self._visit_structural(op, schema.kind)
 
     def _visit_write(self, op: OperatorOp, schema: Schema) -> None:
+        operands = list(op.operands)
         for index in op.written:
-            written = self.class_of(op.operands[index])
+            written = self.class_of(operands[index])
             self._write(op, written.field(ITEM) if writes_items(schema, index) else written)
         for position, result in enumerate(op.results):
             if (index := returned_operand(schema, position)) is not None:
-                self._same(op.operands[index], result)
-        if schema.kind in ("aten::set_", "aten::set_data") and len(op.operands) > 1:
-            self._same(op.operands[1], op.operands[0])
+                self._same(operands[index], result)
+        if schema.kind in ("aten::set_", "aten::set_data") and len(operands) > 1:
+            self._same(operands[1], operands[0])
 
     def _join_tensors(self, value: SSAValue, shared: AliasClass) -> None:
         if type(value.type) is types.ListType:

@@ -1,6 +1,7 @@
 """The tensors whose strides, or whose identity, can be seen."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import cast
 
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
@@ -8,10 +9,23 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 from ...dialects.core import types
 from ...dialects.core.control_ops import terminator
 from ...dialects.editing import ops_under
-from ...dialects.nn import CallOp, FuncOp, GetAttrOp, IfOp, LoopOp, OperatorOp, YieldOp, is_operator
+from ...dialects.nn import (
+    CallOp,
+    ConstantOp,
+    FuncOp,
+    GetAttrOp,
+    IfOp,
+    LoopOp,
+    OperatorOp,
+    YieldOp,
+    is_operator,
+)
 from ...dialects.schemas.kinds import MODE_SWITCHES
+from ...dialects.schemas.schema import Schema
 from ..region_flow import is_branch, is_foreign, loop_shape, passages
 from .graph import Aliases, aliased_operands, holds_tensor, only_reads
+
+_BLIND = frozenset((ConstantOp, GetAttrOp, IfOp, LoopOp))
 
 
 def joined_values(value: SSAValue) -> Sequence[SSAValue] | None:
@@ -41,6 +55,8 @@ def is_opaque(op: Operation) -> bool:
     if type(op) is not YieldOp and not is_foreign(op):
         return type(op) is CallOp
     judged = cast(Operation, op.parent_op()) if op.next_op is None else op
+    if type(judged) is IfOp or type(judged) is LoopOp:
+        return False
     if type(judged) is OperatorOp:
         return is_opaque(judged)
     return not (is_branch(judged) or loop_shape(judged))
@@ -53,7 +69,9 @@ def switches_mode(op: Operation) -> bool:
 
 def enters_autocast(op: Operation) -> bool:
     """Whether `op` starts a `with torch.autocast(...)`."""
-    manager = op.operands[0].type if is_operator(op, "prim::Enter") and op.operands else None
+    if not (is_operator(op, "prim::Enter") and op.operands):
+        return False
+    manager = op.operands[0].type
     return isinstance(manager, types.ObjectType) and manager.labels[0].endswith(".autocast")
 
 
@@ -100,6 +118,30 @@ def aliased_from(values: Iterable[SSAValue]) -> set[SSAValue]:
     return _closure(values, aliases_only=True)
 
 
+def possible_observers(ops: Iterable[Operation]) -> list[Operation]:
+    """The few ops that may be opaque, switch a mode, or see a layout or an identity.
+
+    Whoever asks several of these questions saves time by asking only about them.
+    """
+    return [
+        op
+        for op in ops
+        if (_may_observe(op.schema) if type(op) is OperatorOp else type(op) not in _BLIND)
+    ]
+
+
+@cache
+def _may_observe(schema: Schema | None) -> bool:
+    if schema is None or schema.kind in MODE_SWITCHES:
+        return True
+    return schema.sees_layout or schema.sees_identity or _may_hash(schema)
+
+
+def _may_hash(schema: Schema) -> bool:
+    """Whether an operator may use a tensor as the key of a dict."""
+    return schema.is_generic or schema.kind == "prim::DictConstruct"
+
+
 def layout_queries(ops: Iterable[Operation]) -> Iterator[SSAValue]:
     for op in ops:
         schema = op.schema if type(op) is OperatorOp else None
@@ -115,9 +157,7 @@ def identity_queries(ops: Iterable[Operation]) -> Iterator[SSAValue]:
         if schema.sees_identity:
             if not any(type(operand.type) is types.NoneType for operand in op.operands):
                 yield from op.operands
-        elif (schema.is_generic or schema.kind == "prim::DictConstruct") and any(
-            map(has_tensor_keys, (*op.operand_types, *op.result_types))
-        ):
+        elif _may_hash(schema) and any(map(has_tensor_keys, (*op.operand_types, *op.result_types))):
             yield from op.operands
 
 

@@ -85,7 +85,7 @@ def verify_entries(op: Operation) -> None:
 
 
 def as_region(body: Block | Region) -> Region:
-    return body if isinstance(body, Region) else Region(body)
+    return Region(body) if isinstance(body, Block) else body
 
 
 def terminator(region: Region) -> Operation:

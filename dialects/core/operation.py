@@ -5,10 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
-from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues
+from xdsl.ir import Attribute, Operation, OpOperands, OpResult, Region, SSAValue, SSAValues
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.traits import HasCanonicalizationPatternsTrait
@@ -45,6 +46,15 @@ class NNOperation(IRDLOperation, ABC):
     __eq__ = object.__eq__  # pyright: ignore[reportAssignmentType]
     __hash__ = object.__hash__
 
+    # xDSL builds this live view anew on each access, which costs more than most uses of it.
+    if not TYPE_CHECKING:
+        operands = Operation.operands.getter(attrgetter("_operand_view"))
+
+    def __post_init__(self) -> None:
+        """For the ops that xDSL builds itself, as in `clone`."""
+        self._operand_view = OpOperands(self)
+        super().__post_init__()
+
     def fill(
         self,
         operands: Sequence[SSAValue],
@@ -54,6 +64,7 @@ class NNOperation(IRDLOperation, ABC):
         regions: Sequence[Region] = (),
     ) -> None:
         """Initialise the op from its public fields, at a sixth of the cost of IRDL's builder."""
+        self._operand_view = OpOperands(self)
         if operands:
             self.operands = operands
         if len(result_types) == 1:

@@ -77,7 +77,7 @@ class Origin(NamedTuple):
 
     def named(self, *names: str) -> Origin:
         """The same place, for results with other names."""
-        return Origin(names, *self[1:])
+        return tuple.__new__(Origin, (names, *self[1:]))  # Half the cost of `Origin(...)`.
 
     @property
     def location(self) -> LocationAttr:

@@ -249,14 +249,15 @@ class WeightPrinter(Printer):
 
 
 _BY_NUMPY_NAME = {dtype.numpy: dtype for dtype in DTYPES.values()}
-_LISTED = ("f16", "f32", "f64", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")
-_STRUCT_CODES: dict[str, str] = dict(zip(_LISTED, "efd?bhiqBHIQ"))
+PACKED_DTYPES = ("f16", "f32", "f64", "bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")
+"""Those that Python's `struct` knows."""
+_STRUCT_CODES: dict[str, str] = dict(zip(PACKED_DTYPES, "efd?bhiqBHIQ"))
 _MOST_LISTED = 32
 _MOST_IN_A_SPLAT = 1 << 28
 
 
 def pack(dtype: str, items: Sequence[float]) -> bytes:
-    """The raw bytes of numbers, for the element types that Python's `struct` knows."""
+    """The raw bytes of numbers, for one of the `PACKED_DTYPES`."""
     return struct.pack(f"<{len(items)}{_STRUCT_CODES[dtype]}", *items)
 
 

@@ -17,15 +17,10 @@ _registered: dict[str, list[Schema]] = {}
 
 
 @cache
-def _table_text() -> str:
-    generated = Path(__file__).with_name("torch_schemas.txt").read_text(encoding="utf-8")
-    return generated + "\n".join(corrections.MISSING_SCHEMAS)
-
-
-@cache
 def _lines_by_kind() -> dict[str, list[str]]:
+    generated = Path(__file__).with_name("torch_schemas.txt").read_text(encoding="utf-8")
     lines: dict[str, list[str]] = {}
-    for line in _table_text().split("\n")[1:]:
+    for line in (*generated.splitlines()[1:], *corrections.MISSING_SCHEMAS):
         lines.setdefault(line.partition("(")[0].partition(".")[0], []).append(line)
     return lines
 

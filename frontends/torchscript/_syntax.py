@@ -198,10 +198,9 @@ def _node(lines: Lines, line: str) -> Node:
     else:
         at = lines.here()._replace(column=lines.column + assignment.end())
         raise InputDiagnostic("expected `namespace::name[attributes](%operands)`", at)
+    scope = (scope or "").rstrip()
     names, types = tuple(name for name, _ in results), tuple(type for _, type in results)
-    origin = Origin(names, lines.file, lines.number, lines.column, source or "", scope or "")
-    if scope:
-        origin = origin._replace(scope=scope.rstrip())
+    origin = Origin(names, lines.file, lines.number, lines.column, source or "", scope)
     return Node(origin, types, kind, attributes, operands, python=python)
 
 

@@ -53,6 +53,7 @@ class _Memo:
 
     def __init__(self) -> None:
         self.types: dict[str, Attribute] = {}
+        self.results: dict[tuple[str, ...], list[Attribute]] = {}
         self.constants: dict[tuple[str | None, str], LiteralAttr] = {}
         self.attributes: dict[str, LiteralAttr] = {}
         self.operators: dict[tuple[Any, ...], OperatorAttr] = {}
@@ -110,7 +111,7 @@ class _GraphBuilder:
             return []
         values = self.values
         try:
-            return [values[name] for name in text[1:].split(", %")]
+            return list(map(values.__getitem__, text[1:].split(", %")))
         except KeyError:
             return [self.operand(item.strip(), origin) for item in text.split(",")]
 
@@ -157,8 +158,9 @@ class _GraphBuilder:
 
     def op(self, node: Node, block: Block) -> Operation:
         kind, origin = node.kind, node.origin
-        known = self.memo.types
-        result_types = [known.get(text) or self.read_type(text, origin) for text in node.types]
+        if (result_types := self.memo.results.get(node.types)) is None:
+            result_types = [self.read_type(text, origin) for text in node.types]
+            self.memo.results[node.types] = result_types
         operands = self.operands(node.operands, origin)
         if kind in _STRUCTURE:
             return _STRUCTURE[kind](self, node, operands, result_types)

@@ -2,22 +2,20 @@
 
 import itertools
 import math
-import struct
 from collections.abc import Sequence
 from typing import Any
 
 from ...dialects.core.dtypes import DTYPES
+from ...dialects.core.weights import PACKED_DTYPES, unpack
 from ...dialects.nn import WeightAttr
 
 _MOST_SHOWN = 10
-_STRUCT_CODES: dict[str, str] = dict(
-    zip(("bool", "u8", "i8", "i16", "i32", "i64", "f16", "f32", "f64"), "BBbhiqefd")
-)
 
 
 def _elements(weight: WeightAttr) -> Sequence[Any]:
-    if code := _STRUCT_CODES.get(weight.data.dtype):
-        return struct.unpack(f"<{weight.size}{code}", weight.read())
+    dtype = "u8" if weight.data.dtype == "bool" else weight.data.dtype  # Shown as 0 and 1.
+    if dtype in PACKED_DTYPES:
+        return unpack(dtype, weight.read())
     return weight.numpy().ravel().tolist()
 
 

@@ -139,14 +139,14 @@ class _GraphWriter:
 
     def nodes(self, ops: list[Operation], indent: str) -> None:
         lines, heads, visible = self.output.lines, self.output.heads, self.visible
-        claim = self.names.claim
+        claim, types = self.names.claim, self.output.types
         for op in ops:
-            properties = op.properties
+            properties, results = op.properties, tuple(op.results)
             kind = type(op)
             if kind is OperatorOp and not op.regions:
                 key = id(properties["operator"]), id(properties.get("entries"))
             elif kind is ConstantOp:
-                key = id(properties["literal"]), id(op.results[0].type)
+                key = id(properties["literal"]), id(results[0].type)
             else:
                 key = None
             if key is None:
@@ -160,14 +160,15 @@ class _GraphWriter:
                 application += f", scope: {one_line(origin.scope)}"
             if origin.source:
                 application += f" # {one_line(origin.source)}"
-            results = tuple(op.results)
             wanted = origin.names
             if len(wanted) != len(results) or kind is InitializerOp:
                 label = op.weight_name if isinstance(op, InitializerOp) else ""
                 wanted = [name_of(result) or label for result in results]
             if len(results) == 1 and not op.regions:
-                name = visible[id(results[0])] = "%" + claim(wanted[0])
-                lines.append(f"{indent}{self.definition(results[0], name)} = {application}")
+                (result,) = results
+                name = visible[id(result)] = "%" + claim(wanted[0])
+                text = types.get(id(result.type)) or self.type_text(result)
+                lines.append(f"{indent}{name} : {text} = {application}")
                 continue
             names = ["%" + claim(name) for name in wanted]
             lines.append(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from operator import is_not
 
 from xdsl.ir import Operation, Region, SSAValue
 
@@ -58,8 +59,8 @@ class Workspace:
     def refresh(self, op: Operation) -> list[SSAValue]:
         """Give `op` the current values of its operands."""
         old = list(op.operands)
-        new = [self.memory.read(operand) for operand in old]
-        if new != old:
+        new = list(map(self.memory.read, old))
+        if any(map(is_not, new, old)):
             op.operands = new
         return new
 

@@ -26,9 +26,8 @@ from ._twins import changes_shape
 
 
 def _has_calls_or_forks(function: nn.FuncOp) -> bool:
-    return any(
-        op for op in ops_under(function) if type(op) is nn.CallOp or (op.regions and is_fork(op))
-    )
+    ops = ops_under(function)
+    return nn.CallOp in map(type, ops) or any(is_fork(op) for op in ops if op.regions)
 
 
 class Calls:

@@ -46,9 +46,8 @@ def spliced(builder: Emitter, items: SSAValue, index: Operand, *new: Operand) ->
     after = _slice(builder, _slice(builder, items, index, None), 1, None)
     whole = joined(builder, _slice(builder, items, None, index), *middle, after)
     if new:
-        cast(Operation, whole.owner).location = builder.origin._replace(
-            notes=(ITEM_ASSIGNMENT,)
-        ).location
+        noted = builder.origin._replace(notes=(ITEM_ASSIGNMENT,))
+        cast(Operation, whole.owner).location = noted.location
     return whole
 
 
@@ -140,9 +139,8 @@ def _change_dict(
             return _pop_key(builder, mapping, *given)
         case "popitem":  # Unlike Python, TorchScript takes the first entry.
             pairs = entries(builder, mapping)
-            return _rebuilt(builder, mapping, _slice(builder, pairs, 1, None)), item_at(
-                builder, pairs, 0
-            )
+            rest = _rebuilt(builder, mapping, _slice(builder, pairs, 1, None))
+            return rest, item_at(builder, pairs, 0)
         case "setdefault":
             value = builder.op("aten::get", mapping, *given, type=_element(mapping))
             return _with_key(builder, mapping, given[0], value), value

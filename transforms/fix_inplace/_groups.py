@@ -16,7 +16,7 @@ def without_optional(type: Attribute) -> Attribute:
 
 
 def is_tensor(type: Attribute) -> bool:
-    return isinstance(type, nn.AnyTensorType)
+    return type is nn.REF or isinstance(type, nn.AnyTensorType)
 
 
 def is_group(found: AliasClass) -> bool:
@@ -32,8 +32,7 @@ class Groups:
         self.exposing = {op for op, _ in aliases.exposures if not aliases.is_pure(op)}
         self.tracked: dict[SSAValue, AliasClass] = {}
         """The values that are in a group or hold something that is, with their classes."""
-        for value in aliases.related_values() if aliases.writers else ():
-            found = aliases.class_of(value)
+        for value, found in aliases.classes() if aliases.writers else ():
             if self.within(found):
                 self.tracked[value] = found
 

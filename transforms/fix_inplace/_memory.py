@@ -8,7 +8,12 @@ from typing import cast
 from xdsl.ir import Attribute, OpResult, SSAValue
 
 from ...analysis.aliases.classes import AliasClass
-from ...analysis.aliases.observers import computed_from, layout_queries, opaque_operands
+from ...analysis.aliases.observers import (
+    computed_from,
+    layout_queries,
+    opaque_operands,
+    possible_observers,
+)
 from ...dialects import nn
 from ..emitter import Emitter, Variable
 from ._plan import Plan
@@ -39,7 +44,7 @@ class Memory:
         self._exposed_layout: set[SSAValue] = set()
         """Those that reach code that might."""
         if plan.options.strides:
-            function, ops = plan.function, plan.groups.aliases.ops
+            function, ops = plan.function, possible_observers(plan.groups.aliases.ops)
             is_private = type(function) is nn.FuncOp and function.is_private
             returned = cast(nn.FuncOp, function).return_op.operands if is_private else ()
             self._exact_layout = computed_from(

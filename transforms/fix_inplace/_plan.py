@@ -36,6 +36,8 @@ class Options:
     """The attributes that are written back into the memory that they hold, items included."""
     keeps_state_layout: bool = False
     """Whether the strides of what a call leaves in an attribute may matter to a later one."""
+    autocasts: bool = False
+    """Whether some function turns autocast on, for itself and for those that it calls."""
 
 
 class Conflict(NamedTuple):

@@ -20,7 +20,7 @@ class LoopSpan:
 
     start: int
     end: int = 0
-    assigned: dict[Storage, Operation] = field(default_factory=lambda: {})
+    assigned: dict[Storage, Operation] = field(default_factory=dict["Storage", Operation])
     """What the body writes, each with a write."""
     groups: dict[AliasClass, None] = field(default_factory=dict[AliasClass, None])
     """The groups that the body deals with."""
@@ -82,8 +82,8 @@ class View:
 
     @property
     def is_pieces(self) -> bool:
-        is_cast = isinstance(self.parent.value.type, OptionalType | OpaqueType)
-        return isinstance(self.value.type, ListType) and not is_cast
+        is_list = type(self.value.type) is ListType
+        return is_list and type(self.parent.value.type) not in (OptionalType, OpaqueType)
 
     def steps(self) -> list[View]:
         """The steps from the storage down to this view, without those that only change a type."""
@@ -118,6 +118,9 @@ class Refs:
 
     def get(self, value: SSAValue) -> Ref | None:
         ref = self.by_value.get(value)
+        return self.latest(ref) if ref and self.renamed else ref
+
+    def latest(self, ref: Ref) -> Ref:
         while ref in self.renamed:
             ref = self.renamed[ref]
         return ref

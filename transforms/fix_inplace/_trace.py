@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple, cast
 
@@ -52,7 +52,8 @@ class Trace:
         self._reshaped = {
             g for g in set(self.tracked.values()) if any(map(changes_shape, g.writes))
         }
-        self.dtypes = DTypeKnowledge()
+        self.dtypes = None if options.autocasts else DTypeKnowledge()
+        """None under autocast, where the rules for dtypes do not hold."""
         self.by_value: dict[SSAValue, Ref] = {}
         self.refs = Refs(self.by_value)
         self.position = 0
@@ -93,14 +94,13 @@ class Trace:
         return self.walk(ops_of(block)[:-1])
 
     def walk(self, ops: Sequence[Operation]) -> Sequence[Action]:
-        known, tracked = self.by_value.keys(), self.tracked.keys()
+        tracked = self.tracked.keys()
         actions: list[Action] = []
         for op in ops:
             self.position += 1
-            if op.regions or not (known.isdisjoint(op.operands) and tracked.isdisjoint(op.results)):
-                self.read(op)
-                if (action := self._rule(op, self)) is not None:
-                    actions.append(action)
+            sees_write = self.read(op) or op.regions or not tracked.isdisjoint(op.results)
+            if sees_write and (action := self._rule(op, self)) is not None:
+                actions.append(action)
         self.position += 1
         return tuple(actions)
 
@@ -126,17 +126,17 @@ class Trace:
     def place(self, value: SSAValue) -> Lvalue:
         return cast(Lvalue, self.refs.get(value))
 
-    def read(self, op: Operation) -> None:
-        for operand in op.operands:
-            self.use(operand)
+    def read(self, op: Operation) -> bool:
+        return self.use(op.operands)
 
-    def use(self, value: SSAValue) -> None:
-        ref = self.refs.get(value)
-        if type(ref) is Bundle:
-            for member in ref.members:
-                self.use(member)
-        elif ref is not None:
-            storage = cast(Lvalue, ref).storage
+    def use(self, values: Iterable[SSAValue]) -> bool:
+        """Note that `values` are used here, and say whether any can see a write."""
+        ref = None
+        for ref in filter(None, map(self.by_value.get, values)):
+            if isinstance(ref := self.refs.latest(ref), Bundle):
+                self.use(ref.members)
+                continue
+            storage = ref.storage
             storage.last = self.position
             if len(self.loops) > storage.loops:
                 storage.last_loop = self.loops[storage.loops]
@@ -144,6 +144,7 @@ class Trace:
                 start, loops = self._taken.get(ref, (storage.start, storage.loops))
                 loop = self.loops[loops] if len(self.loops) > loops else None
                 self._view_uses.setdefault(storage, []).append((start, self.position, loop))
+        return ref is not None
 
     def write(self, storage: Storage, op: Operation, alongside: bool = False) -> None:
         """With `alongside`, `op` writes other operands too."""
@@ -206,7 +207,7 @@ class Trace:
 
     def promise(self, result: Storage, value: SSAValue) -> list[Lvalue]:
         """The result of the branch or loop that is being walked may be `value`, as it is now."""
-        self.use(value)
+        self.use([value])
         places = self.places([value])
         self.event(Simulation.promise, result, places)
         return places
@@ -221,7 +222,7 @@ class Trace:
 
     def same_object(self, value: SSAValue, ref: Ref) -> None:
         self.by_value[value] = ref
-        if not isinstance(ref, Bundle):
+        if self.dtypes and not isinstance(ref, Bundle):
             self.dtypes.note_same(value, ref.value)
 
     def is_passed(self, value: SSAValue) -> bool:

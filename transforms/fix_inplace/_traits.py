@@ -8,7 +8,7 @@ from xdsl.ir import OpResult, SSAValue
 from ...dialects import nn
 from ...dialects.schemas.kinds import MAKE_CONTIGUOUS, RESHAPES, aten
 
-REINTERPRETING = aten("view_as_real view_as_complex real imag")
+_REINTERPRETING = aten("view_as_real view_as_complex real imag")
 _KEEP_CONTIGUITY = RESHAPES | aten("view view_as unsqueeze squeeze unflatten detach alias clone")
 _LOOKBACK = 16
 
@@ -30,7 +30,7 @@ def constant_ints(value: SSAValue) -> list[int] | None:
 
 def reinterprets(op: nn.OperatorOp) -> bool:
     """Whether a view has another dtype than its base."""
-    return op.kind in REINTERPRETING or (op.kind == "aten::view" and op.operands[1].type == nn.INT)
+    return op.kind in _REINTERPRETING or (op.kind == "aten::view" and op.operands[1].type == nn.INT)
 
 
 def is_default(op: nn.OperatorOp, name: str, *defaults: object) -> bool:

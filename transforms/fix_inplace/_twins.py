@@ -50,6 +50,8 @@ _OVERWRITE = aten("""
     _no_grad_uniform_ _no_grad_normal_
 """)
 _WRITE_EVERY_ELEMENT = aten("fill_ zero_ copy_")
+_SCALARS = ("nn.int", "nn.float", "nn.bool", "nn.number", "nn.complex", "nn.none", "nn.str")
+_ADAPT_OPERANDS = _COMPUTE_IN_OUT_DTYPE | _OVERWRITE | aten("normal")
 
 
 class PureResult(NamedTuple):
@@ -88,6 +90,7 @@ def changes_layout(op: Operation) -> bool:
     return type(op) is nn.OperatorOp and op.kind in _CHANGE_LAYOUT
 
 
+@cache
 def is_out_variant(schema: Schema) -> bool:
     return bool(schema.writes) and schema.arguments[schema.writes[-1]].keyword_only
 
@@ -213,27 +216,23 @@ def same_shape(builder: Emitter, a: SSAValue, b: SSAValue) -> SSAValue:
     return builder.test("aten::eq", *(builder.op("aten::size", v, type=INTS) for v in (a, b)))
 
 
-def needs_cast(op: nn.OperatorOp, index: int, dtypes: DTypeKnowledge) -> bool:
+def needs_cast(op: nn.OperatorOp, index: int, dtypes: DTypeKnowledge | None) -> bool:
     """Whether the twin's result may have another dtype than the operand that is written."""
     schema, kind = cast(Schema, op.schema), op.kind
-    if (
-        kind in _BY_HAND
-        or kind in _NEVER_PROMOTE
-        or kind in _COMPUTE_IN_OUT_DTYPE
-        or schema.writes_statistics
-    ):
+    if kind in _BY_HAND or schema.writes_statistics:
+        return False
+    if dtypes is None:  # Autocast leaves a write alone, but not its twin.
+        return True
+    if kind in _NEVER_PROMOTE or kind in _COMPUTE_IN_OUT_DTYPE:
         return kind in _COMPUTE_IN_OUT_DTYPE and not _asks_for_dtype(op)
-    target = op.operands[index]
     if is_out_variant(schema):
         return True
+    operands = list(op.operands)
+    target = operands[index]
     if kind in _OTHER_DTYPE:
         return not dtypes.is_bool(target) or kind == "aten::float_power_"
     # A scalar cannot promote: the operator would have refused to write the result.
-    others = [v for v in op.operands[1:] if v.type.name not in _SCALARS]
-    return not all(dtypes.same(other, target) for other in others)
-
-
-_SCALARS = ("nn.int", "nn.float", "nn.bool", "nn.number", "nn.complex", "nn.none", "nn.str")
+    return any(v.type.name not in _SCALARS and not dtypes.same(v, target) for v in operands[1:])
 
 
 def _asks_for_dtype(op: nn.OperatorOp) -> bool:
@@ -244,8 +243,10 @@ def _asks_for_dtype(op: nn.OperatorOp) -> bool:
 def _twin_operand(
     builder: Emitter, op: nn.OperatorOp, twin: Twin, position: int, operands: Sequence[SSAValue]
 ) -> SSAValue:
-    source, name = twin.sources[position], twin.schema.arguments[position].name
-    target = operands[op.written[0]]
+    source = twin.sources[position]
+    if source is not None and op.kind not in _ADAPT_OPERANDS:
+        return operands[source]
+    name, target = twin.schema.arguments[position].name, operands[op.written[0]]
     if source is None:
         # A factory takes from `out` what it is otherwise told.
         if name == "dtype":

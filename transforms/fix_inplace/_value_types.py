@@ -12,6 +12,7 @@ from ...analysis.aliases.observers import (
     identity_queries,
     layout_queries,
     opaque_operands,
+    possible_observers,
     switches_mode,
 )
 from ...analysis.attributes.accesses import Field, field_of
@@ -30,17 +31,18 @@ _RESHAPE_OF = {
 def type_values(function: Operation, written_fields: Collection[Field]) -> None:
     aliases = Aliases(function)
     ops = aliases.ops
-    laid_out = computed_from([*layout_queries(ops), *opaque_operands(ops)])
-    pinned = set(reachable(map(aliases.class_of, (*identity_queries(ops), *laid_out))))
+    observers = possible_observers(ops)
+    laid_out = computed_from([*layout_queries(observers), *opaque_operands(observers)])
+    pinned = set(reachable(map(aliases.class_of, (*identity_queries(observers), *laid_out))))
     # Another method may write an attribute between two calls of this one, which may be inlined.
     reads = (op for op in ops if type(op) is nn.GetAttrOp and field_of(op) in written_fields)
     pinned.update(aliases.class_of(op.result) for op in reads)
     # The item types of containers stay as they are, and so do the items.
-    for value in list(aliases.related_values()):
+    for value, found in aliases.classes():
         if type(value.type) not in (nn.RefType, types.ObjectType):
-            pinned.update(reachable([aliases.class_of(value)], pinned))
+            pinned.update(reachable([found], pinned))
     # The types that another dialect passes on are not ours to change.
-    for op in (op for op in ops if op.regions and is_foreign(op)):
+    for op in (op for op in observers if op.regions and is_foreign(op)):
         passed = (value for passage in passages(op) or () for value in passage.receivers)
         pinned.update(reachable(map(aliases.class_of, passed), pinned))
     values: list[SSAValue] = list(function.regions[0].block.args)
@@ -51,17 +53,14 @@ def type_values(function: Operation, written_fields: Collection[Field]) -> None:
         is_view = type(op) is nn.OperatorOp and op.kind in _RESHAPE_OF
         if is_view and op.results[0] not in laid_out and op.operands[1].type != nn.INT:
             op.properties["operator"] = _RESHAPE_OF[cast(nn.OperatorOp, op).kind]
-    if any(map(switches_mode, ops)):
+    if any(map(switches_mode, observers)):
         return  # Equal ops on either side of `no_grad` or `autocast` must not be merged.
+    seen = {v for v, found in aliases.classes() if found.escapes or found.writes or found in pinned}
     as_value: dict[int, Attribute] = {}
     new_types: dict[SSAValue, Attribute] = {}
     for value in values:
-        given = value.type
-        if type(given) is not nn.RefType:
-            continue
-        found = aliases.known_class(value)
-        if found is None or not (found.escapes or found.writes or found in pinned):
+        if type(given := value.type) is nn.RefType and value not in seen:
             if (key := id(given)) not in as_value:
                 as_value[key] = types.with_info(nn.TensorType, given.data)
             new_types[value] = as_value[key]
-    retype(new_types)
+    retype(new_types, ops)

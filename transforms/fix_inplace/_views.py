@@ -20,7 +20,6 @@ from ._twins import RESHAPING, find_twin
 DETACHING = aten("detach detach_ data prim::data requires_grad_")
 CONJUGATING = aten("adjoint mH matrix_H conj _conj _neg_view")
 
-
 _MOST_POSITIONS_CHECKED = 10_000
 _PIECES = aten("__getitem__ prim::ListUnpack")
 _OWN_INVERSE = aten("t transpose swapaxes swapdims mT numpy_T alias") | CONJUGATING
@@ -182,6 +181,8 @@ class ViewChains:
                 break
             stale.append(place)
             place = place.parent
+        if not stale:
+            return value
         origin = builder.origin
         for step in reversed(stale):
             if step.op.kind not in CASTS or value.type != step.value.type:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...analysis.aliases.graph import Aliases, captured_by
+from ...analysis.aliases.observers import enters_autocast
 from ...analysis.attributes.accesses import Accesses
 from ...analysis.attributes.layouts import deciding_layouts, frozen_state
 from ...analysis.attributes.sharing import ModuleState
@@ -96,9 +97,10 @@ class _Driver:
 
     def _prepare(self) -> None:
         """Follow the module's state, and inline what must be."""
-        module = self._module
-        self._state = state = self._follow_state()
+        module, ops = self._module, ops_under(self._module)
+        self._state = state = self._follow_state(ops)
         self._calls = Calls(module, state, self._is_declared_pure)
+        autocasts = any(map(enters_autocast, ops))
         self._calls.inline(self._backup.save)
         has_state = state.changing_fields or any(map(frozen_state, functions(module)))
         seen = (deciding_layouts(Aliases(f, self._is_pure)) for f in functions(module))
@@ -106,12 +108,12 @@ class _Driver:
             self._options,
             shared_fields=state.shared_fields,
             keeps_state_layout=bool(has_state) and any(next(v, None) for v in seen),
+            autocasts=autocasts,
         )
         for function in functions(module) if state.written_fields else ():
             self._resting |= resting_statistics(ops_under(function), state)
 
-    def _follow_state(self) -> ModuleState:
-        ops = ops_under(self._module)
+    def _follow_state(self, ops: Sequence[Operation]) -> ModuleState:
         if {nn.GetAttrOp, nn.SetAttrOp}.isdisjoint(map(type, ops)) or not any(map(_may_write, ops)):
             return ModuleState(self._module, [], None)
         graph = CallGraph(self._module)

@@ -78,10 +78,8 @@ def require_contiguous(plan: Plan) -> None:
     strided = _OutsideLayouts(plan.function, plan)
     for op in asking if strided.gapped else ():
         if (source := strided.behind(op.operands[0])) is not None:
-            name, conflict = (
-                strided.gapped[source],
-                plan.conflicts[plan.groups.tracked[op.operands[0]]],
-            )
+            name = strided.gapped[source]
+            conflict = plan.conflicts[plan.groups.tracked[op.operands[0]]]
             message = (
                 f"whether {op.kind} copies here depends on the strides of {name}, "
                 "which may not be contiguous, and ONNX has no strides"

@@ -19,6 +19,8 @@ from .._twins import changes_shape
 from .._views import numbering, put
 from ._layouts import Dense, Layouts, Strided, strided_like
 
+_Convert = Callable[[SSAValue, Attribute, AliasClass], SSAValue]
+
 
 class _Heap:
     """Lists that the graph carries along. They grow by an item for each new handle."""
@@ -271,6 +273,3 @@ class Heaps:
             variables,
         )
         return builder.op("aten::dict", pairs, type=target)
-
-
-_Convert = Callable[[SSAValue, Attribute, AliasClass], SSAValue]

@@ -204,9 +204,8 @@ class Dense:
 
         filled = builder.integer("prim::min", builder.integer("aten::numel", positions), 1)
         flat = builder.op("aten::reshape", positions, [-1])
-        return builder.repeat(builder.integer("aten::mul", rank, filled), [flat, True], check_axis)[
-            1
-        ]
+        axes = builder.integer("aten::mul", rank, filled)
+        return builder.repeat(axes, [flat, True], check_axis)[1]
 
 
 _KEEP_ORDER = (FACTORIES | RESHAPES | DROPOUTS) | aten("""
@@ -222,8 +221,8 @@ _KEEP_ORDER = (FACTORIES | RESHAPES | DROPOUTS) | aten("""
 def permuting_ops(plan: Plan, may_copy: Collection[Operation]) -> dict[Group, Operation]:
     """For each general group that may hold a storage that is not contiguous, an op to blame."""
     found: dict[Group, Operation] = {}
+    storages = [ref for ref in plan.refs.values() if type(ref) is Storage]
     for group in plan.conflicts:
-        storages = [ref for ref in plan.refs.values() if type(ref) is Storage]
         new = [
             s.value
             for s in storages

@@ -79,6 +79,8 @@ def settle(op: nn.OperatorOp, trace: Trace) -> Sharing:
 
 def _settle_conversion(op: nn.OperatorOp, trace: Trace) -> Sharing:
     source, result = op.operands[0], op.results[0]
+    if trace.dtypes is None:
+        return Sharing.UNDECIDED
     if trace.dtypes.differ(source, result):
         return Sharing.COPY
     one_device = not trace.options.strides  # As in ONNX.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, OpResult, SSAValue
 
 from ....analysis.aliases.graph import returned_operand, writes_items
 from ....dialects import nn
@@ -31,6 +31,8 @@ class WrittenOperand(NamedTuple):
     """One for a tensor, or one for each item of a list."""
     needs_cast: bool
     """Whether the twin's result may have another dtype."""
+    type: Attribute
+    """The type of the twin's result."""
 
 
 @dataclass(frozen=True)
@@ -43,12 +45,12 @@ class Write(Action):
     def rewrite(self, out: Workspace) -> None:
         op, builder, memory = self.op, out.builder, out.memory
         out.removed.append(op)
-        operands = [memory.read(operand) for operand in op.operands]
+        operands = list(map(memory.read, op.operands))
         if op.kind == "aten::copy_" and is_tensor(operands[1].type):
             (place,) = self.targets[0].places
             if memory.scatters(place):  # That makes the copy.
                 return memory.scatter(place, builder.op("aten::expand_as", *operands[1::-1]))
-        outcome = pure_form(builder, op, operands, [self._type(t) for t in self.targets])
+        outcome = pure_form(builder, op, operands, [target.type for target in self.targets])
         for target, new in zip(self.targets, outcome.written):
             if writes_items(cast(Schema, op.schema), target.position):
                 for index, place in enumerate(target.places):
@@ -61,10 +63,6 @@ class Write(Action):
         for position, value in outcome.fresh.items():
             memory.define_new(op.results[position], value)
 
-    def _type(self, target: WrittenOperand) -> Attribute:
-        given = self.op.operands[target.position].type
-        return nn.REF if target.needs_cast and is_tensor(given) else given
-
     def _cast_and_store(self, out: Workspace, place: Lvalue, old: SSAValue, new: SSAValue) -> None:
         if out.memory.scatters(place):
             out.memory.scatter(place, new)
@@ -72,20 +70,17 @@ class Write(Action):
             self._store(out, place, old, out.builder.op("aten::type_as", new, old, type=old.type))
 
     def _store(self, out: Workspace, place: Lvalue, old: SSAValue, new: SSAValue) -> None:
-        op, owner = self.op, new.owner
-        is_new = owner is not old.owner
-        if isinstance(owner, Operation) and is_new and len(op.results) == len(owner.results) == 1:
-            owner.location = nn.origin_of(op).named(nn.name_of(op.results[0])).location
+        op = self.op
+        is_new = type(new) is OpResult and new.op is not old.owner
+        if is_new and len(op.results) == len(new.op.results) == 1:
+            new.op.location = nn.origin_of(op).named(*map(nn.name_of, op.results)).location
         out.memory.write(op, place, old, new)
 
 
 def decide_write(op: nn.OperatorOp, trace: Trace) -> Action:
     require_pure_form(op)
     trace.may_refuse |= cast(Schema, op.schema).writes_statistics
-    targets = tuple(
-        WrittenOperand(index, _places(op, index, trace), needs_cast(op, index, trace.dtypes))
-        for index in op.written
-    )
+    targets = tuple([_written_operand(op, index, trace) for index in op.written])
     places = [place for target in targets for place in target.places]
     if len(targets) < len(places) > len({place.storage for place in places}):
         raise PassDiagnostic("this writes a list that holds one storage twice", op)
@@ -106,14 +101,16 @@ def _note_resize(op: nn.OperatorOp, place: Lvalue, trace: Trace) -> None:
         trace.conflict(place.storage.found, op)
 
 
-def _places(op: nn.OperatorOp, index: int, trace: Trace) -> tuple[Lvalue, ...]:
+def _written_operand(op: nn.OperatorOp, index: int, trace: Trace) -> WrittenOperand:
     operand = op.operands[index]
     if writes_items(cast(Schema, op.schema), index):
         if not isinstance(trace.refs.get(operand), Bundle):
             raise unknown_items_refusal(op, trace)
     elif op.kind not in _IGNORE_OLD_VALUES and overlaps_for_sure(operand):
         raise PassDiagnostic("elements of the written view overlap, so the result is undefined", op)
-    return tuple(trace.refs.places(operand))
+    casts = needs_cast(op, index, trace.dtypes)
+    type = nn.REF if casts and is_tensor(operand.type) else operand.type
+    return WrittenOperand(index, tuple(trace.refs.places(operand)), casts, type)
 
 
 def unknown_items_refusal(op: nn.OperatorOp, trace: Trace) -> PassDiagnostic:
