@@ -234,11 +234,8 @@ class Aliases:
             self._join(value, into)
 
     def _same(self, source: SSAValue, target: SSAValue) -> None:
-        if is_mutable(target.type):
-            if is_mutable(source.type) and not is_uninitialized(source):
-                self._join(target, self.class_of(source))
-            else:
-                self.class_of(target)
+        if is_mutable(target.type) and is_mutable(source.type) and not is_uninitialized(source):
+            self._join(target, self.class_of(source))
 
     def _held(self, value: SSAValue, container: SSAValue, key: Key) -> None:
         if is_mutable(value.type):

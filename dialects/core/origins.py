@@ -77,7 +77,7 @@ class Origin(NamedTuple):
 
     def named(self, *names: str) -> Origin:
         """The same place, for results with other names."""
-        return tuple.__new__(Origin, (names, *self[1:]))  # Half the cost of `Origin(...)`.
+        return Origin(names, *self[1:])
 
     @property
     def location(self) -> LocationAttr:

@@ -51,7 +51,6 @@ _OVERWRITE = aten("""
 """)
 _WRITE_EVERY_ELEMENT = aten("fill_ zero_ copy_")
 _SCALARS = ("nn.int", "nn.float", "nn.bool", "nn.number", "nn.complex", "nn.none", "nn.str")
-_ADAPT_OPERANDS = _COMPUTE_IN_OUT_DTYPE | _OVERWRITE | aten("normal")
 
 
 class PureResult(NamedTuple):
@@ -84,6 +83,8 @@ class Twin(NamedTuple):
 
     schema: Schema
     sources: list[int | None]
+    target: int
+    """The first operand that is written."""
 
 
 def changes_layout(op: Operation) -> bool:
@@ -134,7 +135,8 @@ def find_twin(schema: Schema) -> Twin | None:
     for by_name in (True, False):
         for candidate in sorted(candidates, key=lambda c: len(c.arguments)):
             if (found := _same_arguments(ours, candidate.arguments, by_name)) is not None:
-                return Twin(candidate, [None if index is None else kept[index] for index in found])
+                sources = [None if index is None else kept[index] for index in found]
+                return Twin(candidate, sources, schema.writes[0])
     return None
 
 
@@ -243,10 +245,8 @@ def _asks_for_dtype(op: nn.OperatorOp) -> bool:
 def _twin_operand(
     builder: Emitter, op: nn.OperatorOp, twin: Twin, position: int, operands: Sequence[SSAValue]
 ) -> SSAValue:
-    source = twin.sources[position]
-    if source is not None and op.kind not in _ADAPT_OPERANDS:
-        return operands[source]
-    name, target = twin.schema.arguments[position].name, operands[op.written[0]]
+    source, name = twin.sources[position], twin.schema.arguments[position].name
+    target = operands[twin.target]
     if source is None:
         # A factory takes from `out` what it is otherwise told.
         if name == "dtype":
@@ -258,7 +258,11 @@ def _twin_operand(
         return builder.integer("prim::dtype", target)
     if source == 0 and op.kind in _OVERWRITE:
         return builder.op("aten::detach", target)  # These twins have no derivative.
-    if source == 0 and op.operator.data[:2] == ("aten::normal", "Tensor_float_out"):
+    if (
+        source == 0
+        and op.kind == "aten::normal"
+        and op.operator.data.overload == "Tensor_float_out"
+    ):
         return _broadcast_unless_empty(builder, operands[0], target)
     return operands[source]
 
@@ -293,7 +297,7 @@ def pure_form(
     given = [_twin_operand(builder, op, twin, i, operands) for i in range(len(twin.sources))]
     if schema.kind in KEEP_SHAPE_OF_OUT:
         (new,) = builder.apply(twin.schema, given, types)
-        return PureResult([_shaped_like(builder, new, operands[op.written[0]])], {})
+        return PureResult([_shaped_like(builder, new, operands[twin.target])], {})
     if len(twin.schema.returns) == 1:
         return PureResult(builder.apply(twin.schema, given, types), {})
     outputs = _outputs(schema)

@@ -71,9 +71,9 @@ class Write(Action):
 
     def _store(self, out: Workspace, place: Lvalue, old: SSAValue, new: SSAValue) -> None:
         op = self.op
-        is_new = type(new) is OpResult and new.op is not old.owner
-        if is_new and len(op.results) == len(new.op.results) == 1:
-            new.op.location = nn.origin_of(op).named(*map(nn.name_of, op.results)).location
+        maker = new.op if type(new) is OpResult and new.op is not old.owner else None
+        if maker is not None and len(op.results) == len(maker.results) == 1:
+            maker.location = nn.origin_of(op).named(*map(nn.name_of, op.results)).location
         out.memory.write(op, place, old, new)
 
 
