@@ -35,9 +35,12 @@ class CallGraph:
 
     def roots(self) -> list[FuncOp]:
         """The functions that are public, or that nothing calls."""
-        everything = self.functions.values()
-        called = {callee for function in everything for callee in self.callees(function)}
-        return [f for f in everything if not f.is_private or f not in called]
+        return [f for f in self.functions.values() if not f.is_private or f not in self.called]
+
+    @cached_property
+    def called(self) -> frozenset[FuncOp]:
+        """The functions, public or not, that had a call when this was first asked."""
+        return frozenset(callee for f in self.functions.values() for callee in self.callees(f))
 
     def reachable(self, roots: Iterable[FuncOp]) -> list[FuncOp]:
         """`roots` and the functions that they reach, nearest first."""

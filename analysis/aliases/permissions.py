@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from enum import Flag, auto
 from functools import cache
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...dialects.core.types import ObjectType, is_mutable
+from ...dialects.core.types import AnyTensorType, ObjectType, is_mutable
 from ...dialects.nn import FuncOp, OperatorOp, SetAttrOp, is_operator
 from ...dialects.schemas.kinds import SHAPE_CHANGING_WRITES
 from ..facts.lattice import without_shapes
 from .classes import AliasClass, reachable
 from .graph import Aliases
-from .observers import enters_autocast, identity_queries, layout_observed, switches_mode
+from .observers import (
+    computed_from,
+    enters_autocast,
+    identity_queries,
+    layout_observed,
+    possible_observers,
+    switches_mode,
+)
 
 
 def reshapes(op: Operation) -> bool:
@@ -66,7 +73,9 @@ class Permissions:
         function: FuncOp | None = None,
         ops: Iterable[Operation] = (),
         is_pure: Callable[[Operation], bool] = lambda op: False,
+        is_called: bool = False,
     ) -> None:
+        """`is_called` says that a function of the module calls this one."""
         self._uses: dict[SSAValue, _Use] = {}
         self._aliases = aliases = None if function is None else Aliases(function, is_pure)
         self._layouts: set[SSAValue] | None = None
@@ -78,21 +87,32 @@ class Permissions:
         if function is None or aliases is None:
             return
         ops = list(ops)
-        if any(is_operator(op, "aten::clone") for op in ops):
-            self._layouts = layout_observed(function)
+        observers = possible_observers(ops)
         if not aliases.exposures:
             self._assigned = {op.attribute_name for op in aliases.writers if type(op) is SetAttrOp}
-        self.switches_modes = any(map(switches_mode, ops))
-        self.autocasts = self.switches_modes and any(map(enters_autocast, ops))
-        self._compared = set(reachable(map(aliases.class_of, identity_queries(ops))))
+        self.switches_modes = any(map(switches_mode, observers))
+        self.autocasts = self.switches_modes and any(map(enters_autocast, observers))
+        self._compared = set(reachable(map(aliases.class_of, identity_queries(observers))))
         arguments = [value for value in function.block.args if is_mutable(value.type)]
         self._outside = set(reachable(map(aliases.class_of, arguments)))
+        if any(is_operator(op, "aten::clone") for op in ops):
+            returned = function.return_op.operands if is_called else ()
+            left = [*returned, *self._stored_outside(aliases)]
+            self._layouts = layout_observed(function) | computed_from(left)
         self._outside_changes = _UNUSED
         for group in self._outside:
             if group.exposed_by or not all(type(op) is SetAttrOp for op in group.writes):
                 self._outside_changes |= _changes(group)
         self._use_of_class = cache(self._find_use_of_class)
         self._own_changes = cache(self._find_own_changes)
+
+    def _stored_outside(self, aliases: Aliases) -> Iterator[SSAValue]:
+        """What is left in the caller's objects and containers, where other code may view it."""
+        for write in aliases.writers:
+            holder, *stored = write.operands
+            is_tensor = isinstance(holder.type, AnyTensorType)
+            if not is_tensor and aliases.class_of(holder) in self._outside:
+                yield from stored
 
     def _find_own_changes(self, group: AliasClass) -> _Use:
         return _changes(group) | (self._outside_changes if group in self._outside else _UNUSED)

@@ -45,12 +45,16 @@ class Memory:
         """Those that reach code that might."""
         if plan.options.strides:
             function, ops = plan.function, possible_observers(plan.groups.aliases.ops)
-            is_private = type(function) is nn.FuncOp and function.is_private
-            returned = cast(nn.FuncOp, function).return_op.operands if is_private else ()
+            exposed = list(opaque_operands(ops))
+            if type(function) is nn.FuncOp and (
+                function.is_private or function in plan.options.called
+            ):
+                exposed += function.return_op.operands
+            asked = [*layout_queries(ops), *self.own_layout_queries(), *plan.lasting_layouts()]
             self._exact_layout = computed_from(
-                [*layout_queries(ops), *self.own_layout_queries(), *plan.lasting_layouts()]
+                asked + exposed if plan.options.asks_across_calls else asked
             )
-            self._exposed_layout = computed_from([*opaque_operands(ops), *returned])
+            self._exposed_layout = computed_from(exposed)
 
     def own_layout_queries(self) -> Sequence[SSAValue]:
         """The tensors whose strides the rewritten graph asks for."""

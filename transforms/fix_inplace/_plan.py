@@ -38,6 +38,10 @@ class Options:
     """Whether the strides of what a call leaves in an attribute may matter to a later one."""
     autocasts: bool = False
     """Whether some function turns autocast on, for itself and for those that it calls."""
+    called: Collection[Operation] = ()
+    """The functions, public or not, whose results another one uses."""
+    asks_across_calls: bool = False
+    """Whether some function asks for strides, which may be those of another's tensor."""
 
 
 class Conflict(NamedTuple):

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...analysis.aliases.graph import Aliases, captured_by
-from ...analysis.aliases.observers import enters_autocast
+from ...analysis.aliases.observers import enters_autocast, layout_queries
 from ...analysis.attributes.accesses import Accesses
 from ...analysis.attributes.layouts import deciding_layouts, frozen_state
 from ...analysis.attributes.sharing import ModuleState
@@ -102,6 +102,7 @@ class _Driver:
         self._calls = Calls(module, state, self._is_declared_pure)
         autocasts = any(map(enters_autocast, ops))
         self._calls.inline(self._backup.save)
+        called = CallGraph(module).called if nn.CallOp in map(type, ops) else ()
         has_state = state.changing_fields or any(map(frozen_state, functions(module)))
         seen = (deciding_layouts(Aliases(f, self._is_pure)) for f in functions(module))
         self._options = replace(
@@ -109,6 +110,8 @@ class _Driver:
             shared_fields=state.shared_fields,
             keeps_state_layout=bool(has_state) and any(next(v, None) for v in seen),
             autocasts=autocasts,
+            called=called,
+            asks_across_calls=bool(called) and any(layout_queries(ops)),
         )
         for function in functions(module) if state.written_fields else ():
             self._resting |= resting_statistics(ops_under(function), state)

@@ -105,7 +105,7 @@ class SimplifyPass(ModulePass):
             Edits(rewriter).modified(entry, *ops_under(entry))  # Any may have been retyped.
         opset = declared_opsets(op).get("")
         growth = Growth(self.fold_limit)
-        autocast = CallGraph(op).under_autocast if opset is None else ()
+        calls = CallGraph(op) if opset is None else None
         for function in functions(op):
             simplify_function(
                 function,
@@ -114,7 +114,7 @@ class SimplifyPass(ModulePass):
                 opset,
                 rewriter,
                 growth=growth,
-                under_autocast=function in autocast,
+                calls=calls,
                 is_draft=self._is_draft,
             )
         if "dce" in names:

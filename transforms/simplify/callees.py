@@ -17,10 +17,8 @@ def simplify_shared_callees(graph: CallGraph, names: Collection[str], fold_limit
     require_inlinable(graph, public)
     order = graph.callees_first(public)
     calls = Counter(callee for function in order for callee in graph.callees(function))
-    autocast, inliner = graph.under_autocast, SelectiveInliner(graph)
+    inliner = SelectiveInliner(graph)
     for function in order:
         if function.is_private and calls[function] > 1:
             inliner.inline(function, always)
-            simplify_function(
-                function, names, fold_limit, under_autocast=function in autocast, is_draft=True
-            )
+            simplify_function(function, names, fold_limit, calls=graph, is_draft=True)

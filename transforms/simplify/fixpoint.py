@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypeGuard
 from xdsl.ir import Block, Operation
 from xdsl.pattern_rewriter import PatternRewriter
 
+from ...analysis.call_graph import CallGraph
 from ...analysis.region_flow import sees_outer_values
 from ...dialects.core.types import is_mutable
 from ...dialects.editing import ops_under
@@ -167,13 +168,13 @@ def simplify_function(
     *,
     among_patterns: bool = False,
     growth: Growth | None = None,
-    under_autocast: bool = False,
+    calls: CallGraph | None = None,
     is_draft: bool = False,
 ) -> None:
     """Run the patterns and rules with these `names` on a function.
 
     With `among_patterns`, a second run changes nothing at all, so that xDSL's walker comes to rest.
-    The functions of one model share a `growth`. With `under_autocast`, a caller may have set it.
+    The functions of one model share a `growth`. `calls` tell what its callers may do.
     A draft gets a single sweep, since it will be simplified again.
     """
     edits = Edits(rewriter or rewriter_for(func))
@@ -182,6 +183,8 @@ def simplify_function(
     early, late = (Dispatch([r for r in rules if r.early is when]) for when in (True, False))
     ops = ops_under(func)
     opset = next((op.opset for op in ops if _is_standard_onnx(op)), opset)
+    under_autocast = calls is not None and func in calls.under_autocast
+    is_called = calls is not None and func in calls.called
     needs_permissions = under_autocast or _has_mutable_values(func, ops)
     all_ops, results = "dce" in names, "unused-results" in names
     growth = growth or Growth(fold_limit)
@@ -203,7 +206,7 @@ def simplify_function(
         if needs_permissions:
             from ...analysis.aliases.permissions import Permissions
 
-            graph.sharing = Permissions(func, ops)
+            graph.sharing = Permissions(func, ops, is_called=is_called)
             graph.sharing.autocasts |= under_autocast
         if infers:
             from ...analysis.facts.flow import Facts
