@@ -54,7 +54,8 @@ class WeightFile(str):
                 raise InputDiagnostic("cannot read weights: not a regular file", str(self))
             self.size, self._identity = status.st_size, _identity(status)
             if len(cls._open_files) < _MOST_KEPT_OPEN:
-                self._file = open(self, "rb", 0)  # noqa: SIM115 (closed with this object)
+                # The file keeps its name, and would keep this object alive if that were the name.
+                self._file = open(str(self), "rb", 0)  # noqa: SIM115 (closed with this object)
                 cls._open_files.add(self._file)
                 weakref.finalize(self, self._file.close)
         return self

@@ -1,5 +1,6 @@
 """Weights stay in their files, and saving never loses them."""
 
+import gc
 import os
 import shutil
 import tracemalloc
@@ -232,3 +233,14 @@ def test_weights_in_memory_can_be_left_out():
     assert len(text) < 2000
     with pytest.raises(ParseError, match="was left out"):
         parse_mlir(text)
+
+
+def test_files_are_closed_with_their_modules(source):
+    def count_open():
+        gc.collect()
+        return len(os.listdir("/dev/fd"))
+
+    before = count_open()
+    for _ in range(3):
+        read(source)
+    assert count_open() <= before
