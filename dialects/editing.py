@@ -138,13 +138,13 @@ def replace_uses(replacements: Mapping[SSAValue, SSAValue]) -> Iterable[Operatio
     return users
 
 
-def retype(
-    new_types: Mapping[SSAValue, Attribute], users: Iterable[Operation] | None = None
-) -> dict[SSAValue, SSAValue]:
-    """Give values new types. xDSL needs a new value for that: the result maps old ones to new.
+def set_type(value: SSAValue, type: Attribute) -> None:
+    """A tenth of the cost of `retype`, for when nobody has kept the old type of the value."""
+    value._type = type  # pyright: ignore[reportPrivateUsage]
 
-    `users` are all the ops that may use the values. If most values change, that saves a search.
-    """
+
+def retype(new_types: Mapping[SSAValue, Attribute]) -> dict[SSAValue, SSAValue]:
+    """Give values new types. xDSL needs a new value for that: the result maps old ones to new."""
     renewed: dict[SSAValue, SSAValue] = {}
     results: dict[Operation, list[OpResult]] = {}
     arguments: list[BlockArgument] = []
@@ -163,10 +163,7 @@ def retype(
             arguments.append(old)
     for op, values in results.items():
         op.results = SSAValues(values)
-    if users is None:
-        replace_uses(renewed)
-    for user in users or ():
-        remap_operands(user, renewed)
+    replace_uses(renewed)
     stand_ins: dict[SSAValue, SSAValue] = {}
     for old in arguments:
         argument = Rewriter.replace_value_with_new_type(old, new_types[old])

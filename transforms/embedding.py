@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
 from functools import wraps
+from itertools import chain
 from typing import TypeVar, cast
 
 from xdsl.context import Context
@@ -71,8 +72,9 @@ def require_nn_functions(module: ModuleOp) -> None:
 
 def _foreign_ops(root: ModuleOp | nn.FuncOp) -> list[Operation]:
     searched = functions(root) if isinstance(root, ModuleOp) else [root]
-    ops = [op for function in searched for op in ops_under(function)]
-    return [op for op in ops if type(op) is not nn.OperatorOp and is_foreign(op)]
+    ops = list(chain.from_iterable(map(ops_under, searched)))
+    one_of_each_class = dict(zip(map(type, ops), ops)).values()
+    return list(filter(is_foreign, ops)) if any(map(is_foreign, one_of_each_class)) else []
 
 
 def _ends_flow(op: Operation) -> bool:

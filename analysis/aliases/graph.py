@@ -152,11 +152,8 @@ class Aliases:
         found = self._classes.get(value)
         return None if found is None else found.find()
 
-    def related_values(self) -> Iterable[SSAValue]:
-        return self._classes.keys()
-
     def classes(self) -> list[tuple[SSAValue, AliasClass]]:
-        """Each of the `related_values`, with its class."""
+        """Each value that is written or related to another, with its class."""
         return [(value, found.find()) for value, found in self._classes.items()]
 
     def may_alias(self, a: SSAValue, b: SSAValue) -> bool:

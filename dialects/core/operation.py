@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
-from xdsl.ir import Attribute, Operation, OpOperands, OpResult, Region, SSAValue, SSAValues
+from xdsl.ir import Attribute, Operation, OpOperands, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.irdl import IRDLOperation
 from xdsl.parser import Parser
 from xdsl.traits import HasCanonicalizationPatternsTrait
@@ -46,8 +46,9 @@ class NNOperation(IRDLOperation, ABC):
     __eq__ = object.__eq__  # pyright: ignore[reportAssignmentType]
     __hash__ = object.__hash__
 
-    # xDSL builds this live view anew on each access, which costs more than most uses of it.
+    # Every walk reads these two. xDSL's own getters are Python, and build the view anew each time.
     if not TYPE_CHECKING:
+        next_op = property(attrgetter("_next_op"))
         operands = Operation.operands.getter(attrgetter("_operand_view"))
 
     def __post_init__(self) -> None:
@@ -63,10 +64,14 @@ class NNOperation(IRDLOperation, ABC):
         location: Location,
         regions: Sequence[Region] = (),
     ) -> None:
-        """Initialise the op from its public fields, at a sixth of the cost of IRDL's builder."""
+        """Initialise a new op from its fields, at a sixth of the cost of IRDL's builder."""
         self._operand_view = OpOperands(self)
         if operands:
-            self.operands = operands
+            uses: list[Use] = []
+            for value in operands:
+                uses.append(use := Use(self, len(uses)))
+                value.add_use(use)
+            self._operands, self._operand_uses = SSAValues(operands), tuple(uses)
         if len(result_types) == 1:
             self.results = SSAValues((OpResult(result_types[0], self, 0),))
         elif result_types:

@@ -35,7 +35,7 @@ def _written_values(function: nn.FuncOp) -> list[SSAValue]:
     Calls are left out: counting each as a write would mark almost every value.
     """
     aliases = Aliases(function, is_pure=lambda op: True)
-    return [value for value in aliases.related_values() if aliases.class_of(value).writes]
+    return [value for value, found in aliases.classes() if found.writes]
 
 
 def _written_operands(op: Operation) -> tuple[int, ...]:

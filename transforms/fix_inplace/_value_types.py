@@ -20,7 +20,7 @@ from ...analysis.region_flow import is_foreign, passages
 from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.core.operator_op import operator
-from ...dialects.editing import retype
+from ...dialects.editing import set_type
 
 _RESHAPE_OF = {
     "aten::view": operator("aten::reshape", ""),
@@ -57,10 +57,8 @@ def type_values(function: Operation, written_fields: Collection[Field]) -> None:
         return  # Equal ops on either side of `no_grad` or `autocast` must not be merged.
     seen = {v for v, found in aliases.classes() if found.escapes or found.writes or found in pinned}
     as_value: dict[int, Attribute] = {}
-    new_types: dict[SSAValue, Attribute] = {}
     for value in values:
         if type(given := value.type) is nn.RefType and value not in seen:
             if (key := id(given)) not in as_value:
                 as_value[key] = types.with_info(nn.TensorType, given.data)
-            new_types[value] = as_value[key]
-    retype(new_types, ops)
+            set_type(value, as_value[key])
