@@ -17,6 +17,9 @@ from ._polynomials import Factor, Polynomial
 LARGEST = 2**63 - 1
 """What a slice without an end has for one."""
 
+MOST_EXACT_DENOMINATOR = 1024
+"""A size times a float whose denominator is a power of two up to this is taken to be exact."""
+
 INVENTED = "\0"
 """Starts the name of a size that the model does not name."""
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, cast
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import ConditionallySpeculatable
 
-from ..schemas.kinds import COMPARISONS, IDENTITY_TESTS, aten
+from ..schemas.kinds import COMPARISONS, IDENTITY_TESTS, aten, onnx_kinds
 from . import types
 from .control_ops import FuncOp
 from .data_ops import constant_of
@@ -31,10 +31,7 @@ _NEVER_RAISE = frozenset(
         *IDENTITY_TESTS,
     )
 )
-_BROADCAST = frozenset(
-    f"onnx::{name}"
-    for name in ("Add", "Sub", "Mul", "And", "Or", "Xor", "Equal", "Less", "Greater", "Min", "Max")
-)
+_BROADCAST = onnx_kinds("Add Sub Mul And Or Xor Equal Less Greater Min Max")
 _ON_SCALARS = COMPARISONS | aten("add sub mul neg")
 
 

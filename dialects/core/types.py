@@ -427,6 +427,8 @@ FUNCTION = opaque("Function")
 
 PYTHON_TYPES: dict[Attribute, type] = {BOOL: bool, INT: int, FLOAT: float, STR: str}
 """The plain types that an input may have, and the class of their values in Python."""
+CONVERSIONS: dict[Attribute, str] = {BOOL: "aten::Bool", INT: "aten::Int", FLOAT: "aten::Float"}
+"""The operator that turns a number into one of each type."""
 
 TYPES: list[type[Attribute]] = [
     TensorType,

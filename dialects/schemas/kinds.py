@@ -6,6 +6,11 @@ def aten(names: str) -> frozenset[str]:
     return frozenset(name if "::" in name else f"aten::{name}" for name in names.split())
 
 
+def onnx_kinds(names: str) -> frozenset[str]:
+    """The kinds in a text of names of ONNX's default domain."""
+    return frozenset(f"onnx::{name}" for name in names.split())
+
+
 UNCHECKED_CASTS = aten("prim::unchecked_cast prim::unchecked_unwrap_optional")
 CASTS = UNCHECKED_CASTS | aten("_unwrap_optional")
 """Return their operand under another type. `_unwrap_optional` raises if it is None."""

@@ -15,12 +15,6 @@ from ...dialects.nn import ConstantOp, IfOp, LoopOp, OperatorOp, Origin, WeightA
 from ...dialects.schemas.catalog import resolve
 from .program import Device
 
-_CONVERSIONS: dict[Attribute, str] = {
-    types.INT: "aten::Int",
-    types.FLOAT: "aten::Float",
-    types.BOOL: "aten::Bool",
-}
-
 
 def bare(type: Attribute) -> Attribute:
     """The type as TorchScript has it, in which all tensors are alike."""
@@ -89,7 +83,7 @@ class BodyBuilder:
         if isinstance(operand, int | float):
             return self.value(types.PYTHON_TYPES[type](operand))
         value = self.value(operand)
-        return value if value.type == type else self.op(_CONVERSIONS[type], value, type=type)
+        return value if value.type == type else self.op(types.CONVERSIONS[type], value, type=type)
 
     @property
     def is_in_region(self) -> bool:

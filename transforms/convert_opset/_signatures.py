@@ -2,17 +2,14 @@
 
 from xdsl.ir import SSAValue
 
+from ...dialects.schemas.kinds import onnx_kinds
 from ...dialects.schemas.onnx_schema import OnnxSchema, Parameter, parameter_at
 from ._node import ConvertedNode, Replacement, Unconvertible
 
 _WIDER_FLOATS = {"f16": "f32", "bf16": "f32"}
 _WIDER_INTEGERS = dict.fromkeys(("bool", "u8", "i8", "u16", "i16"), "i32")
-_EXACT_IN_WIDER_INTEGERS = frozenset(
-    f"onnx::{name}" for name in ("Add", "Sub", "Mul", "Div", "ReduceMax", "ReduceMin", "TopK")
-)
-_DEPEND_ON_THE_DTYPE = frozenset(
-    f"onnx::{name}" for name in ("QuantizeLinear", "DequantizeLinear", "BitCast")
-)
+_EXACT_IN_WIDER_INTEGERS = onnx_kinds("Add Sub Mul Div ReduceMax ReduceMin TopK")
+_DEPEND_ON_THE_DTYPE = onnx_kinds("QuantizeLinear DequantizeLinear BitCast")
 
 
 def adapt_arguments(node: ConvertedNode, old: OnnxSchema, new: OnnxSchema) -> None:

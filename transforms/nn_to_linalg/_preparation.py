@@ -12,6 +12,7 @@ from ...dialects.diagnostics import PassDiagnostic, warn
 from ...dialects.editing import erase, functions, ops_of, ops_under, replace_uses
 from ...dialects.formats.onnx.opsets import declared_opsets, model_facts
 from ...dialects.reference_bodies import expand_operators
+from ...dialects.schemas.kinds import onnx_kinds
 from ..convert_opset import convert_function
 from ..inline_calls import InlineCallsPass
 from ..interface import inputs_by_name, set_inputs
@@ -19,17 +20,13 @@ from ._facts import LoweringFacts
 from ._joined_sequences import join_early
 from ._pattern_table import OPSET, PATTERNS
 
-BY_DEFINITION = frozenset(
-    f"onnx::{name}"
-    for names in (
-        "Celu Gelu HardSwish Mish Selu Shrink Softsign Swish SwiGLU ThresholdedRelu",
-        "ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare",
-        "GroupNormalization LayerNormalization MeanVarianceNormalization RMSNormalization",
-        "Attention RotaryEmbedding CenterCropPad DynamicQuantizeLinear",
-        "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss",
-    )
-    for name in names.split()
-)
+BY_DEFINITION = onnx_kinds("""
+    Celu Gelu HardSwish Mish Selu Shrink Softsign Swish SwiGLU ThresholdedRelu
+    ReduceL1 ReduceL2 ReduceLogSum ReduceSumSquare
+    GroupNormalization LayerNormalization MeanVarianceNormalization RMSNormalization
+    Attention RotaryEmbedding CenterCropPad DynamicQuantizeLinear
+    NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss
+""")
 """The operators that are lowered as the others that define them. Each is tested that way."""
 
 

@@ -11,24 +11,20 @@ from ...analysis.facts.onnx.operators import constant_cuts
 from ...dialects.core.types import Dim
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.nn import LoopOp, OperatorOp, WeightAttr, name_of
+from ...dialects.schemas.kinds import onnx_kinds
 from ._emit import SymbolFacts, label
 from ._partners import RECURRENT
 
-
-def _kinds(names: str) -> frozenset[str]:
-    return frozenset(f"onnx::{name}" for name in names.split())
-
-
-_SOFTMAXES = _kinds("Softmax LogSoftmax Hardmax")
-_ALONG_AN_AXIS = _SOFTMAXES | _kinds("LpNormalization TopK")
-_FROM_AN_AXIS = _kinds("LayerNormalization RMSNormalization")
-_WITH_CHANNEL_WEIGHTS = _kinds(
+_SOFTMAXES = onnx_kinds("Softmax LogSoftmax Hardmax")
+_ALONG_AN_AXIS = _SOFTMAXES | onnx_kinds("LpNormalization TopK")
+_FROM_AN_AXIS = onnx_kinds("LayerNormalization RMSNormalization")
+_WITH_CHANNEL_WEIGHTS = onnx_kinds(
     "Conv ConvTranspose ConvInteger QLinearConv BatchNormalization InstanceNormalization "
     "GroupNormalization"
 )
-_POOLS = _kinds("MaxPool AveragePool LpPool")
-_BY_ELEMENT = _kinds("GatherElements ScatterElements Scatter")
-_BY_COORDINATES = _kinds("GatherND ScatterND")
+_POOLS = onnx_kinds("MaxPool AveragePool LpPool")
+_BY_ELEMENT = onnx_kinds("GatherElements ScatterElements Scatter")
+_BY_COORDINATES = onnx_kinds("GatherND ScatterND")
 _INDEXING = _BY_ELEMENT | _BY_COORDINATES | {"onnx::Gather"}
 _FIRST_SOFTMAX_ALONG_ONE_AXIS = 13
 

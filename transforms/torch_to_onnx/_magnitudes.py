@@ -10,12 +10,11 @@ from ...analysis.facts.onnx.evaluation import RELABELLING
 from ...analysis.facts.torch.promotion import FLOATS
 from ...dialects.core.dtypes import DTYPES
 from ...dialects.nn import OperatorOp, WeightAttr, constant_of, is_operator
+from ...dialects.schemas.kinds import onnx_kinds
 
 _MOST_STEPS = 10
 _MOST_READ = 1 << 16
-_KEEP_ELEMENTS = RELABELLING | {
-    f"onnx::{name}" for name in ("Cast", "Expand", "Slice", "Transpose")
-}
+_KEEP_ELEMENTS = RELABELLING | onnx_kinds("Cast Expand Slice Transpose")
 LARGEST_FLOAT = {
     "f16": 65504.0,
     "bf16": float.fromhex("0x1.fep127"),

@@ -18,12 +18,6 @@ from ..promote_state import initialises_object, whole_uses
 
 _Fields = Mapping[str, Attribute]
 
-_CONVERSIONS: dict[Attribute, str] = {
-    nn.INT: "aten::Int",
-    nn.FLOAT: "aten::Float",
-    nn.BOOL: "aten::Bool",
-}
-
 
 def _stores(created: SSAValue, order: Mapping[Operation, int]) -> list[nn.SetAttrOp]:
     users = (use.operation for use in created.uses if not use.index)
@@ -31,7 +25,7 @@ def _stores(created: SSAValue, order: Mapping[Operation, int]) -> list[nn.SetAtt
 
 
 def _packed(fields: _Fields) -> types.CompositeType:
-    if not all(type in _CONVERSIONS for type in fields.values()):
+    if not all(type in types.CONVERSIONS for type in fields.values()):
         return nn.tuple_of(*fields.values())
     return nn.list_of(nn.FLOAT if nn.FLOAT in fields.values() else nn.INT)
 
@@ -75,7 +69,7 @@ def objects_to_values(function: nn.FuncOp) -> None:
         return types.composite(type.__class__, tuple(map(lowered, type.elements)), type.labels)
 
     def converted(value: SSAValue, to: Attribute) -> SSAValue:
-        return value if value.type == to else builder.op(_CONVERSIONS[to], value, type=to)
+        return value if value.type == to else builder.op(types.CONVERSIONS[to], value, type=to)
 
     values = [v for op in (function, *ops) for r in op.regions for v in r.block.args]
     values += [result for op in ops for result in op.results]

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute
 
 from ....dialects.core.dtypes import DTYPES
 from ....dialects.nn import AnyTensorType, WeightAttr
+from ....dialects.schemas.kinds import onnx_kinds
 from ..contents import FIRST_OPSET
 from .node import GIVING_UP, OnnxNode
 
@@ -25,14 +26,12 @@ _NUMBERS = _INTEGERS | _FLOATS | {"bool"}
 """onnxruntime keeps more than 16 bits between operators on `f16`, so only moving it is exact."""
 _MOVABLE = _NUMBERS | {"f16", "bf16", "f8e4m3fn", "f8e5m2"}
 
-RELABELLING = frozenset(
-    f"onnx::{name}" for name in ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze")
-)
+RELABELLING = onnx_kinds("Identity Reshape Flatten Squeeze Unsqueeze")
 """These keep the bytes of their first operand, which need not be read."""
 
 
 def _kinds(names: str, dtypes: frozenset[str]) -> dict[str, frozenset[str]]:
-    return {f"onnx::{name}": dtypes for name in names.split()}
+    return dict.fromkeys(onnx_kinds(names), dtypes)
 
 
 EXACT = {

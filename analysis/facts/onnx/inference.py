@@ -11,18 +11,15 @@ from ....dialects.formats.onnx.protos import Malformed
 from ....dialects.formats.onnx.tensors import weight_to_proto
 from ....dialects.formats.onnx.types import type_from_proto, type_to_proto
 from ....dialects.nn import WeightAttr
+from ....dialects.schemas.kinds import onnx_kinds
 from ..contents import MOST_DIMS
 from ..lattice import map_sizes
 from .node import OnnxNode
 
-TRUSTED = frozenset(
-    f"onnx::{name}"
-    for name in (
-        *("AffineGrid", "Col2Im", "Det", "GridSample", "Multinomial", "NonMaxSuppression"),
-        *("OneHot", "RoiAlign", "STFT", "Unique", "BlackmanWindow", "HammingWindow", "HannWindow"),
-        *("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"),
-    )
-)
+TRUSTED = onnx_kinds("""
+    AffineGrid Col2Im Det GridSample Multinomial NonMaxSuppression OneHot RoiAlign STFT Unique
+    BlackmanWindow HammingWindow HannWindow NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss
+""")
 """The operators without a rule of ours on which onnx's inference agrees with onnxruntime."""
 
 

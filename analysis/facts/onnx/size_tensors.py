@@ -12,6 +12,7 @@ from xdsl.ir import Attribute
 from ....dialects.core.types import Dim
 from ....dialects.core.weights import Weight
 from ....dialects.nn import NOT_CONSTANT, WeightAttr
+from ....dialects.schemas.kinds import onnx_kinds
 from .. import sizes
 from ..contents import MOST_DIMS, Dims, Fact, integer_weight, integers_of
 from .evaluation import RELABELLING
@@ -57,10 +58,7 @@ _SINGLE: dict[str, Callable[[Dim], Dim]] = {
     "onnx::Abs": lambda a: sizes.maximum(a, sizes.subtract(0, a)),
 }
 _TOTALS = {"onnx::ReduceSum": sizes.total, "onnx::ReduceProd": sizes.product}
-_MOVING = frozenset(
-    f"onnx::{name}"
-    for name in ("Concat", "Expand", "Gather", "Slice", "Split", "Tile", "Transpose")
-)
+_MOVING = onnx_kinds("Concat Expand Gather Slice Split Tile Transpose")
 FOLLOWED = frozenset(
     (
         *("onnx::Shape", "onnx::Size", "onnx::Cast", "onnx::Where"),

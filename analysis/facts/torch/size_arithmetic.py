@@ -9,8 +9,6 @@ from .. import sizes
 from ..contents import Ratio, Size, content_of_dim, dim_of_content
 from . import scalars
 
-_MOST_EXACT_DENOMINATOR = 1024
-
 
 def _is_different(a: Dim, b: Dim) -> bool | None:
     is_equal = sizes.is_equal(a, b)
@@ -79,7 +77,7 @@ def _on_floats(kind: str, arguments: Sequence[Any]) -> Any:
     elif kind != "aten::mul":
         return NOT_CONSTANT
     dim, denominator = sizes.multiply(dim, above), denominator * below
-    is_known = isinstance(dim, str) and denominator <= _MOST_EXACT_DENOMINATOR
+    is_known = isinstance(dim, str) and denominator <= sizes.MOST_EXACT_DENOMINATOR
     return Ratio(dim, denominator) if is_known else NOT_CONSTANT
 
 

@@ -18,8 +18,6 @@ from ..arguments import (
 )
 from ._registry import index, rule, same
 
-_MOST_EXACT_DENOMINATOR = 1024
-
 
 def _spatial_rank(call: Call) -> int:
     return int(call.schema.kind.removesuffix("_with_indices").removesuffix("_aa")[-2])
@@ -110,7 +108,7 @@ def _scaled(length: Dim, scale: Any) -> Dim:
     if type(length) is int:
         return math.floor(length * scale)
     numerator, denominator = scale.as_integer_ratio()
-    is_exact = denominator <= _MOST_EXACT_DENOMINATOR  # Otherwise the product is rounded.
+    is_exact = denominator <= sizes.MOST_EXACT_DENOMINATOR  # Otherwise the product is rounded.
     return sizes.floor_divide(sizes.multiply(length, numerator), denominator) if is_exact else None
 
 
