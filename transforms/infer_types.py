@@ -11,6 +11,7 @@ from ..analysis.dominance import require_dominance
 from ..analysis.facts.calls import facts_of
 from ..dialects.core.function_info import is_onnx
 from ..dialects.editing import functions, ops_under, paused_gc
+from .embedding import on_nn_functions
 from .input_types import apply_input_types, entry_function
 from .rewriting import Edits, rewriter_for
 from .simplify.finish import declare_known_types
@@ -29,6 +30,7 @@ class InferTypesPass(ModulePass):
     """Types for the inputs of the entry function, such as `x:f32[batch,3]`."""
 
     @paused_gc()
+    @on_nn_functions
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         require_dominance(op)
         if self.input_types:
