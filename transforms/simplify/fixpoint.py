@@ -49,6 +49,7 @@ class _Sweep:
         self.changed = False
         """Whether another sweep could find more to do."""
         self._loop_depth = 0
+        self._hoists = [r.rewrite for r in late.rules_for(IfOp.name) if r.pattern == "hoist-common"]
 
     def run_block(self, block: Block) -> None:
         if self.facts is None:
@@ -82,7 +83,7 @@ class _Sweep:
                 facts.visit(op)
             return False
         if expressions is not None and expressions.merge(op):
-            self.changed = self.changed or self._merge_reaches_back(op)
+            self._note_change(is_slight=type(op) is GetAttrOp or type(op) is ConstantOp)
             return False
         if facts is None:
             return False
@@ -101,13 +102,13 @@ class _Sweep:
                 return True
         return False
 
-    def _merge_reaches_back(self, merged: Operation) -> bool:
-        """Whether a rule may now apply to an op that has had its turn.
+    def _note_change(self, is_slight: bool) -> None:
+        """A slight change gives no op that has had its turn a new chance, but for two cases.
 
         A loop is tried before its body, and the rules for ONNX count the uses of weights.
         """
-        is_leaf = type(merged) is GetAttrOp or type(merged) is ConstantOp
-        return not is_leaf or self._loop_depth > 0 or self.graph.opset is not None
+        if not is_slight or self._loop_depth or self.graph.opset is not None:
+            self.changed = True
 
     def _visit_with_regions(self, op: Operation, block: Block) -> bool:
         graph, facts, expressions = self.graph, self.facts, self.expressions
@@ -127,7 +128,7 @@ class _Sweep:
         for rewrite in self.late[kind]:
             before, following = op.prev_op, op.next_op
             if rewrite(op, graph):
-                self.changed = True
+                self._note_change(is_slight=rewrite in self._hoists)
                 self._run(block, before, op if op.parent is block else following)
                 if op.parent is not block:
                     return False
@@ -155,8 +156,10 @@ def _is_standard_onnx(op: Operation) -> TypeGuard[OperatorOp]:
 
 
 def _has_mutable_values(func: FuncOp, ops: Sequence[Operation]) -> bool:
+    if any(map(is_mutable, func.block.arg_types)):
+        return True
     kinds = {id(value.type): value.type for op in ops for value in op.results}
-    return any(map(is_mutable, (*kinds.values(), *func.block.arg_types)))
+    return any(map(is_mutable, kinds.values()))
 
 
 def simplify_function(
