@@ -43,7 +43,10 @@ def archives(folder: Path) -> Iterator[tuple[str, Path, list[dict], list[np.ndar
 
 def linear_layers(width: int, path: Path) -> tuple[list[dict], list[np.ndarray]]:
     """Save 64 square layers as `.pt` or `.pt2`. Give the feeds and the expected outputs."""
+    torch.manual_seed(0)
     model = nn.Sequential(*(nn.Linear(width, width) for _ in range(64))).eval()
+    for layer in model:  # With the default weights, the output hardly depends on the early layers.
+        nn.init.normal_(layer.weight, std=width**-0.5)
     x = torch.randn(2, width)
     if path.suffix == ".pt":
         torch.jit.script(model).save(path)

@@ -4,6 +4,7 @@ import argparse
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -39,14 +40,21 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)}")
+    failed = []
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder), options.peers, options.rounds)
         for section in options.sections or SECTIONS:
             start = time.perf_counter()
-            SECTIONS[section](bench)
+            try:
+                SECTIONS[section](bench)
+            except (Exception, SystemExit):  # The other sections are still worth having.
+                traceback.print_exc()
+                failed.append(section)
             print(f"\n({section} took {time.perf_counter() - start:.0f} s)", file=sys.stderr)
     if bench.curves:
         scaling.draw(bench.curves, options.plot)
+    if failed:
+        sys.exit(f"these sections failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -23,8 +23,11 @@ from xdsl_nn.targets import save
 from xdsl_nn.tools import run_passes
 
 EXPORT = "convert-torch-to-onnx"
-BOTH_EXPORT = ("resnet18", "lstm", "greedy_decoder", "window_attention")
-"""Models of the zoo that PyTorch's TorchScript exporter gets right too."""
+BOTH_EXPORT = (
+    *("twice_linear", "resnet18", "lstm", "gru"),
+    *("greedy_decoder", "box_nms", "window_attention", "nested_shared"),
+)
+"""The models of the zoo that PyTorch's TorchScript exporter gets right too."""
 
 warnings.simplefilter("ignore")
 torch.set_num_threads(1)

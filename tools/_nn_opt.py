@@ -60,6 +60,9 @@ class _NotGiven(str):
 class NNOpt(xDSLOptMain):
     """The `nn-opt` command: reads a model, runs passes, checks the result and writes it."""
 
+    frontend: Frontend | None = None
+    """The one that has read the input, unless the format is built in."""
+
     passes: list[ModulePass]
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
@@ -196,7 +199,8 @@ class NNOpt(xDSLOptMain):
     @property
     def runs_foreign_code(self) -> bool:
         """Whether a user's own code or a plug-in takes part."""
-        packages = {type(part).__module__.partition(".")[0] for part in (*self.passes, self.target)}
+        parts = (self.frontend or self, *self.passes, self.target)
+        packages = {type(part).__module__.partition(".")[0] for part in parts}
         return bool(self.args.imports or packages - {"xdsl", "xdsl_nn"})
 
     def hand_over_state(self, module: ModuleOp) -> None:
@@ -223,6 +227,7 @@ class NNOpt(xDSLOptMain):
         if spec.name in loading.FORMATS - {"mlir"} and not spec.parameters:
             return loading.read_as(spec.name, source, name)
         frontend: Frontend = configure("frontend", spec, cast(Any, self.available_frontends))
+        self.frontend = frontend
         if spec.name != "mlir":
             data = source if isinstance(source, bytes) else loading.read_bytes(source)
             return frontend.parse(self.ctx, BytesIO(data), name)

@@ -383,6 +383,7 @@ GROUPS = {
         F.layer_norm(x, [4], v, v); F.layer_norm(x, x.shape[1:]); torch.rms_norm(x, [4], v, 0.001)
         torch._weight_norm(x, x.sum(-1, True)[:, :1], 0); F.normalize(x)
         torch._weight_norm(x, x.sum([0, 2], True), -2); torch._weight_norm(x, x.sum([1, 2]), 0)
+        torch._weight_norm(v, v[:, None], 0)
         torch.native_layer_norm(x, [4], v, v, 0.01)
         torch.native_batch_norm(x, v, v, None, None, True, 0.1, 0.01)
         torch.native_group_norm(x, v, v, len(x), 4, x[0, 0].numel(), 2, 0.01)

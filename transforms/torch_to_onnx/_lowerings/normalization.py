@@ -244,6 +244,6 @@ def weight_norm(builder: Builder, v: Tensor, g: Tensor, dim: int) -> Tensor:
     others = [each for each in range(v.ndim) if dim == -1 or each != axis(v, dim)]
     length = norm(builder, v, 2, others, dim != -1) if others else builder.op("Abs", v)
     lies_along = g.rank == v.ndim and all(g.dims[each] == 1 for each in others)
-    if others and dim in (0, v.ndim - 1) and not lies_along:
+    if dim in (0, v.ndim - 1) and not lies_along:
         g = along(flat(g), v, dim)  # PyTorch's kernel for these axes ignores the shape of `g`.
     return v * (g / length.to(g.dtype))
