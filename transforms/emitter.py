@@ -41,8 +41,8 @@ class Variable:
 class Emitter:
     """Inserts ops at one point, and knows the value that each variable has there."""
 
-    def __init__(self, block: Block) -> None:
-        self._top = block
+    def __init__(self, block: Block, autocasts: bool = False) -> None:
+        self._top, self._autocasts = block, autocasts
         self.point = cast(Operation, block.first_op)
         """New ops go before this one."""
         self._origin: Origin | Operation = NO_ORIGIN
@@ -112,6 +112,10 @@ class Emitter:
 
     def op(self, kind: str, *operands: Operand, type: Attribute = nn.REF) -> SSAValue:
         return self.multiple(kind, operands, (type,))[0]
+
+    def unwidened(self, new: SSAValue, like: SSAValue) -> SSAValue:
+        """For the result of `cat` or `index_put`, which TorchScript's autocast may widen."""
+        return self.op("aten::type_as", new, like) if self._autocasts else new
 
     def integer(self, kind: str, *operands: Operand) -> SSAValue:
         return self.op(kind, *operands, type=nn.INT)

@@ -1,7 +1,8 @@
 """`nn-optimize`"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -60,13 +61,14 @@ class OptimizePass(ModulePass):
         if not is_onnx and any(function.is_private for function in functions(module)):
             yield _SimplifyCalleesPass(self.skip, self.fold_limit)
         yield InlineCallsPass()
-        input_types = self.input_types
-        if not is_onnx and _has_writes(module):
-            yield _DraftSimplifyPass(PATTERN_NAMES, self.skip, input_types, self.fold_limit)
-            input_types = ()
+        simplify = SimplifyPass(PATTERN_NAMES, self.skip, (), self.fold_limit)
+        if is_onnx or not _has_writes(module):
+            yield replace(simplify, input_types=self.input_types)
+        else:
+            yield _DraftSimplifyPass(PATTERN_NAMES, self.skip, self.input_types, self.fold_limit)
             if _has_writes(module):
-                yield _TryFixInplacePass()
-        yield SimplifyPass(PATTERN_NAMES, self.skip, input_types, self.fold_limit)
+                yield _TryFixInplacePass(simplify)
+            yield simplify
         yield LiftConstantsPass(scope="local")
         if is_onnx:
             copy_repeated_outputs(ops_under(module))
@@ -101,10 +103,17 @@ class _TryFixInplacePass(ModulePass):
 
     name = "fix-inplace"
 
+    simplify: SimplifyPass
+    """Runs before a second try, since a draft may still hold dead code that is refused."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         from .fix_inplace import FixInplacePass
 
+        fix = FixInplacePass(inputs="copy-back")
+        with suppress(PassDiagnostic):
+            return fix.apply(ctx, op)
+        self.simplify.apply(ctx, op)
         try:
-            FixInplacePass(inputs="copy-back").apply(ctx, op)
+            fix.apply(ctx, op)
         except PassDiagnostic as refusal:
             warn(f"the writes stay in place: {refusal.message}", refusal.origin)

@@ -20,7 +20,7 @@ from ...dialects.nn import (
     YieldOp,
     is_operator,
 )
-from ...dialects.schemas.kinds import MODE_SWITCHES
+from ...dialects.schemas.kinds import GRADIENT_QUERIES, MODE_SWITCHES, STORAGE_SWAPS
 from ...dialects.schemas.schema import Schema
 from ..region_flow import is_branch, is_foreign, loop_shape, passages
 from .graph import Aliases, aliased_operands, holds_tensor, only_reads
@@ -169,24 +169,40 @@ def opaque_operands(ops: Iterable[Operation]) -> Iterator[SSAValue]:
     return (operand for op in ops if is_opaque(op) for operand in op.operands)
 
 
-def layout_observed(function: Operation) -> set[SSAValue]:
+def stores(aliases: Aliases) -> Iterator[tuple[SSAValue, SSAValue]]:
+    """Each object, container or tensor with what is put into it, layout and all.
+
+    It may come out through any alias of its holder, which `computed_from` does not follow.
+    """
+    for write in aliases.writers:
+        holder, *stored = write.operands
+        if not isinstance(holder.type, types.AnyTensorType) or is_operator(write, *STORAGE_SWAPS):
+            yield from ((holder, value) for value in stored)
+
+
+def gradient_queries(ops: Iterable[Operation]) -> Iterator[SSAValue]:
+    return (value for op in ops if is_operator(op, *GRADIENT_QUERIES) for value in op.operands)
+
+
+def layout_observed(function: Operation, is_called: bool = False) -> set[SSAValue]:
     """The tensors whose strides can change a result, or make an operator fail.
 
     That includes what reaches a `view` of a reference, and a `reshape` or the like whose result
-    may be written, since the strides decide whether it copies. A private function's caller may do
-    any of that with the results.
+    may be written, since the strides decide whether it copies. Whoever calls the function, if it is
+    private or `is_called`, may do any of that with the results.
     """
     ops = ops_under(function)
     seeds = [*layout_queries(ops), *opaque_operands(ops)]
-    if type(function) is FuncOp and function.is_private:
+    if type(function) is FuncOp and (function.is_private or is_called):
         seeds += function.return_op.operands
-    aliases: Aliases | None = None
+    aliases = Aliases(function)
     for op in ops:
         if type(op) is not OperatorOp or (schema := op.schema) is None:
             continue
         if schema.kind in ("aten::view", "aten::view_as") or (schema.is_random and op.is_random):
             seeds += op.operands[:1]
         elif schema.may_alias:
-            aliases = aliases or Aliases(function)
             seeds += [v for v in aliased_operands(op, schema) if aliases.is_written(v)]
+    if any(types.is_mutable(seed.type) for seed in seeds):
+        seeds += (stored for _, stored in stores(aliases))
     return computed_from(seeds)

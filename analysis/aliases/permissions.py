@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from enum import Flag, auto
 from functools import cache
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ...dialects.core.types import AnyTensorType, ObjectType, is_mutable
+from ...dialects.core.types import ObjectType, is_mutable
 from ...dialects.nn import FuncOp, OperatorOp, SetAttrOp, is_operator
 from ...dialects.schemas.kinds import SHAPE_CHANGING_WRITES
 from ..facts.lattice import without_shapes
 from .classes import AliasClass, reachable
 from .graph import Aliases
 from .observers import (
+    aliased_from,
     computed_from,
     enters_autocast,
+    gradient_queries,
     identity_queries,
     layout_observed,
     possible_observers,
+    stores,
     switches_mode,
 )
 
@@ -78,7 +81,7 @@ class Permissions:
         """`is_called` says that a function of the module calls this one."""
         self._uses: dict[SSAValue, _Use] = {}
         self._aliases = aliases = None if function is None else Aliases(function, is_pure)
-        self._layouts: set[SSAValue] | None = None
+        self._told_apart: set[SSAValue] | None = None
         self._assigned: set[str] | None = None
         self.switches_modes = function is None
         """Whether gradients or autocast may be switched, so that it matters where an op runs."""
@@ -96,23 +99,16 @@ class Permissions:
         arguments = [value for value in function.block.args if is_mutable(value.type)]
         self._outside = set(reachable(map(aliases.class_of, arguments)))
         if any(is_operator(op, "aten::clone") for op in ops):
-            returned = function.return_op.operands if is_called else ()
-            left = [*returned, *self._stored_outside(aliases)]
-            self._layouts = layout_observed(function) | computed_from(left)
+            # A later call may view what this one leaves in the caller's objects and containers.
+            left = (v for into, v in stores(aliases) if aliases.class_of(into) in self._outside)
+            self._told_apart = layout_observed(function, is_called) | computed_from(left)
+            self._told_apart |= aliased_from(gradient_queries(ops))
         self._outside_changes = _UNUSED
         for group in self._outside:
             if group.exposed_by or not all(type(op) is SetAttrOp for op in group.writes):
                 self._outside_changes |= _changes(group)
         self._use_of_class = cache(self._find_use_of_class)
         self._own_changes = cache(self._find_own_changes)
-
-    def _stored_outside(self, aliases: Aliases) -> Iterator[SSAValue]:
-        """What is left in the caller's objects and containers, where other code may view it."""
-        for write in aliases.writers:
-            holder, *stored = write.operands
-            is_tensor = isinstance(holder.type, AnyTensorType)
-            if not is_tensor and aliases.class_of(holder) in self._outside:
-                yield from stored
 
     def _find_own_changes(self, group: AliasClass) -> _Use:
         return _changes(group) | (self._outside_changes if group in self._outside else _UNUSED)
@@ -143,8 +139,8 @@ class Permissions:
         if self._aliases is not None:
             if use := self._use(old):
                 self._uses[new] = self._use(new) | use
-            if self._layouts and old in self._layouts:
-                self._layouts.add(new)
+            if self._told_apart and old in self._told_apart:
+                self._told_apart.add(new)
 
     def is_edited(self, container: SSAValue) -> bool:
         """Whether items may be added, removed or replaced."""
@@ -160,8 +156,9 @@ class Permissions:
         """Whether an equal value that is never written could stand in for this one."""
         return not self._use(value)
 
-    def shows_layout(self, cloned: SSAValue) -> bool:
-        return self._layouts is None or cloned in self._layouts
+    def is_told_apart(self, cloned: SSAValue) -> bool:
+        """Whether its layout or its gradient may show that a tensor is a clone."""
+        return self._told_apart is None or cloned in self._told_apart
 
     def is_assigned(self, attribute: str) -> bool:
         """Whether an attribute of this name may be set, on any object."""

@@ -33,6 +33,14 @@ CALLS = aten("prim::CallFunction prim::CallMethod")
 CONTEXTS = aten("prim::Enter prim::Exit")
 MODE_SWITCHES = aten("prim::Enter set_grad_enabled")
 """May turn gradients or autocasting on or off for the ops after them."""
+NARROWED_BY_AUTOCAST = aten("""
+    _convolution convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d
+    conv_transpose3d addbmm addmm addmv addr baddbmm bmm chain_matmul einsum linalg_multi_dot
+    linalg_vecdot linear matmul mm mv prelu scaled_dot_product_attention
+""")
+"""Where autocast lowers their precision, it casts all their operands first."""
+GRADIENT_QUERIES = aten("prim::requires_grad prim::grad retains_grad output_nr")
+"""May answer otherwise for a clone than for its source."""
 
 DROPOUTS = aten("dropout feature_dropout alpha_dropout feature_alpha_dropout")
 """Outside training, they return the very tensor that they were given."""

@@ -7,16 +7,9 @@ from xdsl.ir import SSAValue
 
 from ...dialects.core.dtypes import DTYPES, HALVES
 from ...dialects.schemas import Schema
-from ...dialects.schemas.kinds import aten
+from ...dialects.schemas.kinds import NARROWED_BY_AUTOCAST
 from ._builder import BodyBuilder
 from .program import Unsupported
-
-_CAST_DOWN = aten("""
-    _convolution convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d
-    conv_transpose3d addbmm addmm addmv addr baddbmm bmm chain_matmul einsum linalg_multi_dot
-    linalg_vecdot linear matmul mm mv prelu scaled_dot_product_attention
-""")
-"""Where autocast lowers their precision, it casts all their operands first."""
 
 
 def _cast(b: BodyBuilder, given: Any, sources: Sequence[str], dtype: str) -> Any:
@@ -32,7 +25,7 @@ def autocast(b: BodyBuilder, schema: Schema, given: list[Any], results: Sequence
     dtype = getattr(getattr(results[0], "type", None), "dtype", None) if results else None
     if schema.writes or schema.is_view or dtype not in ("f32", *HALVES):
         return given
-    if dtype == "f32" or schema.kind in _CAST_DOWN:
+    if dtype == "f32" or schema.kind in NARROWED_BY_AUTOCAST:
         return _cast(b, given, ("f32", *HALVES), dtype)
     items = (x for each in given for x in cast("list[Any]", each if type(each) is list else [each]))
     is_stated = "dtype" in schema.position and given[schema.position["dtype"]] is not None

@@ -195,4 +195,6 @@ def test_a_write_to_the_tensors_of_a_list_is_kept(tmp_path):
 """
     )
     a, b = torch.ones(1), torch.zeros(1)
-    assert (rewritten(source)(a, b).item(), b.item()) == (-2, 1)
+    saved = rewritten(source)
+    assert (saved(a, b).item(), b.item()) == (-2, 1)
+    assert rewritten(saved).code.count("copy_") == saved.code.count("copy_")

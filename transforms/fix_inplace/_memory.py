@@ -13,6 +13,7 @@ from ...analysis.aliases.observers import (
     layout_queries,
     opaque_operands,
     possible_observers,
+    stores,
 )
 from ...dialects import nn
 from ..emitter import Emitter, Variable
@@ -50,9 +51,13 @@ class Memory:
                 function.is_private or function in plan.options.called
             ):
                 exposed += function.return_op.operands
-            asked = [*layout_queries(ops), *self.own_layout_queries(), *plan.lasting_layouts()]
+            asked = list(layout_queries(ops))
+            if plan.options.asks_across_calls:
+                asked += exposed
+            if asked:
+                asked += (stored for _, stored in stores(plan.groups.aliases))
             self._exact_layout = computed_from(
-                asked + exposed if plan.options.asks_across_calls else asked
+                [*asked, *self.own_layout_queries(), *plan.lasting_layouts()]
             )
             self._exposed_layout = computed_from(exposed)
 

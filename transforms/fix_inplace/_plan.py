@@ -37,7 +37,7 @@ class Options:
     keeps_state_layout: bool = False
     """Whether the strides of what a call leaves in an attribute may matter to a later one."""
     autocasts: bool = False
-    """Whether some function turns autocast on, for itself and for those that it calls."""
+    """Whether any function of the module turns autocast on."""
     called: Collection[Operation] = ()
     """The functions, public or not, whose results another one uses."""
     asks_across_calls: bool = False

@@ -11,7 +11,7 @@ from ._plan import Plan
 
 def rewrite(plan: Plan) -> None:
     body = plan.function.regions[0]
-    builder = Emitter(body.block)
+    builder = Emitter(body.block, plan.options.autocasts)
     memory = HandleMemory(builder, plan) if plan.conflicts else Memory(builder, plan)
     boundary = Boundary(builder, memory, plan)
     out = Workspace(memory, boundary)

@@ -132,18 +132,19 @@ def put(
 ) -> SSAValue:
     """Write `value` at `positions`. Given the `old` values, changes win at a repeated place."""
 
-    def indices(index: SSAValue) -> SSAValue:
-        return builder.list_of(nn.list_of(nn.optional_of(nn.REF)), index)
+    def written(base: SSAValue, index: SSAValue, new: SSAValue) -> SSAValue:
+        indices = builder.list_of(nn.list_of(nn.optional_of(nn.REF)), index)
+        return builder.unwidened(builder.op("aten::index_put", base, indices, new), base)
 
     positions, value = (builder.op("aten::reshape", item, [-1]) for item in (positions, value))
-    flat = builder.op("aten::index_put", flat, indices(positions), value)
+    flat = written(flat, positions, value)
     if old is None:
         return flat
     old = builder.op("aten::reshape", old, [-1])
     numbers = builder.op("aten::logical_or", *(builder.op("aten::eq", v, v) for v in (old, value)))
     changed = builder.op("aten::logical_and", builder.op("aten::ne", value, old), numbers)
     positions, value = (builder.op("aten::masked_select", v, changed) for v in (positions, value))
-    return builder.op("aten::index_put", flat, indices(positions), value)
+    return written(flat, positions, value)
 
 
 def in_layout_of(builder: Emitter, old: SSAValue, value: SSAValue) -> SSAValue:
@@ -269,7 +270,8 @@ class ViewChains:
             self.operands[split][0].type == nn.INT and split.op.kind != "aten::tensor_split"
         )
         if not (equal_pieces and type(known) is int and known >= 0):
-            return split, builder.op("aten::cat", spliced(builder, pieces, index, value), dim)
+            joined = builder.op("aten::cat", spliced(builder, pieces, index, value), dim)
+            return split, builder.unwidened(joined, value)
         width = builder.integer("aten::size", item_at(builder, pieces, 0), dim)
         start, end = (builder.integer("aten::mul", width, count) for count in (known, known + 1))
         return split, builder.op(

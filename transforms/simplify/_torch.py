@@ -82,7 +82,7 @@ def remove_needless_clone(op: OperatorOp, graph: Editor) -> bool:
         return graph.replace(op, [source])
     if sharing.switches_modes or sharing.is_written(source) or not sharing.is_private(result):
         return False
-    return not sharing.shows_layout(result) and graph.replace(op, [source])
+    return not sharing.is_told_apart(result) and graph.replace(op, [source])
 
 
 @rule("containers", *ITEM_READS)

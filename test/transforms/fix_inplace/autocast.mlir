@@ -25,9 +25,9 @@ nn.func private @conversion_stays(%x: !nn.ref) {
   nn.return %z
 }
 
-// Autocast narrows `addmm`, but not `addmm_`.
+// Autocast widens `pow`, but not `pow_`.
 // CHECK-LABEL: nn.func @main(
-// CHECK:         %[[NEW:.*]] = nn.op "aten::addmm"(%y,
+// CHECK:         %[[NEW:.*]] = nn.op "aten::pow.Tensor_Scalar"(%y,
 // CHECK-NEXT:    nn.op "aten::type_as"(%[[NEW]], %y)
 nn.func @main(%mode: !nn.object<"__torch__.torch.amp.autocast_mode.autocast">, %x: !nn.ref) {
   %one = nn.constant 1
@@ -35,7 +35,7 @@ nn.func @main(%mode: !nn.object<"__torch__.torch.amp.autocast_mode.autocast">, %
   %a = nn.call @write_to_product(%x) : (!nn.ref) -> !nn.ref
   %b = nn.call @conversion_stays(%x) : (!nn.ref) -> !nn.ref
   %y = nn.op "aten::neg"(%x) : (!nn.ref) -> !nn.ref
-  %z = nn.op "aten::addmm_"(%y, %x, %x, %one, %one) : (!nn.ref, !nn.ref, !nn.ref, !nn.int, !nn.int) -> !nn.ref
+  %z = nn.op "aten::pow_"(%y, %one) : (!nn.ref, !nn.int) -> !nn.ref
   %out = nn.op "prim::Exit"(%mode) : (!nn.object<"__torch__.torch.amp.autocast_mode.autocast">) -> !nn.ref
   nn.return %a, %b, %y
 }

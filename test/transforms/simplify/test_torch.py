@@ -294,6 +294,22 @@ def test_optimize_passes_writes_on_to_the_caller():
     assert difference(observed(before, old), observed(after, new)) is None
 
 
+def test_optimize_removes_the_writes_if_only_dead_code_is_refused():
+    before = script(
+        """
+        a, w = x + 1, torch.zeros(4)
+        if x.dim() == 9:
+            w.unsqueeze_(0)
+        if w.dim() == 2:
+            a.requires_grad_()
+        return a.add_(w)"""
+    )
+    after = transformed(before, f"nn-optimize{{{TYPED}}}")
+    assert mutations(after) == []
+    old, new = next(arguments()), next(arguments())
+    assert difference(observed(before, old), observed(after, new)) is None
+
+
 def test_optimize_keeps_writes_that_have_no_pure_form():
     before = script("a = x * 1\na.set_(y)\nunused = x.cos()\nreturn a + 0")
     with pytest.warns(DiagnosticWarning, match="the writes stay in place"):
@@ -335,62 +351,3 @@ class _CallsUnderAutocast(torch.nn.Module):
 def test_a_callee_keeps_the_conversion_that_undoes_its_callers_autocast():
     module = apply(load(torch.jit.script(_CallsUnderAutocast())), "nn-simplify")
     assert to_script_module(module)(torch.ones(2, 2)).dtype == torch.float32
-
-
-class _ViewsAPublicResult(torch.nn.Module):
-    @torch.jit.export
-    def features(self, x):
-        return x.t().clone(memory_format=torch.contiguous_format).relu()
-
-    def forward(self, x):
-        return self.features(x).view(-1)
-
-
-class _AsksAfterACall(torch.nn.Module):
-    @torch.jit.export
-    def features(self, x):
-        return (x.t() * 2).tril_()
-
-    def forward(self, x):
-        return self.features(x).stride()
-
-
-class _AsksInACall(torch.nn.Module):
-    def strides(self, x):
-        return x.stride()
-
-    def forward(self, x):
-        return self.strides((x.t() * 2).tril_().neg())
-
-
-class _ViewsAnItem(torch.nn.Module):
-    def collect(self, x, found: list[torch.Tensor]):
-        found.append(x.t().neg().clone(memory_format=torch.contiguous_format).relu())
-
-    def forward(self, x):
-        found: list[torch.Tensor] = []
-        self.collect(x, found)
-        self.collect(x, found)
-        return found[0].view(-1)
-
-
-class _ViewsItsState(torch.nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.last = torch.zeros(1)
-
-    def forward(self, x):
-        flat = self.last.view(-1)
-        self.last = x.t().clone(memory_format=torch.contiguous_format).relu()
-        return flat
-
-
-@pytest.mark.parametrize("pipeline", ["nn-simplify", "nn-optimize", "fix-inplace"])
-@pytest.mark.parametrize(
-    "kind", [_ViewsAPublicResult, _ViewsAnItem, _ViewsItsState, _AsksAfterACall, _AsksInACall]
-)
-def test_layouts_that_another_call_sees_are_kept(kind, pipeline):
-    before = torch.jit.script(kind())
-    after, x = rewritten(before, pipeline), torch.arange(6.0).view(2, 3)
-    for _ in range(2):
-        assert_same(run(before, (x,)), run(after, (x,)))

@@ -133,7 +133,8 @@ class Dense:
         elements, positions = self.split(tensor)
         first = builder.op("aten::slice", builder.op("aten::reshape", old, [-1]), 0, 0, 1)
         grown = builder.op("aten::cat", builder.list_of(REFS, storage, elements), 0)
-        return grown, builder.op("aten::add", positions, builder.op("aten::sum", first))
+        moved = builder.op("aten::add", positions, builder.op("aten::sum", first))
+        return builder.unwidened(grown, storage), moved
 
     def judge(
         self,

@@ -68,7 +68,7 @@ def decide_reshape(op: nn.OperatorOp, trace: Trace) -> Action:
 
 def note_reshape(op: nn.OperatorOp, trace: Trace) -> Lvalue:
     """Note the write, and give its target."""
-    require_pure_form(op)
+    require_pure_form(op, trace)
     target = trace.place(op.operands[0])
     storage = target.storage
     trace.write(storage, op)

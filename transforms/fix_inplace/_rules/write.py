@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, OpResult, SSAValue
 from ....analysis.aliases.graph import returned_operand, writes_items
 from ....dialects import nn
 from ....dialects.diagnostics import PassDiagnostic
-from ....dialects.schemas.kinds import GROW_TO_FIT, aten
+from ....dialects.schemas.kinds import GROW_TO_FIT, NARROWED_BY_AUTOCAST, aten
 from ....dialects.schemas.schema import Schema
 from .._action import Action, Workspace
 from .._containers import item_at
@@ -78,7 +78,7 @@ class Write(Action):
 
 
 def decide_write(op: nn.OperatorOp, trace: Trace) -> Action:
-    require_pure_form(op)
+    require_pure_form(op, trace)
     trace.may_refuse |= cast(Schema, op.schema).writes_statistics
     targets = tuple([_written_operand(op, index, trace) for index in op.written])
     places = [place for target in targets for place in target.places]
@@ -117,9 +117,12 @@ def unknown_items_refusal(op: nn.OperatorOp, trace: Trace) -> PassDiagnostic:
     return trace.refusal(op, "cannot tell which tensors the written list holds")
 
 
-def require_pure_form(op: nn.OperatorOp) -> None:
+def require_pure_form(op: nn.OperatorOp, trace: Trace) -> None:
     if not has_pure_form(op):
         raise PassDiagnostic(f"{op.kind} has no pure form", op)
+    if trace.options.autocasts and op.kind.removesuffix("_") in NARROWED_BY_AUTOCAST:
+        message = f"the model uses autocast, which would narrow the pure form of {op.kind}"
+        raise PassDiagnostic(message, op)
 
 
 def follow_results(op: nn.OperatorOp, trace: Trace, sources: tuple[SSAValue, ...] = ()) -> None:
