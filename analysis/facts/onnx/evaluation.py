@@ -31,7 +31,7 @@ RELABELLING = onnx_kinds("Identity Reshape Flatten Squeeze Unsqueeze")
 
 
 def _kinds(names: str, dtypes: frozenset[str]) -> dict[str, frozenset[str]]:
-    return dict.fromkeys(onnx_kinds(names), dtypes)
+    return dict.fromkeys(sorted(onnx_kinds(names)), dtypes)
 
 
 EXACT = {
