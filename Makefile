@@ -11,6 +11,9 @@ demo: $(VENV)/.installed
 	cat examples/accumulate.torchscript
 	$(BIN)/nn-opt examples/accumulate.torchscript -p fix-inplace -t torchscript --stats
 
+# The tests already use every core, so threads would only get in each other's way.
+test fuzz: export OMP_NUM_THREADS = 1
+
 test: $(addprefix $(VENV)/.installed-,test torch iree example)
 	$(BIN)/lit --succinct --verbose test $(EXAMPLE)/test
 	$(BIN)/pytest --quiet --numprocesses=auto test $(EXAMPLE)/test

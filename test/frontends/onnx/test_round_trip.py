@@ -28,7 +28,7 @@ def test_case(case, through_mlir):
     assert onnx_judge.count(model) == onnx_judge.count(onnx_judge.load(case))
 
 
-@both_ways
+@pytest.mark.parametrize("through_mlir", [False, pytest.param(True, marks=pytest.mark.fuzz)])
 def test_node_tests(through_mlir):
     pytest.importorskip("onnxruntime")
     faults, ran = node_test_faults(through_mlir=through_mlir)

@@ -161,6 +161,7 @@ def misshapen(schema):
             yield list(arguments)
 
 
+@pytest.mark.fuzz
 def test_written_tensors_take_the_same_shapes():
     faults, resizing, compared = {}, set(), 0
     for schema in SCHEMAS:
@@ -211,6 +212,7 @@ def tensors_in(value):
     )
 
 
+@pytest.mark.fuzz
 def test_operators_alias_and_write_only_what_the_table_says():
     faults, called = {}, 0
     for schema in SCHEMAS:

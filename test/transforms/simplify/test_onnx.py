@@ -45,6 +45,7 @@ def test_cases(case):
         assert onnx_judge.judge(case, rewrite(case, pipeline)) == ""
 
 
+@pytest.mark.fuzz
 def test_node_tests():
     faults, ran = node_test_faults("nn-optimize")
     assert faults == {}
