@@ -23,7 +23,7 @@ from . import types
 if TYPE_CHECKING:
     from .operator_op import OperatorOp
 
-_CONTAINERS: dict[str, type[types.CompositeType]] = {
+CONTAINERS: dict[str, type[types.CompositeType]] = {
     **dict.fromkeys(aten("prim::ListConstruct prim::ListUnpack"), types.ListType),
     **dict.fromkeys(aten("prim::TupleConstruct prim::TupleUnpack"), types.TupleType),
     **dict.fromkeys(aten("prim::TupleIndex prim::TupleSlice"), types.TupleType),
@@ -33,6 +33,7 @@ _OPERAND_COUNTS = {"prim::ConstantChunk": 1, "prim::tolist": 3}
 _INT_ATTRIBUTES = {"prim::ConstantChunk": ("chunks", "dim"), "prim::TupleSlice": ("beg", "end")}
 _PRIVATE = re.compile(r"aten::_[^_]")
 _NO_TYPE = (types.NONE, types.UNKNOWN)
+_EARLY_TUPLE = types.opaque("Tuple")  # Early versions did not print the types of the items.
 
 
 def torch_fault(op: OperatorOp) -> str | None:
@@ -73,6 +74,8 @@ def _may_be_early_form(op: OperatorOp, schema: Schema) -> bool:
     """Early versions gave all but the tensors as attributes, some under other names."""
     if op.kind.startswith("prim::") and len(op.operands) >= len(schema.arguments):
         return False
+    if op.kind in CONTAINERS and not op.operands:
+        return False
     needed = [a.name for a in schema.arguments if a.pattern == ("Tensor",) or a.name == "self"]
     has_operands = len(op.operands) >= sum(name not in op.attrs for name in needed)
     return has_operands and bool(op.results or not schema.returns)
@@ -86,10 +89,12 @@ def _instruction_fault(op: OperatorOp) -> str | None:
     for name in _INT_ATTRIBUTES.get(kind, ()):
         if type(value := op.attrs.get(name, 0)) is not int:
             return f"{kind} needs an integer for attribute {name}, not {value!r}"
-    if kind not in _CONTAINERS:
+    if kind not in CONTAINERS:
         return None
     container = (op.results if kind in CONSTRUCTS else op.operands)[0].type
-    if isinstance(container, _CONTAINERS[kind]):
+    if container == _EARLY_TUPLE and CONTAINERS[kind] is types.TupleType:
+        return None
+    if isinstance(container, CONTAINERS[kind]):
         if kind == "prim::DictConstruct" and count % 2:
             return f"{kind} needs a value for each key"
         if kind in ("prim::TupleConstruct", "prim::TupleUnpack"):
@@ -97,7 +102,7 @@ def _instruction_fault(op: OperatorOp) -> str | None:
             if items != len(container.elements):
                 return f"{kind} has {items} item(s) for {container}"
     elif kind in CONSTRUCTS or (_is_plain(container) and container not in _NO_TYPE):
-        return f"{kind} is for an !{_CONTAINERS[kind].name}, not {container}"
+        return f"{kind} is for an !{CONTAINERS[kind].name}, not {container}"
     return None
 
 

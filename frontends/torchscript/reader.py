@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 from ...dialects.core import types
 from ...dialects.core.literals import LiteralAttr, Tagged, literal
 from ...dialects.core.operator_op import OperatorAttr, operator
+from ...dialects.core.torch_verifier import CONTAINERS, torch_fault
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import paused_gc, replace_uses
 from ...dialects.formats.torchscript.type_text import TypeSyntaxError, parse_torch_type
@@ -176,6 +177,15 @@ class _GraphBuilder:
             chosen = self.memo.operators[key] = _operator(kind, operands, len(result_types))
         return OperatorOp(chosen, operands, result_types, attrs, origin)
 
+    def container(
+        self, node: Node, operands: list[SSAValue], results: list[Attribute]
+    ) -> Operation:
+        """The passes look inside a container, so it must be of the kind that the op expects."""
+        op = self.operator_with_extras(node, operands, results, self.attributes(node))
+        if fault := torch_fault(op):
+            raise InputDiagnostic(fault, node.origin)
+        return op
+
     def attributes(self, node: Node) -> LiteralAttr | None:
         text = node.attributes or ""
         if text not in self.memo.attributes:
@@ -193,7 +203,7 @@ class _GraphBuilder:
         operands: list[SSAValue],
         result_types: list[Attribute],
         attrs: LiteralAttr | None,
-    ) -> Operation:
+    ) -> OperatorOp:
         entries: dict[str, Any] = dict(attrs.data) if attrs else {}
         if node.blocks and node.kind.startswith("aten::"):
             raise InputDiagnostic(f"{node.kind} takes no block", node.blocks[0].origin)
@@ -264,6 +274,7 @@ _STRUCTURE = {
     "prim::SetAttr": _GraphBuilder.access,
     "prim::If": _GraphBuilder.branch,
     "prim::Loop": _GraphBuilder.loop,
+    **dict.fromkeys(CONTAINERS, _GraphBuilder.container),
 }
 
 
