@@ -326,7 +326,7 @@ _SCALARS = (types.IntType, types.FloatType, types.ComplexType, types.BoolType, t
 _FITS_ANYTHING = (types.UnknownType, types.OpaqueType, types.OptionalType, types.NoneType)
 
 
-def _may_flow(given: Attribute, into: Attribute) -> bool:
+def may_flow(given: Attribute, into: Attribute) -> bool:
     """Whether a value of one type may be yielded or carried as another.
 
     TorchScript and ONNX both let such types differ in detail, so only their kinds are compared.
@@ -344,7 +344,7 @@ def _verify_flow(what: str, given: Sequence[SSAValue], into: Sequence[SSAValue])
     if len(given) != len(into):
         raise VerifyException(f"{what}: expected {len(into)} value(s), found {len(given)}")
     for index, (source, target) in enumerate(zip(given, into)):
-        if not _may_flow(source.type, target.type):
+        if not may_flow(source.type, target.type):
             raise VerifyException(f"{what}: value {index} is {source.type}, not {target.type}")
 
 
@@ -384,7 +384,7 @@ def _verify_call(call: CallOp, callee: Operation) -> None:
     is_traced = "inputs" in info  # A saved method may record the dtypes of one run.
     for what, given, declared in _sides(call, callee):
         for index, pair in enumerate(zip(given, declared)):
-            flows = _may_flow(*pair) if what == "argument" else _may_flow(*pair[::-1])
+            flows = may_flow(*pair) if what == "argument" else may_flow(*pair[::-1])
             if not flows or (not is_traced and _dtypes_differ(*pair)):
                 message = f"{what} {index} of {name} is {pair[1]}, but the call has {pair[0]}"
                 raise VerifyException(message)
@@ -451,7 +451,7 @@ class _ControlFlow(
         return Effect.PURE
 
     def are_types_compatible(self, lhs: Attribute, rhs: Attribute) -> bool:
-        return _may_flow(lhs, rhs)
+        return may_flow(lhs, rhs)
 
 
 @irdl_op_definition

@@ -6,6 +6,7 @@ from functools import wraps
 
 from ...analysis.facts.onnx.operators import constant_cuts, is_plain
 from ...analysis.facts.sizes import LARGEST
+from ...dialects.core.control_ops import may_flow
 from ...dialects.core.dtypes import BY_ONNX_CODE
 from ...dialects.nn import OperatorOp, WeightAttr
 from ._editor import Editor
@@ -36,7 +37,7 @@ def keeps_type(op: OperatorOp, graph: Editor, operand: int = 0) -> bool:
 
 @_no_op("Identity", "Concat", "Sum", "Min", "Max")
 def remove_copy_of_one_operand(op: OperatorOp, graph: Editor) -> bool:
-    return len(op.operands) == 1
+    return len(op.operands) == 1 and may_flow(op.operands[0].type, op.results[0].type)
 
 
 @_no_op("Cast")
