@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 
 from ...analysis.aliases.graph import only_reads, writes_items
-from ...analysis.dominance import Dominance
 from ...analysis.facts.torch.type_tests import is_none
 from ...dialects.core import types
 from ...dialects.core.function_info import input_names
 from ...dialects.diagnostics import OutputDiagnostic
-from ...dialects.editing import function_around, ops_of
+from ...dialects.editing import ops_of
 from ...dialects.formats.torchscript.saved_code import quoted
 from ...dialects.nn import (
     CallOp,
@@ -73,7 +72,6 @@ class FunctionPrinter:
         self._variables: dict[SSAValue, str] = {}
         """What stands for each value: a variable, or a literal."""
         self._op: Operation | None = None
-        self._order: Dominance | None = None
         self._printers: dict[type, Callable[[Any], None]] = {
             ConstantOp: self._constant,
             InitializerOp: self._constant,
@@ -326,11 +324,9 @@ class FunctionPrinter:
             self._assign(op, expression_of(self._speller, op, uses))
 
     def _write_items(self, op: OperatorOp, lists: Sequence[SSAValue]) -> None:
-        """PyTorch takes `_foreach_add_` to write only the list, so something must read that."""
+        """PyTorch takes `_foreach_add_` to write only the list, and so may find it dead."""
         self._assign(op, expression_of(self._speller, op, self._uses(op.operands)))
-        order = self._order = self._order or Dominance(function_around(op))
-        unread = [v for v in lists if not any(order.comes_before(op, u.operation) for u in v.uses)]
-        for written in self._uses(unread):
+        for written in self._uses(lists):
             item = self._names.fresh()
             self._line(f"for {item} in {written}:")
             self._line(f"  torch.copy_({item}, {item})")

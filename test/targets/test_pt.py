@@ -183,18 +183,40 @@ def test_a_source_with_many_branches_is_padded_to_spare_pytorchs_compiler(tmp_pa
     assert (tmp_path / "out.pt").stat().st_size < 20_000
 
 
-def test_a_write_to_the_tensors_of_a_list_is_kept(tmp_path):
+@pytest.mark.parametrize("dead_read", ["", "%n : int = aten::len(%both)"])
+def test_a_write_to_the_tensors_of_a_list_is_kept(dead_read, tmp_path):
     (source := tmp_path / "model.torchscript").write_text(
-        """graph(%a : Tensor, %b : Tensor):
+        f"""graph(%a : Tensor, %b : Tensor):
   %one : int = prim::Constant[value=1]()
   %x : Tensor = aten::relu(%a)
   %both : Tensor[] = prim::ListConstruct(%x, %b)
    = aten::_foreach_add_(%both, %one)
+  {dead_read}
   %y : Tensor = aten::neg(%x)
   return (%y)
 """
     )
-    a, b = torch.ones(1), torch.zeros(1)
     saved = rewritten(source)
-    assert (saved(a, b).item(), b.item()) == (-2, 1)
-    assert rewritten(saved).code.count("copy_") == saved.code.count("copy_")
+    for model in (saved, rewritten(saved)):
+        a, b = torch.ones(1), torch.zeros(1)
+        assert (model(a, b).item(), b.item()) == (-2, 1)
+
+
+def test_a_write_to_the_tensors_of_a_list_is_kept_if_the_other_branch_reads_the_list(tmp_path):
+    (source := tmp_path / "model.torchscript").write_text(
+        """graph(%a : Tensor, %b : Tensor):
+  %one : int = prim::Constant[value=1]()
+  %both : Tensor[] = prim::ListConstruct(%a, %b)
+  %c : bool = aten::Bool(%a)
+  %n : int = prim::If(%c)
+    block0():
+       = aten::_foreach_add_(%both, %one)
+      -> (%one)
+    block1():
+      %length : int = aten::len(%both)
+      -> (%length)
+  %y : Tensor = aten::add(%a, %b, %n)
+  return (%y)
+"""
+    )
+    assert rewritten(source)(torch.ones(1), torch.zeros(1)).item() == 3
