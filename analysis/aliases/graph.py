@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import cast
 
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, TensorType
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
@@ -342,7 +341,9 @@ class Aliases:
     def _visit_structural(self, op: OperatorOp, kind: str) -> None:
         operands, results = list(op.operands), list(op.results)
         if kind == "prim::ListConstruct":
-            if not is_mutable(cast(types.CompositeType, results[0].type).element):
+            if not isinstance(built := results[0].type, types.ListType):
+                return self._visit_unknown(op)
+            if not is_mutable(built.element):
                 return
             if all(only_reads(use.operation) for use in results[0].uses):
                 # The items keep their own classes, or all operands of a `cat` would alias.

@@ -33,7 +33,6 @@ _OPERAND_COUNTS = {"prim::ConstantChunk": 1, "prim::tolist": 3}
 _INT_ATTRIBUTES = {"prim::ConstantChunk": ("chunks", "dim"), "prim::TupleSlice": ("beg", "end")}
 _PRIVATE = re.compile(r"aten::_[^_]")
 _NO_TYPE = (types.NONE, types.UNKNOWN)
-_EARLY_TUPLE = types.opaque("Tuple")  # Early versions did not print the types of the items.
 
 
 def torch_fault(op: OperatorOp) -> str | None:
@@ -92,7 +91,7 @@ def _instruction_fault(op: OperatorOp) -> str | None:
     if kind not in CONTAINERS:
         return None
     container = (op.results if kind in CONSTRUCTS else op.operands)[0].type
-    if container == _EARLY_TUPLE and CONTAINERS[kind] is types.TupleType:
+    if _is_early_container(kind, container):
         return None
     if isinstance(container, CONTAINERS[kind]):
         if kind == "prim::DictConstruct" and count % 2:
@@ -104,6 +103,13 @@ def _instruction_fault(op: OperatorOp) -> str | None:
     elif kind in CONSTRUCTS or (_is_plain(container) and container not in _NO_TYPE):
         return f"{kind} is for an !{CONTAINERS[kind].name}, not {container}"
     return None
+
+
+def _is_early_container(kind: str, type: Attribute) -> bool:
+    """Early versions printed a tuple as `Tuple`, and their ONNX export typed lists as tensors."""
+    if kind == "prim::ListConstruct":
+        return isinstance(type, types.RefType)
+    return CONTAINERS[kind] is types.TupleType and type == types.opaque("Tuple")
 
 
 def _is_plain(type: Attribute) -> bool:
