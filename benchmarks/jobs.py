@@ -61,6 +61,7 @@ def _onnxoptimizer() -> Job:
 
 
 def _onnxsim() -> Job:
+    sys.modules["torch"] = None  # Or it spends seconds on an import that it does not need.
     import onnxsim
 
     return _on_proto(lambda model: onnxsim.simplify(model)[0])
