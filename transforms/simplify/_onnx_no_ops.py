@@ -8,7 +8,7 @@ from ...analysis.facts.onnx.operators import constant_cuts, is_plain
 from ...analysis.facts.sizes import LARGEST
 from ...dialects.core.control_ops import may_flow
 from ...dialects.core.dtypes import BY_ONNX_CODE
-from ...dialects.nn import OperatorOp, WeightAttr
+from ...dialects.nn import OperatorOp, WeightAttr, YieldOp
 from ._editor import Editor
 from ._onnx_operands import listed
 from .patterns import Rewrite, rule
@@ -37,7 +37,13 @@ def keeps_type(op: OperatorOp, graph: Editor, operand: int = 0) -> bool:
 
 @_no_op("Identity", "Concat", "Sum", "Min", "Max")
 def remove_copy_of_one_operand(op: OperatorOp, graph: Editor) -> bool:
-    return len(op.operands) == 1 and may_flow(op.operands[0].type, op.results[0].type)
+    if len(op.operands) != 1:
+        return False
+    if may_flow(op.operands[0].type, op.results[0].type):
+        return True
+    # The declared kind is wrong, but a branch or a loop that passes the value on is typed by it.
+    users = (use.operation for use in op.results[0].uses)
+    return not any(user.regions or type(user) is YieldOp for user in users)
 
 
 @_no_op("Cast")
