@@ -74,7 +74,7 @@ def _may_be_early_form(op: OperatorOp, schema: Schema) -> bool:
     if op.kind.startswith("prim::") and len(op.operands) >= len(schema.arguments):
         return False
     if op.kind in CONTAINERS and not op.operands:
-        return False
+        return False  # No version gave a container as an attribute.
     needed = [a.name for a in schema.arguments if a.pattern == ("Tensor",) or a.name == "self"]
     has_operands = len(op.operands) >= sum(name not in op.attrs for name in needed)
     return has_operands and bool(op.results or not schema.returns)

@@ -10,7 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 from ...dialects.core import types
 from ...dialects.core.literals import LiteralAttr, Tagged, literal
 from ...dialects.core.operator_op import OperatorAttr, operator
-from ...dialects.core.torch_verifier import CONTAINERS, torch_fault
+from ...dialects.core.torch_verifier import CONTAINERS
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import paused_gc, replace_uses
 from ...dialects.formats.torchscript.type_text import TypeSyntaxError, parse_torch_type
@@ -58,6 +58,7 @@ class _Memo:
         self.constants: dict[tuple[str | None, str], LiteralAttr] = {}
         self.attributes: dict[str, LiteralAttr] = {}
         self.operators: dict[tuple[Any, ...], OperatorAttr] = {}
+        self.verified: set[tuple[Any, ...]] = set()
 
 
 def _definitions(body: Body) -> Iterator[tuple[str, str, Origin]]:
@@ -182,9 +183,11 @@ class _GraphBuilder:
     ) -> Operation:
         """The passes look inside a container, so it must be of the kind that the op expects."""
         op = self.operator_with_extras(node, operands, results, self.attributes(node))
-        if fault := torch_fault(op):
-            raise InputDiagnostic(fault, node.origin)
-        return op
+        key = (node.kind, node.attributes, node.types, *[id(value.type) for value in operands])
+        if key in self.memo.verified:
+            return op
+        self.memo.verified.add(key)
+        return _verified(op, node)
 
     def attributes(self, node: Node) -> LiteralAttr | None:
         text = node.attributes or ""
@@ -286,7 +289,9 @@ def _verified(op: Operation, node: Node) -> Operation:
     try:
         op.verify_()
     except VerifyException as error:
-        raise InputDiagnostic(f"{node.kind}: {error}", node.origin) from None
+        # An operator's own faults name it already.
+        message = str(error) if type(op) is OperatorOp else f"{node.kind}: {error}"
+        raise InputDiagnostic(message, node.origin) from None
     return op
 
 

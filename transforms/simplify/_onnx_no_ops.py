@@ -22,11 +22,21 @@ def _no_op(*names: str) -> Callable[[_Test], Rewrite]:
         def forward_operand(op: OperatorOp, graph: Editor) -> bool:
             if not (op.operands and op.results and is_plain(op) and does_nothing(op, graph)):
                 return False
-            return graph.replace(op, [op.operands[0]])
+            return _forward(op, graph)
 
         return rule("no-op", *(f"onnx::{name}" for name in names))(forward_operand)
 
     return register
+
+
+def _forward(op: OperatorOp, graph: Editor, operand: int = 0) -> bool:
+    """Replace the op by an operand, unless control flow is typed by a wrongly declared result."""
+    value, result = op.operands[operand], op.results[0]
+    if not may_flow(value.type, result.type):
+        users = (use.operation for use in result.uses)
+        if any(user.regions or type(user) is YieldOp for user in users):
+            return False
+    return graph.replace(op, [value])
 
 
 def keeps_type(op: OperatorOp, graph: Editor, operand: int = 0) -> bool:
@@ -37,13 +47,7 @@ def keeps_type(op: OperatorOp, graph: Editor, operand: int = 0) -> bool:
 
 @_no_op("Identity", "Concat", "Sum", "Min", "Max")
 def remove_copy_of_one_operand(op: OperatorOp, graph: Editor) -> bool:
-    if len(op.operands) != 1:
-        return False
-    if may_flow(op.operands[0].type, op.results[0].type):
-        return True
-    # The declared kind is wrong, but a branch or a loop that passes the value on is typed by it.
-    users = (use.operation for use in op.results[0].uses)
-    return not any(user.regions or type(user) is YieldOp for user in users)
+    return len(op.operands) == 1
 
 
 @_no_op("Cast")
@@ -125,7 +129,7 @@ def remove_neutral_operand(op: OperatorOp, graph: Editor) -> bool:
     for kept in (0, 1) if op.kind in _COMMUTATIVE else (0,):
         weight = graph.facts.content_of(op.operands[1 - kept])
         if _is_neutral(op.kind, weight) and (not weight.data.shape or keeps_type(op, graph, kept)):
-            return graph.replace(op, [op.operands[kept]])
+            return _forward(op, graph, kept)
     return False
 
 
@@ -139,4 +143,4 @@ def take_only_choice(op: OperatorOp, graph: Editor) -> bool:
     if len(flags) != 1 or (graph.facts.dtype_of(op.results[0]) or "f")[0] not in "iu":
         return False
     chosen = 1 if flags.pop() else 2
-    return keeps_type(op, graph, chosen) and graph.replace(op, [op.operands[chosen]])
+    return keeps_type(op, graph, chosen) and _forward(op, graph, chosen)
