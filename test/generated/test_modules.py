@@ -12,6 +12,7 @@ import torch
 from support.choices import from_seed
 from support.module_trials import EXPORT, module_case, module_trial
 from support.planted import forgetting_state, skipping
+from xdsl_nn.analysis.aliases import observers, permissions
 from xdsl_nn.analysis.attributes.sharing import ModuleState
 
 
@@ -55,3 +56,11 @@ def test_sharing_that_is_not_refused_is_caught(monkeypatch):
     cases = (from_seed(module_case, seed)[0] for seed in range(1000))
     with pytest.raises(AssertionError):
         all(module_trial(c, steps=["fix-inplace"]) for c in cases if c.model.sharing == "shared")
+
+
+def test_strides_that_a_store_loses_are_caught(monkeypatch):
+    for module in (observers, permissions):
+        monkeypatch.setattr(module, "stores", lambda aliases: ())
+    cases = (from_seed(module_case, seed)[0] for seed in range(1000))
+    with pytest.raises(AssertionError):
+        all(module_trial(c, steps=["nn-optimize"]) for c in cases if "stride(" in str(c))

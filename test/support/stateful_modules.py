@@ -66,6 +66,14 @@ LAYOUT_WRITES = [
     "{m}.flatten()[3:9].neg_()",
     "{v}.contiguous().sub_(1)",
 ]
+# The clone only sets the strides, which a later call or another method asks for.
+RELAID = "{m}.t().clone(memory_format=torch.contiguous_format).neg()"
+STRIDES_ACROSS_CALLS = [
+    f"self.a = {RELAID}",
+    f"v0 = v0 + self.a.stride(0)\nself.a = {RELAID}",
+    "v0 = v0 + self.b.stride(0)\nself.b = ({m}.t() * 2).tril_()",
+    "v0 = v0 + self.a.stride(0)",
+]
 # By the attribute that each needs: what leaves one tensor in two places.
 ENTANGLEMENTS = {
     "self.u": ["self.u = self.w", "self.u = self.w = {v} + 1", "self.u = self.a[0]"],
@@ -182,6 +190,8 @@ def model(pick):
     if not traced and pick([False] * 7 + [True]):
         setup.append(NORM.format(pick([False, True])))
         extras += NORM_USES
+    if not (traced or exportable):
+        extras += STRIDES_ACROSS_CALLS
     if entangles:
         extras += [line for name in kinds for line in ENTANGLEMENTS.get(name, ())]
     if not traced and pick([False] * 5 + [True]):
