@@ -85,6 +85,11 @@ def writes_items(schema: Schema, index: int) -> bool:
     return pattern == ("[]", ("Tensor",)) and schema.kind not in EDITS_BY_COMPARISON
 
 
+def lists_with_written_items(op: OperatorOp) -> list[SSAValue]:
+    schema = op.schema
+    return [op.operands[i] for i in schema.writes if writes_items(schema, i)] if schema else []
+
+
 @cache
 def returned_operand(schema: Schema, result: int) -> int | None:
     """The position of the written operand that is also this result."""
@@ -358,7 +363,7 @@ class Aliases:
         elif kind == "prim::IfThenElse":
             for operand in operands[1:]:
                 self._same(operand, results[0])
-        elif kind == "prim::TupleIndex":
+        elif kind == "prim::TupleIndex" and isinstance(operands[0].type, types.TupleType):
             for index in tuple_positions(op):
                 self._held(results[0], operands[0], index)
         else:

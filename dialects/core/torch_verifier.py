@@ -10,7 +10,7 @@ import re
 from functools import cache
 from typing import TYPE_CHECKING
 
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
 
 from ..diagnostics import nearest
 from ..schemas import corrections
@@ -90,9 +90,10 @@ def _instruction_fault(op: OperatorOp) -> str | None:
             return f"{kind} needs an integer for attribute {name}, not {value!r}"
     if kind not in CONTAINERS:
         return None
-    container = (op.results if kind in CONSTRUCTS else op.operands)[0].type
-    if _is_early_container(kind, container):
+    value = (op.results if kind in CONSTRUCTS else op.operands)[0]
+    if _is_early_container(kind, value):
         return None
+    container = value.type
     if isinstance(container, CONTAINERS[kind]):
         if kind == "prim::DictConstruct" and count % 2:
             return f"{kind} needs a value for each key"
@@ -105,11 +106,12 @@ def _instruction_fault(op: OperatorOp) -> str | None:
     return None
 
 
-def _is_early_container(kind: str, type: Attribute) -> bool:
+def _is_early_container(kind: str, value: SSAValue) -> bool:
     """Early versions printed a tuple as `Tuple`, and their ONNX export typed lists as tensors."""
-    if kind == "prim::ListConstruct":
-        return isinstance(type, types.RefType)
-    return CONTAINERS[kind] is types.TupleType and type == types.opaque("Tuple")
+    if CONTAINERS[kind] is types.ListType:
+        is_list = getattr(value.owner, "kind", None) == "prim::ListConstruct"
+        return is_list and isinstance(value.type, types.RefType)
+    return CONTAINERS[kind] is types.TupleType and value.type == types.opaque("Tuple")
 
 
 def _is_plain(type: Attribute) -> bool:

@@ -18,6 +18,7 @@ from ...dialects.schemas.catalog import parse_schema, resolve
 from ...dialects.schemas.kinds import CALLS
 from ..torchscript.reader import read_text
 from ._constants import Constants
+from ._self_copies import drop_self_copies
 
 _NUMBERS = (int, float, complex)
 _ODD_ATTRIBUTE = re.compile(r'GetAttr\[name="\w*[^\w"]')
@@ -95,6 +96,8 @@ class FunctionReader:
             is_function = type(op) is ConstantOp and op.result.type == types.FUNCTION
             if is_function and not op.results[0].uses:
                 erase(op)
+            elif type(op) is OperatorOp:
+                drop_self_copies(op)
         return function
 
     def callees(self) -> list[FuncOp]:

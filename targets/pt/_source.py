@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from ...analysis.aliases.graph import only_reads, writes_items
+from ...analysis.aliases.graph import lists_with_written_items, only_reads
 from ...analysis.facts.torch.type_tests import is_none
 from ...dialects.core import types
 from ...dialects.core.function_info import input_names
@@ -317,7 +317,7 @@ class FunctionPrinter:
             self._variables[op.results[0]] = expression_of(self._speller, op, uses)
         elif kind in UNPACKS:
             self._assign(op, uses[0], unpacks=True)
-        elif lists := _lists_with_written_items(op):
+        elif lists := lists_with_written_items(op):
             self._write_items(op, lists)
         else:
             uses = self._nested_uses(op)
@@ -352,11 +352,6 @@ def _is_built_where_used(op: OperatorOp) -> bool:
     if op.kind == "prim::ListConstruct":
         return all(map(only_reads, users))
     return all(type(user) in (ReturnOp, YieldOp) and _ends_graph(user) for user in users)
-
-
-def _lists_with_written_items(op: OperatorOp) -> list[SSAValue]:
-    schema = op.schema
-    return [op.operands[i] for i in schema.writes if writes_items(schema, i)] if schema else []
 
 
 def _ends_graph(end: Operation) -> bool:

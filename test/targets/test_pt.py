@@ -200,6 +200,22 @@ def test_a_write_to_the_tensors_of_a_list_is_kept(dead_read, tmp_path):
     for model in (saved, rewritten(saved)):
         a, b = torch.ones(1), torch.zeros(1)
         assert (model(a, b).item(), b.item()) == (-2, 1)
+    assert rewritten(saved).code.count("copy_") == saved.code.count("copy_")
+
+
+def test_a_saved_write_to_the_tensors_of_a_list_can_still_be_removed(tmp_path):
+    (source := tmp_path / "model.torchscript").write_text(
+        """graph(%a : Tensor, %b : Tensor):
+  %one : int = prim::Constant[value=1]()
+  %both : Tensor[] = prim::ListConstruct(%a, %b)
+   = aten::_foreach_add_(%both, %one)
+  %y : Tensor = aten::stack(%both, %one)
+  return (%y)
+"""
+    )
+    pure = rewritten(rewritten(source), "fix-inplace{inputs=copy-back}")
+    assert "_foreach_add_(" not in pure.code
+    assert pure(torch.ones(1), torch.zeros(1)).tolist() == [[2, 1]]
 
 
 def test_a_write_to_the_tensors_of_a_list_is_kept_if_the_other_branch_reads_the_list(tmp_path):

@@ -30,7 +30,7 @@ def _no_op(*names: str) -> Callable[[_Test], Rewrite]:
 
 
 def _forward(op: OperatorOp, graph: Editor, operand: int = 0) -> bool:
-    """Replace the op by an operand, unless control flow is typed by a wrongly declared result."""
+    """Replace the op by an operand, unless control flow relies on a wrong kind that it declares."""
     value, result = op.operands[operand], op.results[0]
     if not may_flow(value.type, result.type):
         users = (use.operation for use in result.uses)

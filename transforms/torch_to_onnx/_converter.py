@@ -19,6 +19,7 @@ from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.effects import Effect, effect_of
 from ...dialects.core.literals import Tagged
+from ...dialects.core.torch_verifier import CONTAINERS
 from ...dialects.editing import ops_of, ops_under
 from ...dialects.nn import (
     ConstantOp,
@@ -275,6 +276,8 @@ class Converter:
 
     def _operator(self, op: OperatorOp, operands: list[Any]) -> Sequence[Any]:
         schema, custom = op.schema, custom_lowering(op)
+        if schema is None and op.kind in CONTAINERS:
+            raise Refusal("an operand is given as an attribute")
         if custom is not None and schema is not None and schema.writes:
             raise Refusal("it writes an operand")
         if (custom is not None or op.kind in _NEED_REAL) and has_complex(operands):

@@ -24,7 +24,7 @@ CHANGED = {
     *("ReduceL1", "ReduceMax", "ReduceSum", "Reshape", "Resize", "RoiAlign", "Shape", "Slice"),
     *("Softmax", "Split", "TopK", "Trilu", "Unsqueeze", "Add", "Relu", "CastLike", "MaxPool"),
 }
-UNSTEADY = {"LeakyRelu", "MatMulInteger", "Mish", "PRelu", "QLinearMatMul"}
+UNSTEADY = {"LeakyRelu", "Mish", "PRelu", "QLinearMatMul"}
 """onnxruntime has their doubles at only one opset, or leaves the product of nothing unset."""
 RANDOM = ("Bernoulli", "Multinomial", "Random", "Dropout")
 
@@ -65,10 +65,12 @@ def outputs_or_none(model, feed):
         return None
 
 
-def is_forbidden(trial):
-    """ONNX forbids these, but onnxruntime overlooks it if a tensor is empty."""
+def is_undefined(trial):
+    """With an empty tensor, onnxruntime overlooks what ONNX forbids, or leaves a product unset."""
     (node,), operands = trial.nodes, list(trial.feed.values())
     attrs = {attribute.name: attribute.i for attribute in node.attribute}
+    if node.op_type == "MatMulInteger":
+        return operands[0].shape[-1] == 0
     if node.op_type == "Concat":
         return len({tuple(np.delete(x.shape, attrs["axis"])) for x in operands}) > 1
     return bool(attrs.get("allowzero")) and {0, -1} <= set(operands[1].tolist())
@@ -77,7 +79,7 @@ def is_forbidden(trial):
 def sweep(name, count):
     verdicts = collections.Counter()
     trials = (onnx_sweep.operator_trial(name, seed) for seed in range(20 * count))
-    runnable = (trial for trial in trials if trial.run() is not None and not is_forbidden(trial))
+    runnable = (trial for trial in trials if trial.run() is not None and not is_undefined(trial))
     for trial, style in zip(itertools.islice(runnable, count), itertools.cycle(STYLES)):
         told = onnx_sweep.disclose(trial, style)
         model = trial.model(told.shapes, told.stored)

@@ -61,6 +61,8 @@ def build_tuple(g: Builder, op: OperatorOp, *items: Any) -> list[Any]:
 
 @_instruction("prim::TupleUnpack")
 def unpack_tuple(g: Builder, op: OperatorOp, items: tuple[Any, ...]) -> list[Any]:
+    if len(items) != len(op.results):
+        raise Refusal(f"it unpacks {len(op.results)} item(s) from a tuple of {len(items)}")
     return list(items)
 
 
