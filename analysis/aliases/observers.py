@@ -180,6 +180,20 @@ def stores(aliases: Aliases) -> Iterator[tuple[SSAValue, SSAValue]]:
             yield from ((holder, value) for value in stored)
 
 
+def frozen_state(function: Operation) -> list[tuple[str, SSAValue, SSAValue]]:
+    """The path, the argument and the result of each piece of a frozen method's state."""
+    if not isinstance(function, FuncOp) or not (paths := function.info.get("state")):
+        return []
+    arguments, results = function.block.args, list(function.return_op.operands)
+    return list(zip(paths, arguments[-len(paths) :], results[-len(paths) :]))
+
+
+def left_for_later(function: Operation, aliases: Aliases) -> list[SSAValue]:
+    """What a function stores, or hands to its next call. Any query of strides may meet it."""
+    next_state = (last for _, _, last in frozen_state(function))
+    return [*(stored for _, stored in stores(aliases)), *next_state]
+
+
 def gradient_queries(ops: Iterable[Operation]) -> Iterator[SSAValue]:
     return (value for op in ops if is_operator(op, *GRADIENT_QUERIES) for value in op.operands)
 
@@ -204,5 +218,5 @@ def layout_observed(function: Operation, is_called: bool = False) -> set[SSAValu
         elif schema.may_alias:
             seeds += [v for v in aliased_operands(op, schema) if aliases.is_written(v)]
     if any(types.is_mutable(seed.type) for seed in seeds):
-        seeds += (stored for _, stored in stores(aliases))
+        seeds += left_for_later(function, aliases)
     return computed_from(seeds)

@@ -33,14 +33,6 @@ def strided_tensors(stored: Any) -> list[StoredTensor]:
     return [t for _, t in walk(stored) if isinstance(t, StoredTensor) and not t.is_contiguous]
 
 
-def frozen_state(function: Operation) -> list[tuple[str, SSAValue, SSAValue]]:
-    """The path, the argument and the result of each piece of a frozen method's state."""
-    if not isinstance(function, nn.FuncOp) or not (paths := function.info.get("state")):
-        return []
-    arguments, results = function.block.args, list(function.return_op.operands)
-    return list(zip(paths, arguments[-len(paths) :], results[-len(paths) :]))
-
-
 def saved_with_layout(function: nn.FuncOp) -> dict[str, Any]:
     """The first values of a frozen method's state that are kept as they were saved."""
     initial = function.info.get("initial", {})

@@ -11,9 +11,9 @@ from ...analysis.aliases.classes import AliasClass
 from ...analysis.aliases.observers import (
     computed_from,
     layout_queries,
+    left_for_later,
     opaque_operands,
     possible_observers,
-    stores,
 )
 from ...dialects import nn
 from ..emitter import Emitter, Variable
@@ -55,7 +55,7 @@ class Memory:
             if plan.options.asks_across_calls:
                 asked += exposed
             if asked:
-                asked += (stored for _, stored in stores(plan.groups.aliases))
+                asked += left_for_later(function, plan.groups.aliases)
             self._exact_layout = computed_from(
                 [*asked, *self.own_layout_queries(), *plan.lasting_layouts()]
             )

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from ...analysis.aliases.observers import frozen_state
 from ...analysis.attributes.accesses import Field
-from ...analysis.attributes.layouts import frozen_state
 from ...analysis.dominance import describe
 from ..promote_state import Slot
 from ._groups import Group, Groups, is_tensor

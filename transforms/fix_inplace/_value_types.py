@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import cast
 
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from ...analysis.aliases.classes import reachable
 from ...analysis.aliases.graph import Aliases
@@ -11,6 +11,7 @@ from ...analysis.aliases.observers import (
     computed_from,
     identity_queries,
     layout_queries,
+    left_for_later,
     opaque_operands,
     possible_observers,
     switches_mode,
@@ -21,6 +22,7 @@ from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.core.operator_op import operator
 from ...dialects.editing import set_type
+from ._plan import Options
 
 _RESHAPE_OF = {
     "aten::view": operator("aten::reshape", ""),
@@ -28,11 +30,16 @@ _RESHAPE_OF = {
 }
 
 
-def type_values(function: Operation, written_fields: Collection[Field]) -> None:
+def type_values(function: nn.FuncOp, written_fields: Collection[Field], options: Options) -> None:
     aliases = Aliases(function)
     ops = aliases.ops
     observers = possible_observers(ops)
-    laid_out = computed_from([*layout_queries(observers), *opaque_operands(observers)])
+    asked = list(layout_queries(observers))
+    if asked or options.keeps_state_layout or options.asks_across_calls:
+        asked += left_for_later(function, aliases)
+    if options.asks_across_calls and function in options.called:
+        asked += function.return_op.operands
+    laid_out = computed_from([*asked, *opaque_operands(observers)])
     pinned = set(reachable(map(aliases.class_of, (*identity_queries(observers), *laid_out))))
     # Another method may write an attribute between two calls of this one, which may be inlined.
     reads = (op for op in ops if type(op) is nn.GetAttrOp and field_of(op) in written_fields)

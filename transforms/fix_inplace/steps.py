@@ -11,9 +11,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from ...analysis.aliases.graph import Aliases, captured_by
-from ...analysis.aliases.observers import enters_autocast, layout_queries
+from ...analysis.aliases.observers import enters_autocast, frozen_state, layout_queries
 from ...analysis.attributes.accesses import Accesses
-from ...analysis.attributes.layouts import deciding_layouts, frozen_state
+from ...analysis.attributes.layouts import deciding_layouts
 from ...analysis.attributes.sharing import ModuleState
 from ...analysis.call_graph import CallGraph
 from ...analysis.dominance import describe, require_dominance, undominated_uses
@@ -92,7 +92,7 @@ class _Driver:
             guard_write_backs(function)
         written_fields = self._state.written_fields | self._state.handed_over_fields
         for function in functions(self._module):
-            type_values(function, written_fields)
+            type_values(function, written_fields, self._options)
         return plans
 
     def _prepare(self) -> None:

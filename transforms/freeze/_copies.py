@@ -7,7 +7,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.aliases.graph import Aliases
-from ...analysis.attributes.layouts import frozen_state, has_state_with_layout
+from ...analysis.aliases.observers import frozen_state
+from ...analysis.attributes.layouts import has_state_with_layout
 from ...dialects.core import types
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.editing import functions, replace_uses

@@ -9,8 +9,8 @@ from enum import Flag, auto
 from xdsl.ir import SSAValue
 
 from ...analysis.aliases.graph import holds_tensor
+from ...analysis.aliases.observers import frozen_state
 from ...analysis.aliases.permissions import reshapes
-from ...analysis.attributes.layouts import frozen_state
 from ...dialects.core.function_info import input_names
 from ...dialects.core.origins import ON_CONTIGUOUS
 from ...dialects.editing import ops_under

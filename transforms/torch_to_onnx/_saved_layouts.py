@@ -7,7 +7,8 @@ from itertools import pairwise
 
 from xdsl.ir import SSAValue
 
-from ...analysis.attributes.layouts import frozen_state, saved_with_layout
+from ...analysis.aliases.observers import frozen_state
+from ...analysis.attributes.layouts import saved_with_layout
 from ...dialects.editing import ops_under, remap_operands
 from ...dialects.formats.torchscript.stored_objects import StoredTensor
 from ...dialects.nn import FuncOp, is_operator, origin_of

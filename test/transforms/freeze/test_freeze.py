@@ -144,3 +144,37 @@ def test_refusals_change_nothing(build, message):
     with pytest.raises(PassDiagnostic, match=message):
         apply(module, "nn-freeze")
     assert str(module) == before
+
+
+class AsksForStrides(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.turned, self.last = X.t(), X.clone()
+
+
+class KeepsAClone(AsksForStrides):
+    def forward(self, x):
+        step = self.last.stride(0)
+        self.last = x.t().clone(memory_format=torch.contiguous_format).neg()
+        return x * step
+
+
+class KeepsAProduct(AsksForStrides):
+    def forward(self, x):
+        step = self.last.stride(0)
+        self.last = self.turned * 2
+        return x * step
+
+
+class AsksAfterACall(AsksForStrides):
+    def product(self):
+        return self.turned * 2
+
+    def forward(self, x):
+        return x * self.product().stride(0)
+
+
+@pytest.mark.parametrize("pipeline", [*PIPELINES, "nn-freeze,nn-optimize", "nn-optimize,nn-freeze"])
+@pytest.mark.parametrize("kind", [KeepsAClone, KeepsAProduct, AsksAfterACall])
+def test_strides_that_are_asked_for_later_are_kept(kind, pipeline):
+    check(torch.jit.script(kind()), [(X,)] * 3, pipeline)

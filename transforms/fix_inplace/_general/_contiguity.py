@@ -2,8 +2,8 @@
 
 from xdsl.ir import SSAValue
 
-from ....analysis.aliases.observers import aliased_from, computed_from
-from ....analysis.attributes.layouts import frozen_state, saved_with_layout, strided_tensors
+from ....analysis.aliases.observers import aliased_from, computed_from, frozen_state
+from ....analysis.attributes.layouts import saved_with_layout, strided_tensors
 from ....dialects import nn
 from ....dialects.core.function_info import input_names
 from ....dialects.core.types import TensorInfo
