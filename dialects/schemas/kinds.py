@@ -58,6 +58,9 @@ RESHAPES = aten("reshape reshape_as flatten ravel")
 LAYOUT_DECIDES = RESHAPES | aten("contiguous")
 """Whether they copy depends on the strides of their operand."""
 
+AS_STRIDED = aten("as_strided as_strided_ as_strided_copy as_strided_scatter")
+OFFSET_QUERIES = aten("storage_offset sym_storage_offset")
+
 FACTORIES = aten("zeros ones empty rand randn eye")
 _NEW_LIKE = aten("new_zeros new_ones new_empty new_full")
 MAKE_CONTIGUOUS = (

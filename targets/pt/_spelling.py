@@ -37,6 +37,7 @@ _RESERVED = BUILTINS | {
 }
 _NOT_IN_A_NAME = re.compile(r"\W", re.ASCII)
 _APPENDED_NUMBER = Spelling(lambda stem, number: f"{stem}{number}")
+_MOST_SKIPPED = 2**30
 _PRINTABLE = re.compile(r"[ -~\n\t]*")
 _PLAIN_TYPES: dict[type, str] = {
     types.IntType: "int",
@@ -82,21 +83,31 @@ class Identifiers:
 
 
 def _stored_tensor(weight: WeightAttr, type: Attribute | None) -> StoredTensor:
-    """A tensor constant, with the device and the order of dimensions that its type states."""
+    """A tensor constant, with the device and the strides that its type states."""
     dtype, shape, content = weight.data
     info = type.data if isinstance(type, types.AnyTensorType) else types.TensorInfo()
-    strides = contiguous_strides(shape)
-    stated = [stride for stride in info.strides or () if isinstance(stride, int)]
-    if len(stated) == len(shape) and tuple(stated) != strides and weight.size:
-        order = sorted(range(len(shape)), key=lambda axis: -stated[axis])
-        dense = contiguous_strides(tuple(shape[axis] for axis in order))
-        if all(shape[axis] == 1 or stated[axis] == step for axis, step in zip(order, dense)):
-            import numpy as np
-
-            elements = np.frombuffer(weight.read(), f"V{weight.nbytes // weight.size}")
-            content, strides = elements.reshape(shape).transpose(order).tobytes(), tuple(stated)
-    storage = SavedStorage(WeightAttr(Weight(dtype, (weight.size,), content)), info.device or "cpu")
+    strides, size = contiguous_strides(shape), weight.size
+    stated = tuple(step for step in info.strides or () if isinstance(step, int) and step >= 0)
+    if len(stated) == len(shape) and stated != strides and size:
+        span = 1 + sum((length - 1) * step for length, step in zip(shape, stated))
+        if span > size + _MOST_SKIPPED:
+            raise Unwritable(f"the strides {list(stated)} leave too much of a storage unused")
+        if (spread := _spread(weight, stated, span)) is not None:
+            content, strides, size = spread, stated, span
+    storage = SavedStorage(WeightAttr(Weight(dtype, (size,), content)), info.device or "cpu")
     return StoredTensor(storage, 0, shape, strides, bool(info.requires_grad))
+
+
+def _spread(weight: WeightAttr, strides: tuple[int, ...], span: int) -> bytes | None:
+    """A storage that has the elements at these strides. None if different ones would overlap."""
+    import numpy as np
+
+    shape, width = weight.data.shape, weight.nbytes // weight.size
+    elements = np.frombuffer(weight.read(), f"V{width}").reshape(shape)
+    storage = np.zeros(span, elements.dtype)
+    view = np.ndarray(shape, elements.dtype, storage, 0, [step * width for step in strides])
+    view[...] = elements
+    return storage.tobytes() if np.array_equal(view, elements) else None
 
 
 class Speller:

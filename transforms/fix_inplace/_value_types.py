@@ -22,7 +22,6 @@ from ...dialects import nn
 from ...dialects.core import types
 from ...dialects.core.operator_op import operator
 from ...dialects.editing import set_type
-from ._plan import Options
 
 _RESHAPE_OF = {
     "aten::view": operator("aten::reshape", ""),
@@ -30,14 +29,17 @@ _RESHAPE_OF = {
 }
 
 
-def type_values(function: nn.FuncOp, written_fields: Collection[Field], options: Options) -> None:
+def type_values(
+    function: nn.FuncOp, written_fields: Collection[Field], others_ask: bool, is_called: bool
+) -> None:
+    """`others_ask` says that another function of the module may ask for strides."""
     aliases = Aliases(function)
     ops = aliases.ops
     observers = possible_observers(ops)
     asked = list(layout_queries(observers))
-    if asked or options.keeps_state_layout or options.asks_across_calls:
+    if asked or others_ask:
         asked += left_for_later(function, aliases)
-    if options.asks_across_calls and function in options.called:
+    if others_ask and is_called:
         asked += function.return_op.operands
     laid_out = computed_from([*asked, *opaque_operands(observers)])
     pinned = set(reachable(map(aliases.class_of, (*identity_queries(observers), *laid_out))))

@@ -91,8 +91,11 @@ class _Driver:
         for function in self._promoted:
             guard_write_backs(function)
         written_fields = self._state.written_fields | self._state.handed_over_fields
-        for function in functions(self._module):
-            type_values(function, written_fields, self._options)
+        rewritten = functions(self._module)
+        # Only now is this known, as the general form asks for strides too.
+        others_ask = len(rewritten) > 1 and any(layout_queries(ops_under(self._module)))
+        for function in rewritten:
+            type_values(function, written_fields, others_ask, function in self._options.called)
         return plans
 
     def _prepare(self) -> None:

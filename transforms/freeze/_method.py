@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from ...analysis.aliases.graph import Aliases
 from ...analysis.aliases.observers import layout_observed
 from ...analysis.attributes.accesses import MISSING, Accesses, is_created, is_script_object
-from ...analysis.attributes.layouts import strided_tensors
+from ...analysis.attributes.layouts import seen_in_their_storage, strided_tensors
 from ...analysis.attributes.sharing import ModuleState
 from ...analysis.call_graph import CallGraph
 from ...dialects.core import types
@@ -75,10 +75,14 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     keeps_layout = is_strided and not layout_observed(function).isdisjoint(
         map(arguments.get, state)
     )
+    saved: dict[SSAValue, Any] = {value: slot.member.stored for slot, value in arguments.items()}
+    seen = seen_in_their_storage(aliases.ops, saved, [arguments[slot] for slot in state])
+    as_saved = {slot for slot in slots if arguments[slot] in seen}
+    as_saved.update(slot for slot in state if keeps_layout and strided_tensors(slot.member.stored))
     code = SavedCode.of(module)
-    function.info = _interface(function, own, count, state, keeps_layout, code)
+    function.info = _interface(function, own, count, state, as_saved, code)
     end.operands = [*end.operands[:count], *(finals[slot] for slot in state)]
-    _embed_constants(function, own, arguments, set(state), root, code)
+    _embed_constants(function, own, arguments, set(state), as_saved, root, code)
     close_forks(function)
     return function
 
@@ -200,13 +204,15 @@ def _embed_constants(
     own: int,
     arguments: Mapping[Slot, SSAValue],
     state: Collection[Slot],
+    as_saved: Collection[Slot],
     root: Instance | None,
     code: SavedCode,
 ) -> None:
     """Replace the arguments of the slots that are no state, and drop `self`."""
     written = {identity(s.member.stored): arguments[s] for s in state if not s.store}
+    whole = {identity(part) for slot in as_saved for _, part in walk(slot.member.stored)}
     materializer = Materializer(
-        root, {key: v for key, v in written.items() if key is not None}, code
+        root, {key: v for key, v in written.items() if key is not None}, whole, code
     )
     replace_uses(
         {
@@ -231,10 +237,9 @@ def _is_idle_cast(op: Operation) -> bool:
     )
 
 
-def _initial(stored: Any, keeps_layout: bool, code: SavedCode) -> Any:
+def _initial(stored: Any, as_saved: bool, code: SavedCode) -> Any:
     """A weight has no strides, so a value whose strides matter stays as it was saved."""
-    is_strided = keeps_layout and strided_tensors(stored)
-    return Tagged("stored", encode(stored)) if is_strided else as_literal(stored, code.enum_members)
+    return Tagged("stored", encode(stored)) if as_saved else as_literal(stored, code.enum_members)
 
 
 def _interface(
@@ -242,7 +247,7 @@ def _interface(
     own: int,
     count: int,
     state: Sequence[Slot],
-    keeps_layout: bool,
+    as_saved: Collection[Slot],
     code: SavedCode,
 ) -> Mapping[str, Any]:
     """State is named by its path, so an argument or result of the same name gives way."""
@@ -267,7 +272,7 @@ def _interface(
         "strided_samples": list(renamed(dict.fromkeys(info.get("strided_samples", ())))),
         "state": paths,
         "initial": {
-            slot.member.name: _initial(slot.member.stored, keeps_layout, code)
+            slot.member.name: _initial(slot.member.stored, slot in as_saved, code)
             for slot in state
             if slot.member.stored is not MISSING
         },

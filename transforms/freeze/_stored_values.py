@@ -1,17 +1,19 @@
 """The stored values of attributes, as literals and as ops."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Any, cast
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.core import types
+from ...dialects.core.literals import Tagged
 from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import (
     AttributePath,
     Instance,
     StoredTensor,
     as_literal,
+    encode,
     identity,
     parts_of,
     walk,
@@ -39,8 +41,14 @@ class Materializer:
     """Builds the ops that stand for attributes that never change, each tensor once."""
 
     def __init__(
-        self, root: Instance | None, state: dict[Hashable, SSAValue], code: SavedCode
+        self,
+        root: Instance | None,
+        state: dict[Hashable, SSAValue],
+        whole: Collection[Hashable],
+        code: SavedCode,
     ) -> None:
+        """`whole` has the identities of the tensors that keep their storage."""
+        self._whole = whole
         self._code = code
         self.ops: list[Operation] = []
         self._values = dict(state)
@@ -72,6 +80,8 @@ class Materializer:
     def _build(self, stored: Any, declared: Attribute, origin: Origin) -> Operation:
         if isinstance(stored, StoredTensor):
             name = self._names[identity(stored)]
+            if identity(stored) in self._whole:
+                return ConstantOp(Tagged("stored", encode(stored)), types.REF, origin.named(name))
             tensor_type = _tensor_type(stored, declared)
             return InitializerOp(name, stored.weight(), tensor_type, origin.named(name))
         kind = _CONSTRUCTS.get(type(declared))

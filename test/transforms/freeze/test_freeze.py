@@ -174,7 +174,43 @@ class AsksAfterACall(AsksForStrides):
         return x * self.product().stride(0)
 
 
+class WritesAfterACall(AsksAfterACall):
+    def forward(self, x):
+        product = self.product()
+        product.contiguous().add_(1)
+        return product + x
+
+
+class HoldsSlices(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gapped = torch.arange(8.0).view(2, 4)[:, :2].t()
+        self.expanded, self.tail = torch.ones(2).expand(2, 2), torch.arange(6.0)[2:]
+
+
+class AsksForOddStrides(HoldsSlices):
+    def forward(self, x):
+        return (self.gapped * x).t().view(-1) * self.gapped.stride(1) + self.expanded.stride(0)
+
+
+class ReadsOutsideASlice(HoldsSlices):
+    def forward(self, x):
+        return self.gapped.as_strided([2], [3]) + self.tail.as_strided([2], [1], 0) + x
+
+
+class AsksForAnOffset(HoldsSlices):
+    def forward(self, x):
+        self.tail.add_(1)
+        return x * self.tail.storage_offset()
+
+
 @pytest.mark.parametrize("pipeline", [*PIPELINES, "nn-freeze,nn-optimize", "nn-optimize,nn-freeze"])
-@pytest.mark.parametrize("kind", [KeepsAClone, KeepsAProduct, AsksAfterACall])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *(KeepsAClone, KeepsAProduct, AsksAfterACall, WritesAfterACall),
+        *(AsksForOddStrides, ReadsOutsideASlice, AsksForAnOffset),
+    ],
+)
 def test_strides_that_are_asked_for_later_are_kept(kind, pipeline):
     check(torch.jit.script(kind()), [(X,)] * 3, pipeline)
