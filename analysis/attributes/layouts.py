@@ -1,7 +1,6 @@
 """Where the strides of state matter, and which state has unusual ones."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from math import prod
 from typing import Any
 
 from xdsl.ir import Operation, SSAValue
@@ -38,7 +37,7 @@ def strided_tensors(stored: Any) -> list[StoredTensor]:
 def seen_in_their_storage(
     ops: Iterable[Operation], saved: Mapping[SSAValue, Any], state: Collection[SSAValue]
 ) -> set[SSAValue]:
-    """The values with a saved tensor whose offset, or what lies between its elements, is read.
+    """The values with a saved tensor whose offset, or what lies beside its elements, is read.
 
     What `fix-inplace` computes in place of written `state` has the same offset and gaps.
     """
@@ -65,8 +64,13 @@ def _has_offset(tensor: StoredTensor) -> bool:
 
 
 def _has_gaps(tensor: StoredTensor) -> bool:
-    start, end = tensor.extent
-    return end - start > prod(tensor.shape)
+    """Whether its storage has an element, after the offset, that is not its own."""
+    covered = 1
+    for stride, size in sorted(zip(tensor.strides, tensor.shape)):
+        if size > 1 and stride > covered:
+            return True
+        covered += (size - 1) * stride
+    return tensor.extent[1] < tensor.storage.weight.size
 
 
 def saved_with_layout(function: nn.FuncOp) -> dict[str, Any]:

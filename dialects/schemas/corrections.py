@@ -1,6 +1,6 @@
 """What PyTorch's schemas leave out or get wrong. Tests compare these claims with PyTorch."""
 
-from .kinds import CONTEXTS, DROPOUTS, IDENTITY_TESTS, aten
+from .kinds import CONTEXTS, DROPOUTS, IDENTITY_TESTS, READ_STRIDES, aten
 
 MISSING_SCHEMAS = (
     "prim::ListConstruct(...) -> Any",
@@ -84,11 +84,9 @@ SEE_IDENTITY = IDENTITY_TESTS | aten("""
     prim::id hash is_set_to _version is_leaf _is_alias_of is_conj is_neg
 """)
 
-SEE_LAYOUT = aten("""
-    stride sym_stride storage_offset sym_storage_offset is_contiguous sym_is_contiguous is_set_to
-    is_non_overlapping_and_dense is_strides_like_format _debug_has_internal_overlap
-    as_strided as_strided_ as_strided_copy as_strided_scatter _reshape_alias _reshape_alias_copy
-    slice_inverse resize resize_ resize_as resize_as_ view_as_complex view_as_complex_copy
-    _unsafe_view
+SEE_LAYOUT = READ_STRIDES | aten("""
+    is_set_to is_non_overlapping_and_dense is_strides_like_format _debug_has_internal_overlap
+    _reshape_alias _reshape_alias_copy slice_inverse resize resize_ resize_as resize_as_
+    view_as_complex view_as_complex_copy _unsafe_view
 """)
 """Their results depend on strides, or they fail on some."""

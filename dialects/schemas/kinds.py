@@ -60,6 +60,9 @@ LAYOUT_DECIDES = RESHAPES | aten("contiguous")
 
 AS_STRIDED = aten("as_strided as_strided_ as_strided_copy as_strided_scatter")
 OFFSET_QUERIES = aten("storage_offset sym_storage_offset")
+READ_STRIDES = (
+    AS_STRIDED | OFFSET_QUERIES | aten("stride sym_stride is_contiguous sym_is_contiguous")
+)
 
 FACTORIES = aten("zeros ones empty rand randn eye")
 _NEW_LIKE = aten("new_zeros new_ones new_empty new_full")

@@ -58,7 +58,6 @@ class _Memo:
         self.constants: dict[tuple[str | None, str], LiteralAttr] = {}
         self.attributes: dict[str, LiteralAttr] = {}
         self.operators: dict[tuple[Any, ...], OperatorAttr] = {}
-        self.verified: set[tuple[Any, ...]] = set()
 
 
 def _definitions(body: Body) -> Iterator[tuple[str, str, Origin]]:
@@ -183,10 +182,6 @@ class _GraphBuilder:
     ) -> Operation:
         """The passes look inside a container, so it must be of the kind that the op expects."""
         op = self.operator_with_extras(node, operands, results, self.attributes(node))
-        key = (node.kind, node.attributes, node.types, *[id(value.type) for value in operands])
-        if key in self.memo.verified:
-            return op
-        self.memo.verified.add(key)
         return _verified(op, node)
 
     def attributes(self, node: Node) -> LiteralAttr | None:

@@ -18,6 +18,7 @@ from ...dialects.formats.torchscript.stored_objects import (
     StoredTensor,
     contiguous_strides,
     decode,
+    span_of,
 )
 from ...dialects.names import Namespace, Spelling
 from ...dialects.nn import WeightAttr
@@ -89,7 +90,7 @@ def _stored_tensor(weight: WeightAttr, type: Attribute | None) -> StoredTensor:
     strides, size = contiguous_strides(shape), weight.size
     stated = tuple(step for step in info.strides or () if isinstance(step, int) and step >= 0)
     if len(stated) == len(shape) and stated != strides and size:
-        span = 1 + sum((length - 1) * step for length, step in zip(shape, stated))
+        span = span_of(shape, stated)
         if span > size + _MOST_SKIPPED:
             raise Unwritable(f"the strides {list(stated)} leave too much of a storage unused")
         if (spread := _spread(weight, stated, span)) is not None:

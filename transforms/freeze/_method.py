@@ -210,7 +210,8 @@ def _embed_constants(
 ) -> None:
     """Replace the arguments of the slots that are no state, and drop `self`."""
     written = {identity(s.member.stored): arguments[s] for s in state if not s.store}
-    whole = {identity(part) for slot in as_saved for _, part in walk(slot.member.stored)}
+    constants = (slot.member.stored for slot in as_saved if slot not in state)
+    whole = {identity(part) for stored in constants for _, part in walk(stored)}
     materializer = Materializer(
         root, {key: v for key, v in written.items() if key is not None}, whole, code
     )

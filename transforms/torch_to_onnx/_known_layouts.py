@@ -24,17 +24,14 @@ from ...dialects.nn import (
     origin_of,
 )
 from ...dialects.schemas import Schema
-from ...dialects.schemas.kinds import MAKE_CONTIGUOUS, RESHAPES, aten
+from ...dialects.schemas.kinds import MAKE_CONTIGUOUS, OFFSET_QUERIES, READ_STRIDES, RESHAPES, aten
 
 UNKNOWN_LAYOUT = (
     "the strides of its operand are not known, and ONNX has none; "
     "clone it with memory_format=torch.contiguous_format first"
 )
-_SEE_LAYOUT = aten("""
-    as_strided as_strided_copy as_strided_scatter stride sym_stride storage_offset
-    sym_storage_offset is_contiguous sym_is_contiguous resize resize_
-""")
-_SEE_STORAGE = aten("storage_offset sym_storage_offset resize resize_")
+_SEE_STORAGE = OFFSET_QUERIES | aten("resize resize_")
+_SEE_LAYOUT = READ_STRIDES | _SEE_STORAGE
 _ALWAYS_CONTIGUOUS = aten("""
     mm bmm baddbmm matmul linear softmax log_softmax layer_norm _softmax _log_softmax mean sum
 """)

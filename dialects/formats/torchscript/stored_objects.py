@@ -53,10 +53,7 @@ class StoredTensor:
     @property
     def extent(self) -> tuple[int, int]:
         """The range of the storage that the elements lie in."""
-        if 0 in self.shape:
-            return self.offset, self.offset
-        reach = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
-        return self.offset, self.offset + reach + 1
+        return self.offset, self.offset + span_of(self.shape, self.strides)
 
     @property
     def is_inside_storage(self) -> bool:
@@ -136,6 +133,11 @@ _CELLS: dict[str, type] = {
     "rebuilt": Rebuilt,
 }
 _TAGS = {kind: tag for tag, kind in _CELLS.items()}
+
+
+def span_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    """How many elements of a storage lie from the first of a view to its last."""
+    return 0 if 0 in shape else 1 + sum((size - 1) * step for size, step in zip(shape, strides))
 
 
 def contiguous_strides(shape: tuple[int, ...]) -> tuple[int, ...]:

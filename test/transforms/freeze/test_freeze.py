@@ -214,3 +214,26 @@ class AsksForAnOffset(HoldsSlices):
 )
 def test_strides_that_are_asked_for_later_are_kept(kind, pipeline):
     check(torch.jit.script(kind()), [(X,)] * 3, pipeline)
+
+
+class ReadsItsStorage(torch.nn.Module):
+    def __init__(self, view):
+        super().__init__()
+        self.view = view(torch.arange(1.0, 13.0))
+
+    def forward(self, x):
+        return self.view.as_strided([6], [1]) * x.sum()
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+@pytest.mark.parametrize(
+    "view",
+    [
+        pytest.param(lambda t: t[::11].expand(8, 2), id="expanded"),
+        pytest.param(lambda t: t[1::2].unfold(0, 3, 1), id="overlapping"),
+        pytest.param(lambda t: t[:2], id="head"),
+        pytest.param(lambda t: t[:0], id="empty"),
+    ],
+)
+def test_as_strided_sees_the_elements_beside_a_view(view, pipeline):
+    check(torch.jit.script(ReadsItsStorage(view)), [(X,)], pipeline)

@@ -360,3 +360,18 @@ def test_a_growing_container_keeps_its_earlier_states():
         "return torch.cat(short), torch.cat(items), small, table, total",
     )
     exports.judge(exports.export(function, [(X, N)]), function, [(X, N), (X, N - 3)])
+
+
+class StartsAsAConstant(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.state = self.constant = X.t()
+
+    def forward(self, x):
+        y = self.state.t().view(-1).sum() + self.constant
+        self.state = self.state * 2
+        return y + x.t()
+
+
+def test_strided_state_that_starts_as_the_tensor_of_a_constant():
+    check(torch.jit.script(StartsAsAConstant()), EXPORT, inputs=[(X,), (X + 1,)], runs=2)
