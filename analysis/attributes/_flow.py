@@ -43,6 +43,7 @@ from .accesses import (
     saved_object,
     stores_what_it_read,
 )
+from .storage_reach import sees_storage
 
 _HISTORY = "history"
 """The variable that holds all that has been put into containers and new objects so far."""
@@ -102,6 +103,10 @@ class Run:
     writes: list[tuple[Ref, Operation]] = field(default_factory=list[tuple[Ref, Operation]])
     exposures: list[tuple[Ref, Operation]] = field(default_factory=list[tuple[Ref, Operation]])
     """What ops of unknown behaviour are given."""
+    storage_reads: list[tuple[Ref, nn.OperatorOp]] = field(
+        default_factory=list[tuple[Ref, nn.OperatorOp]]
+    )
+    """What `as_strided` and `storage_offset` are given."""
     handed_over: dict[Held, Operation] = field(default_factory=dict[Held, Operation])
     """The attributes of the objects whose methods are called through an interface."""
     rebinds: dict[Held, Operation] = field(default_factory=dict[Held, Operation])
@@ -316,6 +321,8 @@ class Flow:
             self._scope.values[_HISTORY] = put
 
     def _operator(self, op: nn.OperatorOp) -> Sequence[Source]:
+        if sees_storage(op):
+            self._run.storage_reads.append((Ref(self._node(op.operands[0])), op))
         if op.written:
             self._run.writes += [(ref, op) for ref in written_refs(op, self._seen)]
             self._put(op.operands[0], added_items(op, self._seen))

@@ -1,17 +1,16 @@
 """Where the strides of state matter, and which state has unusual ones."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
 from ...dialects import nn
-from ...dialects.core import types
 from ...dialects.core.literals import Tagged
 from ...dialects.formats.torchscript.stored_objects import StoredTensor, as_literal, decode, walk
-from ...dialects.schemas.kinds import AS_STRIDED, LAYOUT_DECIDES, OFFSET_QUERIES
+from ...dialects.schemas.kinds import LAYOUT_DECIDES
 from ..aliases.graph import Aliases
-from ..aliases.observers import aliased_from, computed_from, layout_queries
+from ..aliases.observers import computed_from, layout_queries
 
 
 def deciding_layouts(aliases: Aliases) -> Iterator[SSAValue]:
@@ -32,45 +31,6 @@ def _copies_by_strides(op: Operation) -> bool:
 def strided_tensors(stored: Any) -> list[StoredTensor]:
     """The tensors in a saved value that are not contiguous."""
     return [t for _, t in walk(stored) if isinstance(t, StoredTensor) and not t.is_contiguous]
-
-
-def seen_in_their_storage(
-    ops: Iterable[Operation], saved: Mapping[SSAValue, Any], state: Collection[SSAValue]
-) -> set[SSAValue]:
-    """The values with a saved tensor whose offset, or what lies beside its elements, is read.
-
-    What `fix-inplace` computes in place of written `state` has the same offset and gaps.
-    """
-    offsets: list[SSAValue] = []
-    gaps: list[SSAValue] = []
-    for op in ops:
-        if nn.is_operator(op, *OFFSET_QUERIES):
-            offsets += op.operands
-        elif nn.is_operator(op, *AS_STRIDED):
-            gaps += op.operands[:1]
-            offset = op.argument("storage_offset")
-            if offset is not None and offset.type != types.NONE:
-                offsets += op.operands[:1]
-    return {
-        value
-        for seen, shows in ((offsets, _has_offset), (gaps, _has_gaps))
-        for value in (aliased_from(seen) & saved.keys()) | computed_from(seen).intersection(state)
-        if any(isinstance(part, StoredTensor) and shows(part) for _, part in walk(saved[value]))
-    }
-
-
-def _has_offset(tensor: StoredTensor) -> bool:
-    return tensor.offset > 0
-
-
-def _has_gaps(tensor: StoredTensor) -> bool:
-    """Whether its storage has an element, after the offset, that is not its own."""
-    covered = 1
-    for stride, size in sorted(zip(tensor.strides, tensor.shape)):
-        if size > 1 and stride > covered:
-            return True
-        covered += (size - 1) * stride
-    return tensor.extent[1] < tensor.storage.weight.size
 
 
 def saved_with_layout(function: nn.FuncOp) -> dict[str, Any]:

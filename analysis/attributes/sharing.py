@@ -24,11 +24,12 @@ from ...dialects.formats.torchscript.stored_objects import (
     identity,
     walk,
 )
-from ...dialects.schemas.kinds import RESIZES, STORAGE_SWAPS, VIEWS_IN_PLACE
+from ...dialects.schemas.kinds import AS_STRIDED, RESIZES, STORAGE_SWAPS, VIEWS_IN_PLACE
 from ..aliases.classes import ITEM
 from ._flow import Flow, Held, Run
 from ._sources import CALL_START, Ref, Saved, Sources, Steps
 from .accesses import Field
+from .storage_reach import sees_beyond
 
 _CHANGE_THE_VIEW = VIEWS_IN_PLACE | RESIZES | STORAGE_SWAPS
 
@@ -200,11 +201,33 @@ class ModuleState:
                 groups.setdefault(key, []).append(held)
         return {held.key: key for key, group in groups.items() if group[1:] for held in group}
 
+    @cached_property
+    def seen_beyond(self) -> list[tuple[StoredTensor, nn.OperatorOp]]:
+        """The saved slices whose offset, or what lies beside their elements, an op may see."""
+        reads = [read for run in self._flow.runs for read in run.storage_reads]
+        if not any(self._slices(ref for ref, _ in reads)):
+            return []
+        return [
+            (tensor, op)
+            for ref, op in reads
+            for tensor in self._slices([ref])
+            if sees_beyond(op, tensor, isinstance(ref.node, Held) and not ref.node.later)
+        ]
+
+    def _slices(self, refs: Iterable[Ref]) -> Iterator[StoredTensor]:
+        nodes = (end.node for end in self._sources.ends(refs, set()))
+        saved = (node.value for node in nodes if isinstance(node, Saved))
+        return (t for t in saved if isinstance(t, StoredTensor) and not t.fills_storage)
+
     def require_apart(self, frozen: bool) -> None:
         """Refuse a write that another attribute, or another part of the same one, would miss.
 
         A `frozen` method has no attributes but those that it reads.
         """
+        for tensor, op in self.seen_beyond:
+            if op.kind in AS_STRIDED and (holders := self._holders.get(tensor.storage)):
+                message = f"the storage of {_name(holders[0])} is written"
+                raise PassDiagnostic(f"{message}, and this may reach outside a slice of it", op)
         for run, written in self._written.items():
             self._require_kept_from_interfaces(run, written)
             reads = self._reads(run) if written else {}

@@ -324,3 +324,12 @@ class OperatorOp(EffectfulOperation):
 def is_operator(op: object, *kinds: str) -> TypeGuard[OperatorOp]:
     """Whether `op` applies an operator of one of these kinds, such as `"onnx::Conv"`."""
     return type(op) is OperatorOp and op.kind in kinds
+
+
+def constant_ints(value: SSAValue) -> list[int] | None:
+    """The items of a list of integers that is written out in the graph."""
+    owner, found = value.owner, constant_of(value)
+    if is_operator(owner, "prim::ListConstruct"):
+        found = [constant_of(operand) for operand in owner.operands]
+    items = cast("list[object]", found) if type(found) is list else [None]
+    return cast("list[int]", items) if all(type(item) is int for item in items) else None

@@ -6,6 +6,8 @@ from typing import Any, cast
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from ...analysis.aliases.observers import aliased_from
+from ...analysis.attributes.storage_reach import sees_storage
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.literals import Tagged, literal
@@ -85,9 +87,10 @@ class FunctionReader:
         printed = [op for op in ops if _was_printed(op)]
         if self._twins:
             self._name_records(function, graph, zip(printed, _nodes(graph)))
+        in_storage = aliased_from(op.operands[0] for op in ops if sees_storage(op))
         for op, node in zip(printed, _nodes(graph), strict=True):
             if type(op) is ConstantOp:
-                self._complete_constant(op, node)
+                self._complete_constant(op, node, op.result in in_storage)
             elif type(op) is OperatorOp and op.kind in CALLS:
                 self._resolve_call(op, node)
             elif type(op) is OperatorOp and op.schema is None:
@@ -149,7 +152,7 @@ class FunctionReader:
             return Tagged("enum", f"{owner[1]}.{member[1]}")
         return self._constants.literal(argument.default_value)
 
-    def _complete_constant(self, op: ConstantOp, node: Any) -> None:
+    def _complete_constant(self, op: ConstantOp, node: Any, with_storage: bool) -> None:
         declared = op.result.type
         if is_elided(op.value) or isinstance(declared, types.AnyTensorType | types.ObjectType):
             value = node.output().toIValue()
@@ -158,7 +161,7 @@ class FunctionReader:
                 if not op.result.uses:
                     return erase(op)
                 value = node.t("value")
-            op.literal = literal(self._constants.literal(value))
+            op.literal = literal(self._constants.literal(value, with_storage))
             device = self._constants.device_of(op.value)
             if device != "cpu" and isinstance(declared, types.AnyTensorType):
                 info = declared.data._replace(device=device)

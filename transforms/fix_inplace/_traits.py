@@ -1,7 +1,6 @@
 """What can be told of a tensor's layout, and of a few other values, from how they were made."""
 
 from collections.abc import Callable
-from typing import cast
 
 from xdsl.ir import OpResult, SSAValue
 
@@ -16,16 +15,6 @@ _LOOKBACK = 16
 def producer(value: SSAValue) -> nn.OperatorOp | None:
     op = value.op if type(value) is OpResult else None
     return op if type(op) is nn.OperatorOp and op.schema is not None else None
-
-
-def constant_ints(value: SSAValue) -> list[int] | None:
-    """The items of a list of integers that is written out in the graph."""
-    owner = value.owner
-    found = nn.constant_of(value)
-    if nn.is_operator(owner, "prim::ListConstruct"):
-        found = [nn.constant_of(operand) for operand in owner.operands]
-    items = cast("list[object]", found) if type(found) is list else [None]
-    return cast("list[int]", items) if all(type(item) is int for item in items) else None
 
 
 def reinterprets(op: nn.OperatorOp) -> bool:

@@ -8,13 +8,14 @@ from xdsl.ir import Attribute, SSAValue
 
 from ...dialects import nn
 from ...dialects.core import types
+from ...dialects.core.operator_op import constant_ints
 from ...dialects.diagnostics import PassDiagnostic
 from ...dialects.schemas.kinds import CASTS, RESHAPES, aten
 from ...dialects.schemas.schema import Schema
 from ..emitter import REFS, Emitter, Operand
 from ._containers import item_at, spliced
 from ._refs import Lvalue, View
-from ._traits import constant_ints, reinterprets
+from ._traits import reinterprets
 from ._twins import RESHAPING, find_twin
 
 DETACHING = aten("detach detach_ data prim::data requires_grad_")

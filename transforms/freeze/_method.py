@@ -9,8 +9,9 @@ from xdsl.ir import Operation, SSAValue
 from ...analysis.aliases.graph import Aliases
 from ...analysis.aliases.observers import layout_observed
 from ...analysis.attributes.accesses import MISSING, Accesses, is_created, is_script_object
-from ...analysis.attributes.layouts import seen_in_their_storage, strided_tensors
+from ...analysis.attributes.layouts import strided_tensors
 from ...analysis.attributes.sharing import ModuleState
+from ...analysis.attributes.storage_reach import sees_storage
 from ...analysis.call_graph import CallGraph
 from ...dialects.core import types
 from ...dialects.core.literals import Tagged
@@ -20,6 +21,7 @@ from ...dialects.editing import copy_op, erase, ops_under, replace_uses, set_arg
 from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import (
     Instance,
+    StoredTensor,
     as_literal,
     encode,
     identity,
@@ -66,23 +68,28 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     arguments = dict(zip(slots, function.block.args[own:]))
     end, aliases = function.return_op, Aliases(function)
     state = [slot for slot in slots if slot.store or aliases.is_written(arguments[slot])]
-    _require_values(slots, set(state))
+    stateful = set(state)
+    _require_values(slots, stateful)
     model.require_apart(frozen=True)
+    _require_constants_alone(model, [slot for slot in slots if slot not in stateful])
 
     count = len(end.operands) - len(slots)
-    # Attributes pass tensors on, so if the strides of one matter, those of all do.
-    is_strided = any(strided_tensors(slot.member.stored) for slot in state)
-    keeps_layout = is_strided and not layout_observed(function).isdisjoint(
-        map(arguments.get, state)
-    )
-    saved: dict[SSAValue, Any] = {value: slot.member.stored for slot, value in arguments.items()}
-    seen = seen_in_their_storage(aliases.ops, saved, [arguments[slot] for slot in state])
-    as_saved = {slot for slot in slots if arguments[slot] in seen}
-    as_saved.update(slot for slot in state if keeps_layout and strided_tensors(slot.member.stored))
+    strided = ((slot, tensor) for slot in slots for tensor in strided_tensors(slot.member.stored))
+    may_lose_strides = any(slot in stateful or tensor.has_gaps for slot, tensor in strided)
+    observed = layout_observed(function) if may_lose_strides else set[SSAValue]()
+    # Attributes pass tensors on, so if the strides or the storage of one matter, those of all do.
+    keeps_layout = not observed.isdisjoint(map(arguments.get, state))
+    keeps_storage = any(map(sees_storage, aliases.ops))
+    as_saved = {
+        slot
+        for slot in state
+        for t in _tensors(slot)
+        if (keeps_layout and not t.is_contiguous) or (keeps_storage and not t.fills_storage)
+    }
     code = SavedCode.of(module)
     function.info = _interface(function, own, count, state, as_saved, code)
     end.operands = [*end.operands[:count], *(finals[slot] for slot in state)]
-    _embed_constants(function, own, arguments, set(state), as_saved, root, code)
+    _embed_constants(function, own, arguments, stateful, observed, root, code)
     close_forks(function)
     return function
 
@@ -199,21 +206,33 @@ def _require_values(slots: Sequence[Slot], state: Collection[Slot]) -> None:
                 raise PassDiagnostic(message, slot.accesses[0])
 
 
+def _tensors(slot: Slot) -> list[StoredTensor]:
+    return [part for _, part in walk(slot.member.stored) if isinstance(part, StoredTensor)]
+
+
+def _require_constants_alone(model: ModuleState, constants: Sequence[Slot]) -> None:
+    """A constant is only its own elements: the rest of its storage is left behind."""
+    readers = dict(model.seen_beyond)
+    for slot in constants if readers else ():
+        for op in filter(None, map(readers.get, _tensors(slot))):
+            message = f"cannot freeze {slot.member.name}: it is a slice of a storage"
+            raise PassDiagnostic(f"{message}, and this may see beyond it; clone the slice", op)
+
+
 def _embed_constants(
     function: FuncOp,
     own: int,
     arguments: Mapping[Slot, SSAValue],
     state: Collection[Slot],
-    as_saved: Collection[Slot],
+    observed: Collection[SSAValue],
     root: Instance | None,
     code: SavedCode,
 ) -> None:
     """Replace the arguments of the slots that are no state, and drop `self`."""
     written = {identity(s.member.stored): arguments[s] for s in state if not s.store}
-    constants = (slot.member.stored for slot in as_saved if slot not in state)
-    whole = {identity(part) for stored in constants for _, part in walk(stored)}
+    laid_out = {identity(t) for s, v in arguments.items() if v in observed for t in _tensors(s)}
     materializer = Materializer(
-        root, {key: v for key, v in written.items() if key is not None}, whole, code
+        root, {key: v for key, v in written.items() if key is not None}, laid_out, code
     )
     replace_uses(
         {

@@ -6,14 +6,12 @@ from typing import Any, cast
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ...dialects.core import types
-from ...dialects.core.literals import Tagged
 from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import (
     AttributePath,
     Instance,
     StoredTensor,
     as_literal,
-    encode,
     identity,
     parts_of,
     walk,
@@ -27,9 +25,10 @@ _CONSTRUCTS: dict[type, str] = {
 }
 
 
-def _tensor_type(tensor: StoredTensor, declared: Attribute) -> Attribute:
+def _tensor_type(tensor: StoredTensor, declared: Attribute, keeps_gaps: bool) -> Attribute:
     info = types.TensorInfo(tensor.storage.weight.data.dtype, tensor.shape)
-    if type(declared) is not types.TensorType and not tensor.is_contiguous:
+    is_strided = not tensor.is_contiguous and (keeps_gaps or not tensor.has_gaps)
+    if type(declared) is not types.TensorType and is_strided:
         info = info._replace(strides=tensor.strides)
     if tensor.storage.device != "cpu":
         info = info._replace(device=tensor.storage.device)
@@ -44,11 +43,11 @@ class Materializer:
         self,
         root: Instance | None,
         state: dict[Hashable, SSAValue],
-        whole: Collection[Hashable],
+        laid_out: Collection[Hashable],
         code: SavedCode,
     ) -> None:
-        """`whole` has the identities of the tensors that keep their storage."""
-        self._whole = whole
+        """`laid_out` has the identities of the tensors whose strides matter."""
+        self._laid_out = laid_out
         self._code = code
         self.ops: list[Operation] = []
         self._values = dict(state)
@@ -80,9 +79,7 @@ class Materializer:
     def _build(self, stored: Any, declared: Attribute, origin: Origin) -> Operation:
         if isinstance(stored, StoredTensor):
             name = self._names[identity(stored)]
-            if identity(stored) in self._whole:
-                return ConstantOp(Tagged("stored", encode(stored)), types.REF, origin.named(name))
-            tensor_type = _tensor_type(stored, declared)
+            tensor_type = _tensor_type(stored, declared, identity(stored) in self._laid_out)
             return InitializerOp(name, stored.weight(), tensor_type, origin.named(name))
         kind = _CONSTRUCTS.get(type(declared))
         if kind is None or not any(isinstance(part, StoredTensor) for _, part in walk(stored)):

@@ -68,6 +68,20 @@ class StoredTensor:
     def is_expanded(self) -> bool:
         return any(size > 1 and not step for size, step in zip(self.shape, self.strides))
 
+    @property
+    def has_gaps(self) -> bool:
+        """Whether an element of the storage lies between two of its own."""
+        covered = 1
+        for stride, size in sorted(zip(self.strides, self.shape)):
+            if size > 1 and stride > covered:
+                return True
+            covered += (size - 1) * stride
+        return False
+
+    @property
+    def fills_storage(self) -> bool:
+        return self.extent == (0, self.storage.weight.size) and not self.has_gaps
+
     def overlaps(self, other: StoredTensor) -> bool:
         """Whether the two may have an element in common."""
         (start, end), (its_start, its_end) = self.extent, other.extent

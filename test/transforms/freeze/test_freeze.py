@@ -1,41 +1,16 @@
 """Frozen functions, run in PyTorch beside the modules that they came from."""
 
-import copy
-
 import pytest
 
 torch = pytest.importorskip("torch")
 
 from support import zoo  # noqa: E402
-from support.saved_models import MODELS, apply, assert_same, reloaded, run  # noqa: E402
+from support.frozen import PIPELINES, X, check  # noqa: E402
+from support.saved_models import MODELS, apply  # noqa: E402
 from xdsl_nn.dialects import nn  # noqa: E402
 from xdsl_nn.dialects.diagnostics import PassDiagnostic  # noqa: E402
-from xdsl_nn.dialects.editing import functions  # noqa: E402
 from xdsl_nn.frontends import load  # noqa: E402
 from xdsl_nn.targets.pt.writer import to_script_module  # noqa: E402
-
-PIPELINES = ["nn-freeze", "fix-inplace,nn-freeze", "nn-freeze,fix-inplace"]
-X = torch.tensor([[1.0, -2.0], [0.5, 4.0]])
-
-
-def check(scripted, examples, pipeline="nn-freeze"):
-    """Thread the state through the examples, and return the frozen function."""
-    module = apply(load(scripted), pipeline)
-    (function,) = functions(module)
-    reference, frozen = reloaded(scripted), to_script_module(module)
-    formals = frozen.forward.schema.arguments[1:]
-    count = len(formals) - len(function.info.get("state", ()))
-    state = [formal.default_value for formal in formals[count:]]
-    for example in examples:
-        given = *copy.deepcopy(example), *(f.default_value for f in formals[len(example) : count])
-        old, pristine = state, copy.deepcopy(state)
-        with torch.no_grad(), torch.jit.optimized_execution(False):
-            result = frozen(*given, *state)
-        if state:
-            result, *state = result
-        assert_same(run(reference, example), result)
-        assert_same(pristine, old)
-    return function
 
 
 def initializers(function):
@@ -193,11 +168,6 @@ class AsksForOddStrides(HoldsSlices):
         return (self.gapped * x).t().view(-1) * self.gapped.stride(1) + self.expanded.stride(0)
 
 
-class ReadsOutsideASlice(HoldsSlices):
-    def forward(self, x):
-        return self.gapped.as_strided([2], [3]) + self.tail.as_strided([2], [1], 0) + x
-
-
 class AsksForAnOffset(HoldsSlices):
     def forward(self, x):
         self.tail.add_(1)
@@ -209,31 +179,8 @@ class AsksForAnOffset(HoldsSlices):
     "kind",
     [
         *(KeepsAClone, KeepsAProduct, AsksAfterACall, WritesAfterACall),
-        *(AsksForOddStrides, ReadsOutsideASlice, AsksForAnOffset),
+        *(AsksForOddStrides, AsksForAnOffset),
     ],
 )
 def test_strides_that_are_asked_for_later_are_kept(kind, pipeline):
     check(torch.jit.script(kind()), [(X,)] * 3, pipeline)
-
-
-class ReadsItsStorage(torch.nn.Module):
-    def __init__(self, view):
-        super().__init__()
-        self.view = view(torch.arange(1.0, 13.0))
-
-    def forward(self, x):
-        return self.view.as_strided([6], [1]) * x.sum()
-
-
-@pytest.mark.parametrize("pipeline", PIPELINES)
-@pytest.mark.parametrize(
-    "view",
-    [
-        pytest.param(lambda t: t[::11].expand(8, 2), id="expanded"),
-        pytest.param(lambda t: t[1::2].unfold(0, 3, 1), id="overlapping"),
-        pytest.param(lambda t: t[:2], id="head"),
-        pytest.param(lambda t: t[:0], id="empty"),
-    ],
-)
-def test_as_strided_sees_the_elements_beside_a_view(view, pipeline):
-    check(torch.jit.script(ReadsItsStorage(view)), [(X,)], pipeline)

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from xdsl.ir import Operation
 
 from ....dialects import nn
+from ....dialects.core.operator_op import constant_ints
 from ....dialects.diagnostics import PassDiagnostic
 from ....dialects.schemas.kinds import CASTS, RESIZES, aten
 from .._action import Action, Workspace
 from .._refs import Lvalue, Storage, View
 from .._trace import Trace
-from .._traits import constant_ints
 from .._twins import pure_form
 from .write import follow_results, require_pure_form
 

@@ -1,0 +1,126 @@
+"""Attributes and constants that are slices of a storage, under operators that see the storage."""
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from support import exports  # noqa: E402
+from support.frozen import PIPELINES, X, check  # noqa: E402
+from support.saved_models import apply, assert_same, reloaded  # noqa: E402
+from xdsl_nn.dialects.diagnostics import PassDiagnostic  # noqa: E402
+from xdsl_nn.frontends import load  # noqa: E402
+from xdsl_nn.targets.pt.writer import to_script_module  # noqa: E402
+
+SLICES = {
+    "expanded": lambda t: t[::11].expand(8, 2),
+    "overlapping": lambda t: t[1::2].unfold(0, 3, 1),
+    "head": lambda t: t[:2],
+    "empty": lambda t: t[:0],
+    "parameter": lambda t: torch.nn.Parameter(t[:3]),
+}
+
+
+class Reads(torch.nn.Module):
+    def __init__(self, cut=lambda t: t[:4]):
+        super().__init__()
+        storage = torch.arange(1.0, 13.0)
+        self.part, self.rest, self.state = cut(storage), storage[4:], torch.zeros(8)
+
+    def forward(self, x):
+        return self.part.as_strided([6], [1]) * x.sum()
+
+
+class Rebinds(Reads):
+    def forward(self, x):
+        y = self.part.as_strided([6], [1]) * x.sum()
+        self.part = torch.cat([y, y])
+        return y
+
+
+class Swaps(Reads):
+    def forward(self, x):
+        y = x * self.state.storage_offset()
+        self.state, self.rest = self.rest, self.state
+        return y
+
+
+class StoresAConstant(Reads):
+    def forward(self, x):
+        y = x * self.state.storage_offset()
+        self.state = self.rest
+        return y
+
+
+class ReadsFromTheStart(Reads):
+    def forward(self, x):
+        return self.rest.as_strided([2], [1], 0) + x
+
+
+class WritesItsNeighbour(Reads):
+    def forward(self, x):
+        self.rest.add_(1)
+        return self.part.as_strided([6], [1]) * x.sum()
+
+
+class WritesOutside(Reads):
+    def forward(self, x):
+        self.rest.as_strided([2], [1], 0).add_(1)
+        return self.part * x.sum()
+
+
+class WritesItself(Reads):
+    def forward(self, x):
+        self.part.add_(1)
+        return self.part.as_strided([6], [1]) * x.sum()
+
+
+class Scales(Reads):
+    def forward(self, x):
+        return self.part * x
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+@pytest.mark.parametrize("cut", ["expanded", "overlapping", "head", "empty"])
+def test_state_keeps_its_storage(cut, pipeline):
+    check(torch.jit.script(Rebinds(SLICES[cut])), [(X,)] * 2, pipeline)
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+def test_an_offset_that_a_later_call_asks_for(pipeline):
+    check(torch.jit.script(Swaps()), [(X,)] * 3, pipeline)
+
+
+@pytest.mark.parametrize("cut", [lambda t: t[2:8], lambda t: torch.nn.Parameter(t[:7])])
+def test_a_read_inside_the_slice_is_frozen_and_exported(cut):
+    scripted = torch.jit.script(Reads(cut))
+    check(scripted, [(X,)])
+    exports.judge(exports.export(scripted, [(X,)]), scripted, [(X,)])
+
+
+@pytest.mark.parametrize(
+    "model", [*map(Reads, SLICES.values()), StoresAConstant(), ReadsFromTheStart()]
+)
+def test_a_constant_that_is_seen_beyond_is_refused(model):
+    with pytest.raises(PassDiagnostic, match="it is a slice of a storage"):
+        apply(load(torch.jit.script(model)), "nn-freeze")
+
+
+@pytest.mark.parametrize("pipeline", ["nn-freeze", "fix-inplace"])
+@pytest.mark.parametrize("kind", [WritesItsNeighbour, WritesOutside, WritesItself])
+def test_a_written_storage_that_is_seen_beyond_a_slice_is_refused(kind, pipeline):
+    with pytest.raises(PassDiagnostic, match="may reach outside a slice"):
+        apply(load(torch.jit.script(kind())), pipeline)
+
+
+def test_gaps_that_nothing_sees_are_not_written():
+    function = check(torch.jit.script(Scales(lambda t: t[::6])), [(X,)])
+    constants = to_script_module(function.parent_op()).code_with_constants[1].const_mapping
+    assert [t.untyped_storage().nbytes() for t in constants.values()] == [8]
+
+
+@pytest.mark.parametrize("pipeline", ["nn-simplify", "nn-optimize"])
+def test_a_traced_constant_keeps_its_storage(pipeline):
+    tail = torch.arange(8.0)[4:]
+    traced = torch.jit.trace(lambda x: x * tail.as_strided([2, 2], [1, 1], 0), X)
+    written = to_script_module(apply(load(traced), pipeline))
+    assert_same(traced(X), reloaded(written)(X))
