@@ -16,7 +16,7 @@ test fuzz: export OMP_NUM_THREADS = 1
 
 test: $(addprefix $(VENV)/.installed-,test torch iree example)
 	$(BIN)/lit --succinct --verbose test $(EXAMPLE)/test
-	$(BIN)/pytest --quiet --numprocesses=auto test $(EXAMPLE)/test
+	$(BIN)/pytest --quiet --numprocesses=auto --dist=worksteal test $(EXAMPLE)/test
 
 test-models: $(addprefix $(VENV)/.installed-,test torch iree)
 	$(BIN)/pytest -m models

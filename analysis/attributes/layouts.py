@@ -19,6 +19,8 @@ def deciding_layouts(aliases: Aliases) -> Iterator[SSAValue]:
     for op in aliases.ops:
         if _copies_by_strides(op) and aliases.class_of(op.operands[0]).writes:
             yield op.operands[0]
+        elif nn.is_operator(op, "prim::fork"):  # Its body knows them by other names.
+            yield from op.operands
 
 
 def _copies_by_strides(op: Operation) -> bool:

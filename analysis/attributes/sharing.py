@@ -24,12 +24,12 @@ from ...dialects.formats.torchscript.stored_objects import (
     identity,
     walk,
 )
-from ...dialects.schemas.kinds import AS_STRIDED, RESIZES, STORAGE_SWAPS, VIEWS_IN_PLACE
+from ...dialects.schemas.kinds import RESIZES, STORAGE_SWAPS, VIEWS_IN_PLACE
 from ..aliases.classes import ITEM
 from ._flow import Flow, Held, Run
 from ._sources import CALL_START, Ref, Saved, Sources, Steps
 from .accesses import Field
-from .storage_reach import sees_beyond
+from .storage_reach import Reach
 
 _CHANGE_THE_VIEW = VIEWS_IN_PLACE | RESIZES | STORAGE_SWAPS
 
@@ -50,6 +50,11 @@ def _saved_leaves(node: Saved) -> Iterator[Steps]:
         yield ()
     for step, part in () if isinstance(node.value, Instance) else node.parts():
         yield from ((step, *steps) for steps in _saved_leaves(cast(Saved, part)))
+
+
+def _tensors(ends: Iterable[Ref]) -> Iterator[StoredTensor]:
+    saved = (end.node.value for end in ends if isinstance(end.node, Saved))
+    return (value for value in saved if isinstance(value, StoredTensor))
 
 
 class ModuleState:
@@ -202,32 +207,34 @@ class ModuleState:
         return {held.key: key for key, group in groups.items() if group[1:] for held in group}
 
     @cached_property
-    def seen_beyond(self) -> list[tuple[StoredTensor, nn.OperatorOp]]:
-        """The saved slices whose offset, or what lies beside their elements, an op may see."""
-        reads = [read for run in self._flow.runs for read in run.storage_reads]
-        if not any(self._slices(ref for ref, _ in reads)):
-            return []
-        return [
-            (tensor, op)
-            for ref, op in reads
-            for tensor in self._slices([ref])
-            if sees_beyond(op, tensor, isinstance(ref.node, Held) and not ref.node.later)
+    def slice_readers(self) -> list[tuple[StoredTensor, Reach, Operation]]:
+        """The saved slices of a storage, each with the ops that reach furthest into it."""
+        reads = [
+            (Reach.of(op), ref, op) for run in self._flow.runs for ref, op in run.storage_reads
         ]
+        found: list[tuple[StoredTensor, Reach, Operation]] = []
+        seen: dict[Reach, set[Ref]] = {}
+        for reach, ref, op in sorted(reads, key=lambda read: -read[0].length):
+            ends = self._sources.ends([ref], seen.setdefault(reach._replace(length=0), set()))
+            found += ((tensor, reach, op) for tensor in _tensors(ends) if not tensor.fills_storage)
+        return found
 
-    def _slices(self, refs: Iterable[Ref]) -> Iterator[StoredTensor]:
-        nodes = (end.node for end in self._sources.ends(refs, set()))
-        saved = (node.value for node in nodes if isinstance(node, Saved))
-        return (t for t in saved if isinstance(t, StoredTensor) and not t.fills_storage)
+    def _require_slices_unseen(self, frozen: bool) -> None:
+        """A write is no longer made in the storage, where `as_strided` would have seen it."""
+        for tensor, reach, op in self.slice_readers:
+            if reach.sees_elements and (holders := self._holders.get(tensor.storage)):
+                held = _tensors(self._sources.ends(holders, set()))
+                has_others = len({identity(t) for t in held if t.storage is tensor.storage}) > 1
+                if has_others or (reach.exceeds(tensor) and not frozen):
+                    message = f"the storage of {_name(holders[0])} is written"
+                    raise PassDiagnostic(f"{message}, and this may reach outside a slice of it", op)
 
     def require_apart(self, frozen: bool) -> None:
         """Refuse a write that another attribute, or another part of the same one, would miss.
 
         A `frozen` method has no attributes but those that it reads.
         """
-        for tensor, op in self.seen_beyond:
-            if op.kind in AS_STRIDED and (holders := self._holders.get(tensor.storage)):
-                message = f"the storage of {_name(holders[0])} is written"
-                raise PassDiagnostic(f"{message}, and this may reach outside a slice of it", op)
+        self._require_slices_unseen(frozen)
         for run, written in self._written.items():
             self._require_kept_from_interfaces(run, written)
             reads = self._reads(run) if written else {}

@@ -1,4 +1,6 @@
-"""Which operators see more of a storage than the elements of their operand."""
+"""How much of a storage an operator sees, beyond the elements of its operand."""
+
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
@@ -10,27 +12,33 @@ from ...dialects.schemas.kinds import AS_STRIDED, OFFSET_QUERIES
 _SEE_STORAGE = AS_STRIDED | OFFSET_QUERIES
 
 
-def sees_beyond(op: nn.OperatorOp, tensor: StoredTensor, is_operand: bool) -> bool:
-    """Whether `op`, given `tensor` or a view of it, may act otherwise on a copy of its elements.
-
-    `is_operand` says that it is given the tensor itself.
-    """
-    if op.kind in OFFSET_QUERIES:
-        return tensor.offset > 0
-    offset = op.argument("storage_offset")
-    if offset is not None and offset.type != nn.NONE:
-        return not tensor.fills_storage
-    if tensor.has_gaps:
-        return True
-    start, end = tensor.extent
-    reach = _reach(op) if is_operand else None
-    return end < tensor.storage.weight.size and (reach is None or reach > end - start)
-
-
-def _reach(op: nn.OperatorOp) -> int | None:
-    size, stride = (constant_ints(v) if (v := op.argument(n)) else None for n in ("size", "stride"))
-    return None if size is None or stride is None else span_of(tuple(size), tuple(stride))
-
-
 def sees_storage(op: Operation) -> bool:
-    return type(op) is nn.OperatorOp and op.schema is not None and op.kind in _SEE_STORAGE
+    return type(op) is nn.OperatorOp and op.kind in _SEE_STORAGE and op.schema is not None
+
+
+class Reach(NamedTuple):
+    """What an operator that `sees_storage` does with it."""
+
+    sees_elements: bool
+    sees_offset: bool
+    length: int = 0
+    """How far it is certain to reach, in elements."""
+
+    @staticmethod
+    def of(op: nn.OperatorOp) -> "Reach":
+        if op.kind in OFFSET_QUERIES:
+            return Reach(sees_elements=False, sees_offset=True)
+        size, stride, offset = map(op.argument, ("size", "stride", "storage_offset"))
+        sizes, strides = (constant_ints(value) if value else None for value in (size, stride))
+        start = nn.constant_of(offset) if offset else None
+        length = span_of(tuple(sizes), tuple(strides)) if sizes and strides else 0
+        if length and type(start) is int:
+            length += start
+        return Reach(sees_elements=True, sees_offset=start is not None, length=length)
+
+    def exceeds(self, tensor: StoredTensor) -> bool:
+        """Whether a copy of the elements of `tensor` may give other values, or is too short."""
+        start, end = tensor.extent
+        if self.sees_offset and start:
+            return True
+        return self.sees_elements and (tensor.has_gaps or self.length > end - start)

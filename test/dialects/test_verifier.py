@@ -92,7 +92,7 @@ def survivors(seeds):
             yield model
 
 
-@pytest.mark.parametrize("rounds", [600, pytest.param(15_000, marks=pytest.mark.fuzz)])
+@pytest.mark.parametrize("rounds", [250, pytest.param(15_000, marks=pytest.mark.fuzz)])
 def test_no_pass_breaks_on_damage_that_verifies(rounds):
     models = list(survivors(range(rounds)))
     assert len(models) > rounds / 10

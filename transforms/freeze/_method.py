@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from ...analysis.aliases.graph import Aliases
-from ...analysis.aliases.observers import layout_observed
+from ...analysis.aliases.observers import computed_from, identity_queries, layout_observed
 from ...analysis.attributes.accesses import MISSING, Accesses, is_created, is_script_object
 from ...analysis.attributes.layouts import strided_tensors
 from ...analysis.attributes.sharing import ModuleState
@@ -76,7 +76,9 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     count = len(end.operands) - len(slots)
     strided = ((slot, tensor) for slot in slots for tensor in strided_tensors(slot.member.stored))
     may_lose_strides = any(slot in stateful or tensor.has_gaps for slot, tensor in strided)
-    observed = layout_observed(function) if may_lose_strides else set[SSAValue]()
+    observed: set[SSAValue] = set()
+    if may_lose_strides:  # `x.contiguous() is x` tells of strides too.
+        observed = layout_observed(function) | computed_from(identity_queries(aliases.ops))
     # Attributes pass tensors on, so if the strides or the storage of one matter, those of all do.
     keeps_layout = not observed.isdisjoint(map(arguments.get, state))
     keeps_storage = any(map(sees_storage, aliases.ops))
@@ -212,7 +214,7 @@ def _tensors(slot: Slot) -> list[StoredTensor]:
 
 def _require_constants_alone(model: ModuleState, constants: Sequence[Slot]) -> None:
     """A constant is only its own elements: the rest of its storage is left behind."""
-    readers = dict(model.seen_beyond)
+    readers = {tensor: op for tensor, reach, op in model.slice_readers if reach.exceeds(tensor)}
     for slot in constants if readers else ():
         for op in filter(None, map(readers.get, _tensors(slot))):
             message = f"cannot freeze {slot.member.name}: it is a slice of a storage"

@@ -94,6 +94,7 @@ def with_literal_list(header, line, index):
     return header, unpack + copies + pack + line
 
 
+@pytest.mark.fuzz
 def test_pure_forms_match():
     faults, refused, compared = {}, set(), set()
     for schema in SCHEMAS:

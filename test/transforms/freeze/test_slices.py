@@ -1,5 +1,7 @@
 """Attributes and constants that are slices of a storage, under operators that see the storage."""
 
+import itertools
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -74,6 +76,39 @@ class WritesItself(Reads):
         return self.part.as_strided([6], [1]) * x.sum()
 
 
+class SlidesAWindow(Reads):
+    def forward(self, x):
+        windows = self.part.detach().as_strided([self.part.size(0) - 2, 2], [1, 1])
+        return windows * x + self.part.as_strided([2, 2], [1, 1], 1)
+
+
+class WritesThroughAReshape(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.part = torch.arange(12.0)[4:8].view(2, 2)
+
+    def forward(self, x):
+        self.part.reshape(-1).add_(1)
+        return x * self.part.sum()
+
+
+class IsItsOwnContiguousForm(Reads):
+    def __init__(self):
+        super().__init__(lambda t: t[::6])
+
+    def forward(self, x):
+        return x * float(self.part.contiguous() is self.part)
+
+
+def first_six(tensor):
+    return tensor.as_strided([6], [1])
+
+
+class Forks(Reads):
+    def forward(self, x):
+        return torch.jit.wait(torch.jit.fork(first_six, self.part)) * x.sum()
+
+
 class Scales(Reads):
     def forward(self, x):
         return self.part * x
@@ -83,6 +118,12 @@ class Scales(Reads):
 @pytest.mark.parametrize("cut", ["expanded", "overlapping", "head", "empty"])
 def test_state_keeps_its_storage(cut, pipeline):
     check(torch.jit.script(Rebinds(SLICES[cut])), [(X,)] * 2, pipeline)
+
+
+@pytest.mark.parametrize("pipeline", PIPELINES)
+@pytest.mark.parametrize("cut", ["overlapping", "head"])
+def test_a_forked_task_sees_the_storage(cut, pipeline):
+    check(torch.jit.script(Forks(SLICES[cut])), [(X,)] * 2, pipeline)
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
@@ -105,8 +146,19 @@ def test_a_constant_that_is_seen_beyond_is_refused(model):
         apply(load(torch.jit.script(model)), "nn-freeze")
 
 
-@pytest.mark.parametrize("pipeline", ["nn-freeze", "fix-inplace"])
-@pytest.mark.parametrize("kind", [WritesItsNeighbour, WritesOutside, WritesItself])
+@pytest.mark.parametrize("pipeline", PIPELINES)
+@pytest.mark.parametrize("kind", [SlidesAWindow, WritesThroughAReshape, IsItsOwnContiguousForm])
+def test_what_stays_inside_a_slice(kind, pipeline):
+    check(torch.jit.script(kind()), [(X,)] * 2, pipeline)
+
+
+@pytest.mark.parametrize(
+    ("kind", "pipeline"),
+    [
+        *itertools.product([WritesItsNeighbour, WritesOutside], ["nn-freeze", "fix-inplace"]),
+        (WritesItself, "fix-inplace"),
+    ],
+)
 def test_a_written_storage_that_is_seen_beyond_a_slice_is_refused(kind, pipeline):
     with pytest.raises(PassDiagnostic, match="may reach outside a slice"):
         apply(load(torch.jit.script(kind())), pipeline)
