@@ -31,8 +31,7 @@ class Constants:
         self._weights: dict[Any, tuple[WeightAttr, Any]] = {}
         self._storages: dict[Any, SavedStorage] = {}
 
-    def literal(self, value: Any, with_storage: bool = False) -> Any:
-        """A tensor is a weight, unless it is a slice and the rest of its storage is wanted."""
+    def literal(self, value: Any) -> Any:
         torch = self._torch
         if value is None or type(value) in (bool, int, float, complex, str):
             return value
@@ -44,8 +43,7 @@ class Constants:
         if isinstance(value, dict):
             entries = cast("dict[Any, Any]", value).items()
             return {self.literal(key): self.literal(item) for key, item in entries}
-        is_dense = isinstance(value, torch.Tensor) and self._is_dense(value)
-        if is_dense and (not with_storage or self.stored(value).fills_storage):
+        if isinstance(value, torch.Tensor) and self._is_dense(value):
             return self._weight(value)
         if isinstance(value, Enum):
             owner = torch._jit_internal._qualified_name(type(value))

@@ -14,8 +14,18 @@ from ...dialects.core.literals import Tagged, literal
 from ...dialects.core.operator_op import operator
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import erase, functions, ops_under, replace_uses, retype
+from ...dialects.formats.torchscript.stored_objects import encode
 from ...dialects.formats.torchscript.type_text import parse_torch_type
-from ...dialects.nn import CallOp, ConstantOp, FuncOp, LoopOp, OperatorOp, Origin, origin_of
+from ...dialects.nn import (
+    CallOp,
+    ConstantOp,
+    FuncOp,
+    LoopOp,
+    OperatorOp,
+    Origin,
+    WeightAttr,
+    origin_of,
+)
 from ...dialects.schemas.catalog import parse_schema, resolve
 from ...dialects.schemas.kinds import CALLS
 from ..torchscript.reader import read_text
@@ -68,10 +78,12 @@ class FunctionReader:
         self._file = file
         self._symbols = dict(symbols)
         self._pending: list[tuple[str, Any, dict[str, str]]] = []
+        self._functions: list[FuncOp] = []
+        self._tensors: dict[ConstantOp, Any] = {}
 
     def read(
         self, name: str, graph: Any, schema: Any, info: Mapping[str, Any], private: bool = False
-    ) -> FuncOp:
+    ) -> None:
         text = str(graph)
         if _ODD_ATTRIBUTE.search(text):
             text = str(graph := _with_plain_names(graph))
@@ -87,10 +99,9 @@ class FunctionReader:
         printed = [op for op in ops if _was_printed(op)]
         if self._twins:
             self._name_records(function, graph, zip(printed, _nodes(graph)))
-        in_storage = aliased_from(op.operands[0] for op in ops if sees_storage(op))
         for op, node in zip(printed, _nodes(graph), strict=True):
             if type(op) is ConstantOp:
-                self._complete_constant(op, node, op.result in in_storage)
+                self._complete_constant(op, node)
             elif type(op) is OperatorOp and op.kind in CALLS:
                 self._resolve_call(op, node)
             elif type(op) is OperatorOp and op.schema is None:
@@ -101,11 +112,24 @@ class FunctionReader:
                 erase(op)
             elif type(op) is OperatorOp:
                 drop_self_copies(op)
-        return function
+        self._functions.append(function)
 
-    def callees(self) -> list[FuncOp]:
-        pending = self._pending  # It grows as they are read.
-        return [self.read(name, f.graph, f.schema, info, True) for name, f, info in pending]
+    def finish(self) -> list[FuncOp]:
+        """The functions that have been read, and then all that they call."""
+        for name, callee, info in self._pending:  # It grows as they are read.
+            self.read(name, callee.graph, callee.schema, info, True)
+        if self._tensors:
+            self._keep_storages([op for function in self._functions for op in ops_under(function)])
+        return self._functions
+
+    def _keep_storages(self, ops: list[Operation]) -> None:
+        """A constant that is a slice is no mere weight if an op may see the rest of its storage."""
+        if readers := [op for op in ops if sees_storage(op)]:
+            readers += (op for op in ops if type(op) is CallOp)
+            seen = aliased_from(value for op in readers for value in op.operands)
+            for op in (op for op in self._tensors if op.result in seen):
+                if not (stored := self._constants.stored(self._tensors[op])).fills_storage:
+                    op.literal = literal(Tagged("stored", encode(stored)))
 
     def _forget_text_positions(self, ops: list[Operation]) -> None:
         """Drop positions in the printed graph, a text that the user never sees."""
@@ -152,7 +176,7 @@ class FunctionReader:
             return Tagged("enum", f"{owner[1]}.{member[1]}")
         return self._constants.literal(argument.default_value)
 
-    def _complete_constant(self, op: ConstantOp, node: Any, with_storage: bool) -> None:
+    def _complete_constant(self, op: ConstantOp, node: Any) -> None:
         declared = op.result.type
         if is_elided(op.value) or isinstance(declared, types.AnyTensorType | types.ObjectType):
             value = node.output().toIValue()
@@ -161,7 +185,9 @@ class FunctionReader:
                 if not op.result.uses:
                     return erase(op)
                 value = node.t("value")
-            op.literal = literal(self._constants.literal(value, with_storage))
+            op.literal = literal(self._constants.literal(value))
+            if isinstance(op.value, WeightAttr):
+                self._tensors[op] = value
             device = self._constants.device_of(op.value)
             if device != "cpu" and isinstance(declared, types.AnyTensorType):
                 info = declared.data._replace(device=device)

@@ -125,11 +125,10 @@ def _read_methods(
     reader = FunctionReader(
         constants, find, file, {f"{owner}.{name}": name for name in methods}, twins
     )
-    public = [
+    for name in methods:
+        method = native._get_method(name)
         reader.read(name, method.graph, method.schema, {"class": owner, "method": name})
-        for name, method in [(name, native._get_method(name)) for name in methods]
-    ]
-    return ModuleOp([*public, *reader.callees()])
+    return ModuleOp(reader.finish())
 
 
 def _add_unpickled_attributes(
@@ -171,7 +170,8 @@ def _read_graph(torch: Any, graph: Any, schema: Any, name: str) -> ModuleOp:
             holder = native._type().qualified_name()
             del code.classes[holder], code.methods[holder]
     reader = FunctionReader(Constants(torch, name), find, name, {})
-    module = ModuleOp([reader.read("main", graph, schema, {}), *reader.callees()])
+    reader.read("main", graph, schema, {})
+    module = ModuleOp(reader.finish())
     if code is not None:
         code.drop_unused_constants()
         code.store(module)

@@ -100,6 +100,20 @@ class IsItsOwnContiguousForm(Reads):
         return x * float(self.part.contiguous() is self.part)
 
 
+class ReadsAContiguousCopy(IsItsOwnContiguousForm):
+    def forward(self, x):
+        return self.part.expand(3, 2).contiguous().as_strided([2, 2], [3, 1]) * x
+
+
+class ReadsAsMuchAsItIsGiven(Reads):
+    def forward(self, x):
+        return self.part.as_strided([x.size(0)], [1]) * x.sum()
+
+
+def from_the_start(tensor):
+    return tensor.as_strided([2, 2], [1, 1], 0)
+
+
 def first_six(tensor):
     return tensor.as_strided([6], [1])
 
@@ -147,7 +161,9 @@ def test_a_constant_that_is_seen_beyond_is_refused(model):
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
-@pytest.mark.parametrize("kind", [SlidesAWindow, WritesThroughAReshape, IsItsOwnContiguousForm])
+@pytest.mark.parametrize(
+    "kind", [SlidesAWindow, WritesThroughAReshape, IsItsOwnContiguousForm, ReadsAContiguousCopy]
+)
 def test_what_stays_inside_a_slice(kind, pipeline):
     check(torch.jit.script(kind()), [(X,)] * 2, pipeline)
 
@@ -171,8 +187,17 @@ def test_gaps_that_nothing_sees_are_not_written():
 
 
 @pytest.mark.parametrize("pipeline", ["nn-simplify", "nn-optimize"])
-def test_a_traced_constant_keeps_its_storage(pipeline):
-    tail = torch.arange(8.0)[4:]
-    traced = torch.jit.trace(lambda x: x * tail.as_strided([2, 2], [1, 1], 0), X)
+@pytest.mark.parametrize("prepare", [lambda function: function, torch.jit.script])
+def test_a_traced_constant_keeps_its_storage(prepare, pipeline):
+    tail, read = torch.arange(8.0)[4:], prepare(from_the_start)
+    traced = torch.jit.trace(lambda x: x * read(tail), X)
     written = to_script_module(apply(load(traced), pipeline))
     assert_same(traced(X), reloaded(written)(X))
+
+
+def test_an_exported_read_past_the_end_fails():
+    scripted = torch.jit.script(ReadsAsMuchAsItIsGiven())
+    model = exports.export(scripted, [(X,)])
+    exports.judge(model, scripted, [(X,), (X.repeat(2, 1),)])
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        exports.session(model).run(None, {"x": X.repeat(3, 1).numpy()})

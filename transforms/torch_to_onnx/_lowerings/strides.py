@@ -60,7 +60,11 @@ def _places(g: Builder, size: list[Int], stride: list[Int], start: Int | None) -
 def as_strided(
     g: Builder, x: Tensor, size: list[Int], stride: list[Int], storage_offset: Int | None
 ) -> Tensor:
-    return pick(flat(x), 0, _places(g, size, stride, storage_offset))
+    places = _places(g, size, stride, storage_offset)
+    if len(size) != 1:
+        return pick(flat(x), 0, places)
+    # onnxruntime turns a `Gather` of a `Range` into a `Slice`, which stops at the end unnoticed.
+    return reshape(pick(flat(x), 0, unsqueeze(places, -1)), size)
 
 
 @lowers("as_strided_scatter")
