@@ -21,7 +21,6 @@ class Reach(NamedTuple):
 
     sees_elements: bool
     sees_offset: bool
-    sees_gaps: bool = False
     length: int = 0
     """How far it is certain to reach, in elements."""
 
@@ -32,18 +31,14 @@ class Reach(NamedTuple):
         size, stride, offset = map(op.argument, ("size", "stride", "storage_offset"))
         sizes, strides = (constant_ints(value) if value else None for value in (size, stride))
         start = nn.constant_of(offset) if offset else None
-        if nn.is_operator(op.operands[0].owner, "aten::contiguous"):  # It may have made a copy.
-            return Reach(sees_elements=True, sees_offset=start is not None)
         length = span_of(tuple(sizes), tuple(strides)) if sizes and strides else 0
         if length and type(start) is int:
             length += start
-        return Reach(
-            sees_elements=True, sees_offset=start is not None, sees_gaps=True, length=length
-        )
+        return Reach(sees_elements=True, sees_offset=start is not None, length=length)
 
     def exceeds(self, tensor: StoredTensor) -> bool:
         """Whether a copy of the elements of `tensor` may give other values, or is too short."""
         start, end = tensor.extent
         if self.sees_offset and start:
             return True
-        return (self.sees_gaps and tensor.has_gaps) or self.length > end - start
+        return self.sees_elements and (tensor.has_gaps or self.length > end - start)

@@ -4,10 +4,12 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, cast
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ...analysis.aliases.observers import aliased_from
 from ...analysis.attributes.storage_reach import sees_storage
+from ...analysis.call_graph import CallGraph
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.literals import Tagged, literal
@@ -55,6 +57,21 @@ def _with_plain_names(graph: Any) -> Any:
             if (plain := re.sub(r"[^\w.]", "_", value.debugName())) != value.debugName():
                 value.setDebugName(plain)
     return graph
+
+
+def _seen_in_storage(module: ModuleOp) -> set[SSAValue]:
+    """The tensors whose storage an op may see. A constant slice among them is no mere weight."""
+    ops, seen = ops_under(module), set[SSAValue]()
+    if pending := [op.operands[0] for op in ops if sees_storage(op)]:
+        graph, given = CallGraph(module), dict[SSAValue, list[SSAValue]]()
+        for op in ops:
+            if type(op) is CallOp and (callee := graph.callee(op)):
+                for parameter, operand in zip(callee.block.args, op.operands):
+                    given.setdefault(parameter, []).append(operand)
+        while pending:
+            seen |= (found := aliased_from(pending))
+            pending = [operand for value in found for operand in given.pop(value, ())]
+    return seen
 
 
 class FunctionReader:
@@ -114,22 +131,16 @@ class FunctionReader:
                 drop_self_copies(op)
         self._functions.append(function)
 
-    def finish(self) -> list[FuncOp]:
+    def finish(self) -> ModuleOp:
         """The functions that have been read, and then all that they call."""
         for name, callee, info in self._pending:  # It grows as they are read.
             self.read(name, callee.graph, callee.schema, info, True)
-        if self._tensors:
-            self._keep_storages([op for function in self._functions for op in ops_under(function)])
-        return self._functions
-
-    def _keep_storages(self, ops: list[Operation]) -> None:
-        """A constant that is a slice is no mere weight if an op may see the rest of its storage."""
-        if readers := [op for op in ops if sees_storage(op)]:
-            readers += (op for op in ops if type(op) is CallOp)
-            seen = aliased_from(value for op in readers for value in op.operands)
-            for op in (op for op in self._tensors if op.result in seen):
-                if not (stored := self._constants.stored(self._tensors[op])).fills_storage:
-                    op.literal = literal(Tagged("stored", encode(stored)))
+        module = ModuleOp([*self._functions])
+        seen = _seen_in_storage(module) if self._tensors else ()
+        for op in (op for op in self._tensors if op.result in seen):
+            if not (stored := self._constants.stored(self._tensors[op])).fills_storage:
+                op.literal = literal(Tagged("stored", encode(stored)))
+        return module
 
     def _forget_text_positions(self, ops: list[Operation]) -> None:
         """Drop positions in the printed graph, a text that the user never sees."""

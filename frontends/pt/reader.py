@@ -128,7 +128,7 @@ def _read_methods(
     for name in methods:
         method = native._get_method(name)
         reader.read(name, method.graph, method.schema, {"class": owner, "method": name})
-    return ModuleOp(reader.finish())
+    return reader.finish()
 
 
 def _add_unpickled_attributes(
@@ -171,7 +171,7 @@ def _read_graph(torch: Any, graph: Any, schema: Any, name: str) -> ModuleOp:
             del code.classes[holder], code.methods[holder]
     reader = FunctionReader(Constants(torch, name), find, name, {})
     reader.read("main", graph, schema, {})
-    module = ModuleOp(reader.finish())
+    module = reader.finish()
     if code is not None:
         code.drop_unused_constants()
         code.store(module)

@@ -100,9 +100,9 @@ class IsItsOwnContiguousForm(Reads):
         return x * float(self.part.contiguous() is self.part)
 
 
-class ReadsAContiguousCopy(IsItsOwnContiguousForm):
+class ReadsPastARow(Reads):
     def forward(self, x):
-        return self.part.expand(3, 2).contiguous().as_strided([2, 2], [3, 1]) * x
+        return self.part[0].contiguous().as_strided([5], [1]) * x.sum()
 
 
 class ReadsAsMuchAsItIsGiven(Reads):
@@ -153,7 +153,13 @@ def test_a_read_inside_the_slice_is_frozen_and_exported(cut):
 
 
 @pytest.mark.parametrize(
-    "model", [*map(Reads, SLICES.values()), StoresAConstant(), ReadsFromTheStart()]
+    "model",
+    [
+        *map(Reads, SLICES.values()),
+        StoresAConstant(),
+        ReadsFromTheStart(),
+        ReadsPastARow(lambda t: t.view(2, 6)[:, :3]),
+    ],
 )
 def test_a_constant_that_is_seen_beyond_is_refused(model):
     with pytest.raises(PassDiagnostic, match="it is a slice of a storage"):
@@ -161,9 +167,7 @@ def test_a_constant_that_is_seen_beyond_is_refused(model):
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
-@pytest.mark.parametrize(
-    "kind", [SlidesAWindow, WritesThroughAReshape, IsItsOwnContiguousForm, ReadsAContiguousCopy]
-)
+@pytest.mark.parametrize("kind", [SlidesAWindow, WritesThroughAReshape, IsItsOwnContiguousForm])
 def test_what_stays_inside_a_slice(kind, pipeline):
     check(torch.jit.script(kind()), [(X,)] * 2, pipeline)
 
@@ -201,3 +205,13 @@ def test_an_exported_read_past_the_end_fails():
     exports.judge(model, scripted, [(X,), (X.repeat(2, 1),)])
     with pytest.raises(Exception, match="ONNXRuntimeError"):
         exports.session(model).run(None, {"x": X.repeat(3, 1).numpy()})
+
+
+def windows_times(x, scale):
+    return x.as_strided([2, 2], [1, 1]) * scale
+
+
+def test_a_traced_slice_that_a_callee_only_reads_is_exported():
+    scale, callee = torch.arange(8.0)[4:6], torch.jit.script(windows_times)
+    traced = torch.jit.trace(lambda x: callee(x, scale), X)
+    exports.judge(exports.export(traced, [(X,)]), traced, [(X,)])
