@@ -7,7 +7,12 @@ from xdsl.ir import Operation, SSAValue
 
 from ...dialects import nn
 from ...dialects.core.literals import Tagged
-from ...dialects.formats.torchscript.stored_objects import StoredTensor, as_literal, decode, walk
+from ...dialects.formats.torchscript.stored_objects import (
+    StoredTensor,
+    as_literal,
+    decode,
+    tensors_in,
+)
 from ...dialects.schemas.kinds import LAYOUT_DECIDES
 from ..aliases.graph import Aliases
 from ..aliases.observers import computed_from, layout_queries
@@ -32,7 +37,7 @@ def _copies_by_strides(op: Operation) -> bool:
 
 def strided_tensors(stored: Any) -> list[StoredTensor]:
     """The tensors in a saved value that are not contiguous."""
-    return [t for _, t in walk(stored) if isinstance(t, StoredTensor) and not t.is_contiguous]
+    return [tensor for tensor in tensors_in(stored) if not tensor.is_contiguous]
 
 
 def saved_with_layout(function: nn.FuncOp) -> dict[str, Any]:

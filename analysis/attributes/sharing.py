@@ -22,6 +22,7 @@ from ...dialects.formats.torchscript.stored_objects import (
     Instance,
     StoredTensor,
     identity,
+    tensors_in,
     walk,
 )
 from ...dialects.schemas.kinds import RESIZES, STORAGE_SWAPS, VIEWS_IN_PLACE
@@ -308,7 +309,7 @@ class ModuleState:
         tensor: Any = _held(leaf).stored
         if leaf.steps or not other.steps or {leaf.node, other.node} & self._rebound:
             return False
-        parts = (part for _, part in walk(_held(other).stored) if isinstance(part, StoredTensor))
+        parts = tensors_in(_held(other).stored)
         return (
             isinstance(tensor, StoredTensor)
             and all(ref.node is not other.node for ref in written)

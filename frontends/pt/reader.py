@@ -15,9 +15,8 @@ from ...dialects.editing import paused_gc
 from ...dialects.formats.torchscript.pytorch import gist, import_torch
 from ...dialects.formats.torchscript.stored_objects import (
     Instance,
-    StoredTensor,
     set_root_object,
-    walk,
+    tensors_in,
 )
 from ._archive import Archive
 from ._constants import Constants
@@ -93,8 +92,7 @@ def _read_archive(source: WeightFile | bytes, name: str, upgrade: bool = True) -
             return _read_archive(native.save_to_buffer(code.extra_files), name, upgrade=False)
     if not isinstance(root, Instance):
         raise InputDiagnostic("the archive holds no module", name)
-    stored = (part for _, part in walk(tuple(code.constants.values())))
-    constants = Constants(torch, name, [part for part in stored if isinstance(part, StoredTensor)])
+    constants = Constants(torch, name, tensors_in(tuple(code.constants.values())))
     methods = _public_methods(native)
     module = _read_methods(
         constants, native, methods, unit.find_function, name, code.twin_records()

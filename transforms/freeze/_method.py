@@ -21,11 +21,11 @@ from ...dialects.editing import copy_op, erase, ops_under, replace_uses, set_arg
 from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import (
     Instance,
-    StoredTensor,
     as_literal,
     encode,
     identity,
     root_object,
+    tensors_in,
     walk,
 )
 from ...dialects.names import UNDERSCORED, Namespace
@@ -74,20 +74,8 @@ def frozen_copy(module: ModuleOp, method: FuncOp) -> FuncOp:
     _require_constants_alone(model, [slot for slot in slots if slot not in stateful])
 
     count = len(end.operands) - len(slots)
-    strided = ((slot, tensor) for slot in slots for tensor in strided_tensors(slot.member.stored))
-    may_lose_strides = any(slot in stateful or tensor.has_gaps for slot, tensor in strided)
-    observed: set[SSAValue] = set()
-    if may_lose_strides:  # `x.contiguous() is x` tells of strides too.
-        observed = layout_observed(function) | computed_from(identity_queries(aliases.ops))
-    # Attributes pass tensors on, so if the strides or the storage of one matter, those of all do.
-    keeps_layout = not observed.isdisjoint(map(arguments.get, state))
-    keeps_storage = any(map(sees_storage, aliases.ops))
-    as_saved = {
-        slot
-        for slot in state
-        for t in _tensors(slot)
-        if (keeps_layout and not t.is_contiguous) or (keeps_storage and not t.fills_storage)
-    }
+    observed = _strides_seen(function, aliases, slots, stateful)
+    as_saved = _kept_as_saved({slot: arguments[slot] for slot in state}, aliases, observed)
     code = SavedCode.of(module)
     function.info = _interface(function, own, count, state, as_saved, code)
     end.operands = [*end.operands[:count], *(finals[slot] for slot in state)]
@@ -208,15 +196,36 @@ def _require_values(slots: Sequence[Slot], state: Collection[Slot]) -> None:
                 raise PassDiagnostic(message, slot.accesses[0])
 
 
-def _tensors(slot: Slot) -> list[StoredTensor]:
-    return [part for _, part in walk(slot.member.stored) if isinstance(part, StoredTensor)]
+def _strides_seen(
+    function: FuncOp, aliases: Aliases, slots: Sequence[Slot], state: Collection[Slot]
+) -> set[SSAValue]:
+    """The values whose strides matter. Empty if no slot has strides that freezing could lose."""
+    strided = ((slot, tensor) for slot in slots for tensor in strided_tensors(slot.member.stored))
+    if not any(slot in state or tensor.has_gaps for slot, tensor in strided):
+        return set()
+    # `x.contiguous() is x` tells of strides too.
+    return layout_observed(function) | computed_from(identity_queries(aliases.ops))
+
+
+def _kept_as_saved(
+    state: Mapping[Slot, SSAValue], aliases: Aliases, observed: set[SSAValue]
+) -> set[Slot]:
+    """Attributes pass tensors on, so if the strides or storage of one matter, those of all do."""
+    keeps_layout = not observed.isdisjoint(state.values())
+    keeps_storage = any(map(sees_storage, aliases.ops))
+    return {
+        slot
+        for slot in state
+        for t in tensors_in(slot.member.stored)
+        if (keeps_layout and not t.is_contiguous) or (keeps_storage and not t.fills_storage)
+    }
 
 
 def _require_constants_alone(model: ModuleState, constants: Sequence[Slot]) -> None:
     """A constant is only its own elements: the rest of its storage is left behind."""
     readers = {tensor: op for tensor, reach, op in model.slice_readers if reach.exceeds(tensor)}
     for slot in constants if readers else ():
-        for op in filter(None, map(readers.get, _tensors(slot))):
+        for op in filter(None, map(readers.get, tensors_in(slot.member.stored))):
             message = f"cannot freeze {slot.member.name}: it is a slice of a storage"
             raise PassDiagnostic(f"{message}, and this may see beyond it; clone the slice", op)
 
@@ -232,7 +241,8 @@ def _embed_constants(
 ) -> None:
     """Replace the arguments of the slots that are no state, and drop `self`."""
     written = {identity(s.member.stored): arguments[s] for s in state if not s.store}
-    laid_out = {identity(t) for s, v in arguments.items() if v in observed for t in _tensors(s)}
+    seen = (slot.member.stored for slot, value in arguments.items() if value in observed)
+    laid_out = {identity(tensor) for stored in seen for tensor in tensors_in(stored)}
     materializer = Materializer(
         root, {key: v for key, v in written.items() if key is not None}, laid_out, code
     )

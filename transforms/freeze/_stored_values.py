@@ -14,6 +14,7 @@ from ...dialects.formats.torchscript.stored_objects import (
     as_literal,
     identity,
     parts_of,
+    tensors_in,
     walk,
 )
 from ...dialects.nn import ConstantOp, InitializerOp, OperatorOp, Origin
@@ -82,7 +83,7 @@ class Materializer:
             tensor_type = _tensor_type(stored, declared, identity(stored) in self._laid_out)
             return InitializerOp(name, stored.weight(), tensor_type, origin.named(name))
         kind = _CONSTRUCTS.get(type(declared))
-        if kind is None or not any(isinstance(part, StoredTensor) for _, part in walk(stored)):
+        if kind is None or not tensors_in(stored):
             return ConstantOp(as_literal(stored, self._code.enum_members), declared, origin)
         elements = cast(types.CompositeType, declared).elements
         parts = [part for _, part in parts_of(stored)]

@@ -241,6 +241,10 @@ def walk(root: Any) -> Iterator[tuple[AttributePath, Any]]:
             pending += reversed([((*path, step), part, inner) for step, part in parts_of(value)])
 
 
+def tensors_in(root: Any) -> list[StoredTensor]:
+    return [part for _, part in walk(root) if isinstance(part, StoredTensor)]
+
+
 def identity(stored: Any) -> Hashable | None:
     """Equal for two attributes that hold the same tensor or container; None for other values."""
     if isinstance(stored, StoredTensor):
