@@ -2,18 +2,37 @@
 
 from typing import NamedTuple
 
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
 
 from ...dialects import nn
 from ...dialects.core.operator_op import constant_ints
+from ...dialects.editing import functions, ops_under
 from ...dialects.formats.torchscript.stored_objects import StoredTensor, span_of
 from ...dialects.schemas.kinds import AS_STRIDED, OFFSET_QUERIES
+from ..aliases.graph import Aliases
+from ..aliases.observers import aliased_from, opaque_operands, stores
 
 _SEE_STORAGE = AS_STRIDED | OFFSET_QUERIES
 
 
 def sees_storage(op: Operation) -> bool:
     return type(op) is nn.OperatorOp and op.kind in _SEE_STORAGE and op.schema is not None
+
+
+def storage_observed(module: ModuleOp) -> set[SSAValue]:
+    """The tensors whose storage some op may see.
+
+    One that is stored, returned, or given to a call or an unknown op may reach any op there is.
+    """
+    ops = ops_under(module)
+    if not (seeds := [op.operands[0] for op in ops if sees_storage(op)]):
+        return set()
+    seeds += opaque_operands(ops)
+    for function in functions(module):
+        seeds += function.return_op.operands
+        seeds += (stored for _, stored in stores(Aliases(function)))
+    return aliased_from(seeds)
 
 
 class Reach(NamedTuple):

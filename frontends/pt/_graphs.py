@@ -1,15 +1,13 @@
 """PyTorch's graphs as functions: read from their text, then given what the text leaves out."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ...analysis.aliases.observers import aliased_from
-from ...analysis.attributes.storage_reach import sees_storage
-from ...analysis.call_graph import CallGraph
+from ...analysis.attributes.storage_reach import storage_observed
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.literals import Tagged, literal
@@ -57,21 +55,6 @@ def _with_plain_names(graph: Any) -> Any:
             if (plain := re.sub(r"[^\w.]", "_", value.debugName())) != value.debugName():
                 value.setDebugName(plain)
     return graph
-
-
-def _seen_in_storage(module: ModuleOp) -> set[SSAValue]:
-    """The tensors whose storage an op may see. A constant slice among them is no mere weight."""
-    ops, seen = ops_under(module), set[SSAValue]()
-    if pending := [op.operands[0] for op in ops if sees_storage(op)]:
-        graph, given = CallGraph(module), dict[SSAValue, list[SSAValue]]()
-        for op in ops:
-            if type(op) is CallOp and (callee := graph.callee(op)):
-                for parameter, operand in zip(callee.block.args, op.operands):
-                    given.setdefault(parameter, []).append(operand)
-        while pending:
-            seen |= (found := aliased_from(pending))
-            pending = [operand for value in found for operand in given.pop(value, ())]
-    return seen
 
 
 class FunctionReader:
@@ -136,11 +119,15 @@ class FunctionReader:
         for name, callee, info in self._pending:  # It grows as they are read.
             self.read(name, callee.graph, callee.schema, info, True)
         module = ModuleOp([*self._functions])
-        seen = _seen_in_storage(module) if self._tensors else ()
-        for op in (op for op in self._tensors if op.result in seen):
+        if self._tensors:
+            self._keep_storages(storage_observed(module))
+        return module
+
+    def _keep_storages(self, observed: Container[SSAValue]) -> None:
+        """A constant that is a slice is no mere weight if an op may see the rest of its storage."""
+        for op in (op for op in self._tensors if op.result in observed):
             if not (stored := self._constants.stored(self._tensors[op])).fills_storage:
                 op.literal = literal(Tagged("stored", encode(stored)))
-        return module
 
     def _forget_text_positions(self, ops: list[Operation]) -> None:
         """Drop positions in the printed graph, a text that the user never sees."""
