@@ -167,6 +167,8 @@ class Flow:
                 self._fields.setdefault(field_of(op)[0], {})[op.attribute_name] = op.result.type
         self.read_in_any_object: set[Field] = set()
         """The attributes that are read in an object that is not known."""
+        self.reads_contiguous_attribute: set[Operation] = set()
+        """The storage reads whose operand is `contiguous()` of an attribute that nothing sets."""
         self.runs = [self._method(method, root) for method in methods]
 
     def held(self, holder: Instance, path: AttributePath) -> Held:
@@ -323,6 +325,10 @@ class Flow:
     def _operator(self, op: nn.OperatorOp) -> Sequence[Source]:
         if sees_storage(op):
             self._run.storage_reads.append((Ref(self._node(op.operands[0])), op))
+            if nn.is_operator(form := op.operands[0].owner, "aten::contiguous"):
+                read = form.operands[0].owner
+                if type(read) is nn.GetAttrOp and field_of(read) not in self._set_fields:
+                    self.reads_contiguous_attribute.add(op)
         if op.written:
             self._run.writes += [(ref, op) for ref in written_refs(op, self._seen)]
             self._put(op.operands[0], added_items(op, self._seen))

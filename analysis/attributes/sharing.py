@@ -214,10 +214,14 @@ class ModuleState:
             (Reach.of(op), ref, op) for run in self._flow.runs for ref, op in run.storage_reads
         ]
         found: list[tuple[StoredTensor, Reach, Operation]] = []
-        seen: dict[Reach, set[Ref]] = {}
+        seen: dict[tuple[Reach, bool], set[Ref]] = {}
         for reach, ref, op in sorted(reads, key=lambda read: -read[0].length):
-            ends = self._sources.ends([ref], seen.setdefault(reach._replace(length=0), set()))
-            found += ((tensor, reach, op) for tensor in _tensors(ends) if not tensor.fills_storage)
+            # Gaps prove a copy only in the saved tensor itself: one of its rows may have none.
+            closes_gaps = op in self._flow.reads_contiguous_attribute and not self._turned_fields
+            kind = reach._replace(length=0), closes_gaps
+            for tensor in _tensors(self._sources.ends([ref], seen.setdefault(kind, set()))):
+                if not (tensor.fills_storage or (closes_gaps and tensor.has_gaps)):
+                    found.append((tensor, reach, op))
         return found
 
     def _require_slices_unseen(self, frozen: bool) -> None:

@@ -208,14 +208,17 @@ def _strides_seen(
 
 
 def _kept_as_saved(
-    state: Mapping[Slot, SSAValue], aliases: Aliases, observed: set[SSAValue]
+    state_inputs: Mapping[Slot, SSAValue], aliases: Aliases, observed: set[SSAValue]
 ) -> set[Slot]:
-    """Attributes pass tensors on, so if the strides or storage of one matter, those of all do."""
-    keeps_layout = not observed.isdisjoint(state.values())
+    """The state whose first value needs its strides or its storage, and not just its elements.
+
+    Attributes pass tensors on, so if the strides or storage of one matter, those of all do.
+    """
+    keeps_layout = not observed.isdisjoint(state_inputs.values())
     keeps_storage = any(map(sees_storage, aliases.ops))
     return {
         slot
-        for slot in state
+        for slot in state_inputs
         for t in tensors_in(slot.member.stored)
         if (keeps_layout and not t.is_contiguous) or (keeps_storage and not t.fills_storage)
     }
@@ -241,8 +244,8 @@ def _embed_constants(
 ) -> None:
     """Replace the arguments of the slots that are no state, and drop `self`."""
     written = {identity(s.member.stored): arguments[s] for s in state if not s.store}
-    seen = (slot.member.stored for slot, value in arguments.items() if value in observed)
-    laid_out = {identity(tensor) for stored in seen for tensor in tensors_in(stored)}
+    saved = (slot.member.stored for slot, value in arguments.items() if value in observed)
+    laid_out = {identity(tensor) for stored in saved for tensor in tensors_in(stored)}
     materializer = Materializer(
         root, {key: v for key, v in written.items() if key is not None}, laid_out, code
     )

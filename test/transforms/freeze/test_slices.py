@@ -100,9 +100,30 @@ class IsItsOwnContiguousForm(Reads):
         return x * float(self.part.contiguous() is self.part)
 
 
+class ReadsAContiguousCopy(IsItsOwnContiguousForm):
+    def forward(self, x):
+        return self.part.contiguous().as_strided([2], [1], 0) * x
+
+
+class WritesAndReadsAContiguousCopy(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.part = torch.arange(4.0)[1::2]
+
+    def forward(self, x):
+        self.part.add_(1)
+        return self.part.contiguous().as_strided([2], [1]) * x
+
+
 class ReadsPastARow(Reads):
     def forward(self, x):
         return self.part[0].contiguous().as_strided([5], [1]) * x.sum()
+
+
+class ReadsPastAStoredRow(Reads):
+    def forward(self, x):
+        self.state = self.part[0]
+        return self.state.contiguous().as_strided([5], [1]) * x.sum()
 
 
 class ReadsAsMuchAsItIsGiven(Reads):
@@ -159,6 +180,7 @@ def test_a_read_inside_the_slice_is_frozen_and_exported(cut):
         StoresAConstant(),
         ReadsFromTheStart(),
         ReadsPastARow(lambda t: t.view(2, 6)[:, :3]),
+        ReadsPastAStoredRow(lambda t: t.view(2, 6)[:, :3]),
     ],
 )
 def test_a_constant_that_is_seen_beyond_is_refused(model):
@@ -167,7 +189,16 @@ def test_a_constant_that_is_seen_beyond_is_refused(model):
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
-@pytest.mark.parametrize("kind", [SlidesAWindow, WritesThroughAReshape, IsItsOwnContiguousForm])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        SlidesAWindow,
+        WritesThroughAReshape,
+        IsItsOwnContiguousForm,
+        ReadsAContiguousCopy,
+        WritesAndReadsAContiguousCopy,
+    ],
+)
 def test_what_stays_inside_a_slice(kind, pipeline):
     check(torch.jit.script(kind()), [(X,)] * 2, pipeline)
 
@@ -190,13 +221,64 @@ def test_gaps_that_nothing_sees_are_not_written():
     assert [t.untyped_storage().nbytes() for t in constants.values()] == [8]
 
 
+class Box:
+    def __init__(self, content: torch.Tensor):
+        self.content = content
+
+
+def append(items: list[torch.Tensor], item):
+    items.append(item)
+
+
+def itself(tensor):
+    return tensor
+
+
+def through_a_task(part):
+    return torch.jit.wait(torch.jit.fork(from_the_start, part))
+
+
+def through_an_object(part):
+    return from_the_start(Box(part).content)
+
+
+def through_a_list(part):
+    items: list[torch.Tensor] = []
+    append(items, part)
+    return from_the_start(items[0])
+
+
+def through_another_tensor(part):
+    other = torch.zeros(4)
+    other.set_(part)
+    return from_the_start(other)
+
+
+def through_a_result(part):
+    return from_the_start(itself(part))
+
+
+WAYS = [through_a_task, through_an_object, through_a_list, through_another_tensor, through_a_result]
+
+
 @pytest.mark.parametrize("pipeline", ["nn-simplify", "nn-optimize"])
-@pytest.mark.parametrize("prepare", [lambda function: function, torch.jit.script])
-def test_a_traced_constant_keeps_its_storage(prepare, pipeline):
-    tail, read = torch.arange(8.0)[4:], prepare(from_the_start)
+@pytest.mark.parametrize("way", [None, from_the_start, *WAYS])
+def test_a_traced_constant_keeps_its_storage(way, pipeline):
+    tail, read = torch.arange(8.0)[4:], torch.jit.script(way) if way else from_the_start
     traced = torch.jit.trace(lambda x: x * read(tail), X)
     written = to_script_module(apply(load(traced), pipeline))
     assert_same(traced(X), reloaded(written)(X))
+
+
+def test_a_constant_that_a_traced_callee_returns_keeps_its_storage():
+    tail = torch.arange(8.0)[4:]
+    callee = torch.jit.trace(lambda x: tail[: x.size(0)], X)
+
+    def caller(x):
+        return x * from_the_start(callee(x))
+
+    scripted = torch.jit.script(caller)
+    assert_same(scripted(X), reloaded(to_script_module(load(scripted)))(X))
 
 
 def test_an_exported_read_past_the_end_fails():
@@ -207,11 +289,7 @@ def test_an_exported_read_past_the_end_fails():
         exports.session(model).run(None, {"x": X.repeat(3, 1).numpy()})
 
 
-def windows_times(x, scale):
-    return x.as_strided([2, 2], [1, 1]) * scale
-
-
-def test_a_traced_slice_that_a_callee_only_reads_is_exported():
-    scale, callee = torch.arange(8.0)[4:6], torch.jit.script(windows_times)
-    traced = torch.jit.trace(lambda x: callee(x, scale), X)
+def test_a_traced_slice_that_is_only_read_is_exported():
+    scale = torch.arange(8.0)[4:6]
+    traced = torch.jit.trace(lambda x: x.as_strided([2, 2], [1, 1]) * scale[: x.size(0)], X)
     exports.judge(exports.export(traced, [(X,)]), traced, [(X,)])
