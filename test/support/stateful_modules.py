@@ -74,6 +74,22 @@ STRIDES_ACROSS_CALLS = [
     "v0 = v0 + self.b.stride(0)\nself.b = ({m}.t() * 2).tril_()",
     "v0 = v0 + self.a.stride(0)",
 ]
+# A slice is saved with its whole storage, and these may see the rest of it.
+SLICES = ["m()[0]", "m()[1]", "m()[:, 0]", "m()[:, 1]", "m().flatten()[3:7]"]
+SLICE_READS = [
+    "v0 = v0 + self.part.storage_offset()",
+    "v0 = v0 + self.part.as_strided([4], [1])",
+    "v0 = v0 + self.part[1:].as_strided([3], [1]).sum()",
+    "v0 = v0 + self.part.contiguous().as_strided([4], [1])",
+    "v0 = v0 + self.part.clone().as_strided([4], [1])",
+]
+# Never with a write or an export: there, `as_strided` outside its operand fails when it is run.
+READS_OUTSIDE = [
+    "v0 = v0 + self.part[:1].contiguous().as_strided([2], [1]).sum()",
+    "v0 = v0 + self.part.as_strided([4], [2])",
+    "v0 = v0 + self.part.contiguous().as_strided([2], [1], 2).sum()",
+]
+SLICE_WRITES = ["self.part.as_strided([4], [1]).add_(1)", "self.part.add_({v} * 1)"]
 # By the attribute that each needs: what leaves one tensor in two places.
 ENTANGLEMENTS = {
     "self.u": ["self.u = self.w", "self.u = self.w = {v} + 1", "self.u = self.a[0]"],
@@ -192,6 +208,9 @@ def model(pick):
         extras += NORM_USES
     if not (traced or exportable):
         extras += STRIDES_ACROSS_CALLS
+    if pick([False] * 11 + [True]):
+        setup.append(f"self.part = {pick(SLICES + ['self.a[1]'] * 2 * (sharing == SHARED))}")
+        extras += SLICE_READS + pick([SLICE_WRITES * 2, [] if exportable else READS_OUTSIDE])
     if entangles:
         extras += [line for name in kinds for line in ENTANGLEMENTS.get(name, ())]
     if not traced and pick([False] * 5 + [True]):
