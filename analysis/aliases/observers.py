@@ -1,6 +1,6 @@
 """The tensors whose strides, or whose identity, can be seen."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import cast
 
@@ -26,6 +26,10 @@ from ..region_flow import is_branch, is_foreign, loop_shape, passages
 from .graph import Aliases, aliased_operands, holds_tensor, only_reads
 
 _BLIND = frozenset((ConstantOp, GetAttrOp, IfOp, LoopOp))
+
+Links = Mapping[SSAValue, Sequence[SSAValue]]
+"""For values such as parameters, all the values in other functions that each may be."""
+_NO_LINKS: Links = {}
 
 
 def joined_values(value: SSAValue) -> Sequence[SSAValue] | None:
@@ -75,7 +79,9 @@ def enters_autocast(op: Operation) -> bool:
     return isinstance(manager, types.ObjectType) and manager.labels[0].endswith(".autocast")
 
 
-def _closure(seeds: Iterable[SSAValue], aliases_only: bool) -> set[SSAValue]:
+def _closure(
+    seeds: Iterable[SSAValue], aliases_only: bool, links: Links = _NO_LINKS
+) -> set[SSAValue]:
     found: set[SSAValue] = set()
     pending = list(seeds)
     while pending:
@@ -83,7 +89,9 @@ def _closure(seeds: Iterable[SSAValue], aliases_only: bool) -> set[SSAValue]:
         if value in found or not holds_tensor(value.type):
             continue
         found.add(value)
-        if (joined := joined_values(value)) is not None:
+        if value in links:
+            pending += links[value]
+        elif (joined := joined_values(value)) is not None:
             pending += joined
         elif type(value) is OpResult and type(value.op) is not GetAttrOp:
             pending += aliased_by(value.op) if aliases_only else value.op.operands
@@ -113,9 +121,9 @@ def computed_from(values: Iterable[SSAValue]) -> set[SSAValue]:
     return _closure(values, aliases_only=False)
 
 
-def aliased_from(values: Iterable[SSAValue]) -> set[SSAValue]:
+def aliased_from(values: Iterable[SSAValue], links: Links = _NO_LINKS) -> set[SSAValue]:
     """The earlier tensors that `values` may be, or may view."""
-    return _closure(values, aliases_only=True)
+    return _closure(values, aliases_only=True, links=links)
 
 
 def possible_observers(ops: Iterable[Operation]) -> list[Operation]:

@@ -220,7 +220,8 @@ class ModuleState:
             closes_gaps = op in self._flow.reads_contiguous_attribute and not self._turned_fields
             kind = reach._replace(length=0), closes_gaps
             for tensor in _tensors(self._sources.ends([ref], seen.setdefault(kind, set()))):
-                if not (tensor.fills_storage or (closes_gaps and tensor.has_gaps)):
+                is_copied = closes_gaps and tensor.has_gaps and not tensor.is_contiguous
+                if not (is_copied or tensor.fills_storage):
                     found.append((tensor, reach, op))
         return found
 

@@ -11,7 +11,8 @@ from ...dialects.editing import functions, ops_under
 from ...dialects.formats.torchscript.stored_objects import StoredTensor, span_of
 from ...dialects.schemas.kinds import AS_STRIDED, OFFSET_QUERIES
 from ..aliases.graph import Aliases
-from ..aliases.observers import aliased_from, opaque_operands, stores
+from ..aliases.observers import aliased_from, is_opaque, stores
+from ..call_graph import CallGraph
 
 _SEE_STORAGE = AS_STRIDED | OFFSET_QUERIES
 
@@ -23,16 +24,22 @@ def sees_storage(op: Operation) -> bool:
 def storage_observed(module: ModuleOp) -> set[SSAValue]:
     """The tensors whose storage some op may see.
 
-    One that is stored, returned, or given to a call or an unknown op may reach any op there is.
+    Calls are followed. A tensor that is stored, or given to an unknown op, may reach any op.
     """
     ops = ops_under(module)
     if not (seeds := [op.operands[0] for op in ops if sees_storage(op)]):
         return set()
-    seeds += opaque_operands(ops)
+    graph, links = CallGraph(module), dict[SSAValue, list[SSAValue]]()
+    for op in ops:
+        if type(op) is nn.CallOp and (callee := graph.callee(op)):
+            passed = zip(callee.block.args, op.operands)
+            for received, sent in (*passed, *zip(op.results, callee.return_op.operands)):
+                links.setdefault(received, []).append(sent)
+        elif is_opaque(op):
+            seeds += op.operands
     for function in functions(module):
-        seeds += function.return_op.operands
         seeds += (stored for _, stored in stores(Aliases(function)))
-    return aliased_from(seeds)
+    return aliased_from(seeds, links)
 
 
 class Reach(NamedTuple):

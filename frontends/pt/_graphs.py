@@ -14,7 +14,7 @@ from ...dialects.core.literals import Tagged, literal
 from ...dialects.core.operator_op import operator
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import erase, functions, ops_under, replace_uses, retype
-from ...dialects.formats.torchscript.stored_objects import encode
+from ...dialects.formats.torchscript.stored_objects import StoredTensor, encode
 from ...dialects.formats.torchscript.type_text import parse_torch_type
 from ...dialects.nn import (
     CallOp,
@@ -126,7 +126,8 @@ class FunctionReader:
     def _keep_storages(self, observed: Container[SSAValue]) -> None:
         """A constant that is a slice is no mere weight if an op may see the rest of its storage."""
         for op in (op for op in self._tensors if op.result in observed):
-            if not (stored := self._constants.stored(self._tensors[op])).fills_storage:
+            stored = self._constants.stored(self._tensors[op])
+            if not (isinstance(stored, StoredTensor) and stored.fills_storage):
                 op.literal = literal(Tagged("stored", encode(stored)))
 
     def _forget_text_positions(self, ops: list[Operation]) -> None:

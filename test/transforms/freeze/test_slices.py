@@ -115,6 +115,11 @@ class WritesAndReadsAContiguousCopy(torch.nn.Module):
         return self.part.contiguous().as_strided([2], [1]) * x
 
 
+class AsksWhereItsContiguousFormStarts(Reads):
+    def forward(self, x):
+        return x * self.part.contiguous().storage_offset()
+
+
 class ReadsPastARow(Reads):
     def forward(self, x):
         return self.part[0].contiguous().as_strided([5], [1]) * x.sum()
@@ -181,6 +186,7 @@ def test_a_read_inside_the_slice_is_frozen_and_exported(cut):
         ReadsFromTheStart(),
         ReadsPastARow(lambda t: t.view(2, 6)[:, :3]),
         ReadsPastAStoredRow(lambda t: t.view(2, 6)[:, :3]),
+        AsksWhereItsContiguousFormStarts(lambda t: t.view(2, 6)[1:1, ::2]),
     ],
 )
 def test_a_constant_that_is_seen_beyond_is_refused(model):
@@ -289,7 +295,17 @@ def test_an_exported_read_past_the_end_fails():
         exports.session(model).run(None, {"x": X.repeat(3, 1).numpy()})
 
 
-def test_a_traced_slice_that_is_only_read_is_exported():
-    scale = torch.arange(8.0)[4:6]
-    traced = torch.jit.trace(lambda x: x.as_strided([2, 2], [1, 1]) * scale[: x.size(0)], X)
+def windows_times(x, scale):
+    return x.as_strided([2, 2], [1, 1]) * itself(scale[: x.size(0)])
+
+
+def test_a_traced_slice_that_callees_only_read_or_return_is_exported():
+    scale, callee = torch.arange(8.0)[4:6], torch.jit.script(windows_times)
+    traced = torch.jit.trace(lambda x: callee(x, scale), X)
     exports.judge(exports.export(traced, [(X,)]), traced, [(X,)])
+
+
+def test_a_conjugate_constant_whose_storage_is_seen():
+    table = torch.fft.fft(torch.arange(8.0))[2:].conj()
+    traced = torch.jit.trace(lambda x: x * from_the_start(table), X)
+    assert_same(traced(X), reloaded(to_script_module(load(traced)))(X))
