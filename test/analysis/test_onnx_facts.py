@@ -36,6 +36,8 @@ def samples(dtype):
         [-0.1, 2.5, -3.5, 0.0, -0.0, 1e-40],
         [np.inf, -np.inf, 3e38, 1e-38, 65520.0, 1 + 2**-11 + 2**-30],
         [np.nan, 1.0, 0.0, -1.0, 2.0, 3.0],
+        [1.0, 0.0, 3.0, 1.0, 1.0, 200.0],
+        [1.0, 2.0**24, 1.0, 1.0, 1.0, 2.0**53],
     ]
     with np.errstate(all="ignore"):
         return [np.array(values).astype(kind) for values in lists]

@@ -40,7 +40,8 @@ EXACT = {
     **_kinds("DepthToSpace SpaceToDepth ReverseSequence OneHot EyeLike", _MOVABLE),
     **_kinds("Add Sub Mul Div Neg Abs Sqrt Reciprocal Floor Ceil Where", _NUMBERS),
     **_kinds("Equal Less Greater LessOrEqual GreaterOrEqual Not And Or Xor NonZero", _NUMBERS),
-    **_kinds("Mod Min Max Range ReduceSum ReduceProd ReduceMin ReduceMax CumSum", _INTEGERS),
+    **_kinds("Mod Min Max Range ReduceProd ReduceMin ReduceMax CumSum", _INTEGERS),
+    **_kinds("ReduceSum", _INTEGERS | _FLOATS),
     **_kinds("Cast", _MOVABLE),
 }
 """The operators that are evaluated, with the element types that they may take and give."""
@@ -93,17 +94,26 @@ def _multiplies(inputs: Sequence[Array], output: Array) -> bool:
     return bool(inputs[0].size) and float(factors.prod()) < 2**31
 
 
+def _sums_in_any_order(inputs: Sequence[Array], output: Array) -> bool:
+    """Floats do if they are counts, as in an exported `any`: then no partial sum is rounded."""
+    import numpy as np
+
+    terms = inputs[0]
+    if terms.dtype.kind != "f":
+        return _is_small_throughout(inputs, output)
+    are_counts = not np.signbit(terms).any() and (terms % 1 == 0).all()
+    return bool(terms.size and are_counts and output.max() < 2**24)
+
+
 _GUARDS: dict[str, Callable[[Sequence[Array], Array], bool]] = {
     "onnx::Div": _divides,
     "onnx::Mod": _divides,
     "onnx::Cast": _casts,
     "onnx::Where": _has_no_negative_zero,
     "onnx::ReduceProd": _multiplies,
+    "onnx::ReduceSum": _sums_in_any_order,
     **dict.fromkeys(
-        (
-            f"onnx::{name}"
-            for name in ("Range", "ReduceSum", "ReduceMin", "ReduceMax", "Min", "Max")
-        ),
+        (f"onnx::{name}" for name in ("Range", "ReduceMin", "ReduceMax", "Min", "Max")),
         _is_small_throughout,
     ),
 }

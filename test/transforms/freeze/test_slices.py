@@ -309,3 +309,20 @@ def test_a_conjugate_constant_whose_storage_is_seen():
     table = torch.fft.fft(torch.arange(8.0))[2:].conj()
     traced = torch.jit.trace(lambda x: x * from_the_start(table), X)
     assert_same(traced(X), reloaded(to_script_module(load(traced)))(X))
+
+
+class WritesItsContiguousForm(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate, self.part = torch.ones(4), torch.ones(4, 8)[:, 1::2]
+
+    def forward(self, x):
+        if bool((self.gate * 0.3).sum() > 0):
+            self.part.contiguous().add_(1)
+        return x * self.part.sum()
+
+
+def test_whether_a_slice_is_contiguous_is_settled_in_the_export():
+    """onnxruntime cannot load a branch on constants that gives a sequence, inside another."""
+    scripted = torch.jit.script(WritesItsContiguousForm())
+    exports.judge(exports.export(scripted, [(X,)]), scripted, [(X,)] * 2)
