@@ -8,8 +8,9 @@ from xdsl.ir import Operation, SSAValue
 from ...dialects import nn
 from ...dialects.core.operator_op import constant_ints
 from ...dialects.editing import functions, ops_under
+from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import StoredTensor, span_of
-from ...dialects.schemas.kinds import AS_STRIDED, OFFSET_QUERIES
+from ...dialects.schemas.kinds import AS_STRIDED, CONTEXTS, OFFSET_QUERIES
 from ..aliases.graph import Aliases
 from ..aliases.observers import aliased_from, is_opaque, stores
 from ..call_graph import CallGraph
@@ -21,24 +22,30 @@ def sees_storage(op: Operation) -> bool:
     return type(op) is nn.OperatorOp and op.kind in _SEE_STORAGE and op.schema is not None
 
 
-def storage_observed(module: ModuleOp) -> set[SSAValue]:
-    """The tensors whose storage some op may see.
+def storage_observed(module: ModuleOp, code: SavedCode) -> set[SSAValue]:
+    """The tensors whose storage some op may see, in `module` or in the `code` that is not read.
 
-    Calls are followed. A tensor that is stored, or given to an unknown op, may reach any op.
+    Calls are followed. A tensor that is stored, or given to an unknown op, may reach any op. So may
+    the result of any function, if a hook or an unknown op can run such code.
     """
     ops = ops_under(module)
-    if not (seeds := [op.operands[0] for op in ops if sees_storage(op)]):
+    seeds = [op.operands[0] for op in ops if sees_storage(op)]
+    if not (seeds or code.may_call(_SEE_STORAGE)):
         return set()
     graph, links = CallGraph(module), dict[SSAValue, list[SSAValue]]()
+    runs_unread_code = any(map(code.has_hooks, code.classes))
     for op in ops:
         if type(op) is nn.CallOp and (callee := graph.callee(op)):
             passed = zip(callee.block.args, op.operands)
             for received, sent in (*passed, *zip(op.results, callee.return_op.operands)):
                 links.setdefault(received, []).append(sent)
-        elif is_opaque(op):
+        elif is_opaque(op) or nn.is_operator(op, *CONTEXTS):
             seeds += op.operands
+            runs_unread_code = True
     for function in functions(module):
         seeds += (stored for _, stored in stores(Aliases(function)))
+        if runs_unread_code:
+            seeds += function.return_op.operands
     return aliased_from(seeds, links)
 
 

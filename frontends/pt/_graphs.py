@@ -14,6 +14,7 @@ from ...dialects.core.literals import Tagged, literal
 from ...dialects.core.operator_op import operator
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import erase, functions, ops_under, replace_uses, retype
+from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import StoredTensor, encode
 from ...dialects.formats.torchscript.type_text import parse_torch_type
 from ...dialects.nn import (
@@ -114,13 +115,13 @@ class FunctionReader:
                 drop_self_copies(op)
         self._functions.append(function)
 
-    def finish(self) -> ModuleOp:
+    def finish(self, code: SavedCode) -> ModuleOp:
         """The functions that have been read, and then all that they call."""
         for name, callee, info in self._pending:  # It grows as they are read.
             self.read(name, callee.graph, callee.schema, info, True)
         module = ModuleOp([*self._functions])
         if self._tensors:
-            self._keep_storages(storage_observed(module))
+            self._keep_storages(storage_observed(module, code))
         return module
 
     def _keep_storages(self, observed: Container[SSAValue]) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from ...dialects.core.weight_files import WeightFile
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import paused_gc
 from ...dialects.formats.torchscript.pytorch import gist, import_torch
+from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import (
     Instance,
     set_root_object,
@@ -94,9 +95,7 @@ def _read_archive(source: WeightFile | bytes, name: str, upgrade: bool = True) -
         raise InputDiagnostic("the archive holds no module", name)
     constants = Constants(torch, name, tensors_in(tuple(code.constants.values())))
     methods = _public_methods(native)
-    module = _read_methods(
-        constants, native, methods, unit.find_function, name, code.twin_records()
-    )
+    module = _read_methods(constants, native, methods, unit.find_function, name, code)
     _add_unpickled_attributes(torch, constants, root, native)
     set_root_object(module, root)
     saved = code.methods.get(root.class_name, {})
@@ -117,16 +116,16 @@ def _read_methods(
     methods: Sequence[str],
     find: Callable[[str], Any],
     file: str,
-    twins: Collection[str] = (),
+    code: SavedCode,
 ) -> ModuleOp:
     owner = native._type().qualified_name()
     reader = FunctionReader(
-        constants, find, file, {f"{owner}.{name}": name for name in methods}, twins
+        constants, find, file, {f"{owner}.{name}": name for name in methods}, code.twin_records()
     )
     for name in methods:
         method = native._get_method(name)
         reader.read(name, method.graph, method.schema, {"class": owner, "method": name})
-    return reader.finish()
+    return reader.finish(code)
 
 
 def _add_unpickled_attributes(
@@ -153,7 +152,8 @@ def _add_unpickled_attributes(
 def _read_unsavable(torch: Any, native: Any, name: str) -> ModuleOp:
     """As with graph text, the attributes' values are missing."""
     find = torch.jit._state._python_cu.find_function
-    return _read_methods(Constants(torch, name), native, _public_methods(native), find, name)
+    constants, methods = Constants(torch, name), _public_methods(native)
+    return _read_methods(constants, native, methods, find, name, SavedCode())
 
 
 def _read_graph(torch: Any, graph: Any, schema: Any, name: str) -> ModuleOp:
@@ -169,7 +169,7 @@ def _read_graph(torch: Any, graph: Any, schema: Any, name: str) -> ModuleOp:
             del code.classes[holder], code.methods[holder]
     reader = FunctionReader(Constants(torch, name), find, name, {})
     reader.read("main", graph, schema, {})
-    module = reader.finish()
+    module = reader.finish(code or SavedCode())
     if code is not None:
         code.drop_unused_constants()
         code.store(module)

@@ -23,8 +23,6 @@ from ._method import frozen_copy
 
 __all__ = ["FreezePass"]
 
-_HOOKS = ("\n  __forward_hooks__ = ", "\n  __forward_pre_hooks__ = ")
-
 
 @dataclass(frozen=True)
 class FreezePass(ModulePass):
@@ -48,8 +46,7 @@ def freeze_method(op: ModuleOp, name: str, copies_state: bool) -> None:
         return
     require_dominance(op)
     code = SavedCode.of(op)
-    declaration = code.classes.get(method.info.get("class", ""), "")
-    if method.function_name == "forward" and any(mark in declaration for mark in _HOOKS):
+    if method.function_name == "forward" and code.has_hooks(method.info.get("class", "")):
         raise PassDiagnostic("cannot freeze a module that has forward hooks", method)
     frozen = frozen_copy(op, method)
     frozen = work_on_copies(frozen) if copies_state else frozen

@@ -22,6 +22,7 @@ from .type_text import parse_torch_type
 CODE = "nn.code"
 
 _CONSTANT = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![\w.])CONSTANTS\.c(\d+)\b')
+_HOOKS = ("\n  __forward_hooks__ = ", "\n  __forward_pre_hooks__ = ")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t"})
 
 
@@ -101,10 +102,21 @@ class SavedCode:
                 members[name] = value.decode() if isinstance(value, bytes) else value
         return members
 
-    def drop_unused_constants(self) -> None:
+    def _texts(self) -> list[str]:
         methods = [text for texts in self.methods.values() for text in texts.values()]
-        texts = (*self.classes.values(), *self.functions.values(), *methods)
-        used = {int(number) for text in texts for number in _CONSTANT.findall(text) if number}
+        return [*self.classes.values(), *self.functions.values(), *methods]
+
+    def has_hooks(self, class_name: str) -> bool:
+        return any(mark in self.classes.get(class_name, "") for mark in _HOOKS)
+
+    def may_call(self, kinds: Iterable[str]) -> bool:
+        """Whether the source has a call that is named like one of these operators."""
+        calls = [f".{kind.partition('::')[2]}(" for kind in kinds]
+        return any(call in text for text in self._texts() for call in calls)
+
+    def drop_unused_constants(self) -> None:
+        numbers = (number for text in self._texts() for number in _CONSTANT.findall(text))
+        used = {int(number) for number in numbers if number}
         self.constants = {n: value for n, value in self.constants.items() if n in used}
 
 

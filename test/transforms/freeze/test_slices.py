@@ -287,6 +287,39 @@ def test_a_constant_that_a_traced_callee_returns_keeps_its_storage():
     assert_same(scripted(X), reloaded(to_script_module(load(scripted)))(X))
 
 
+@torch.jit.interface
+class Layer(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        pass
+
+
+def hook(module, inputs: tuple[torch.Tensor], output: torch.Tensor):
+    return from_the_start(output) * 1
+
+
+@pytest.mark.parametrize("way", ["hook", "interface"])
+def test_a_constant_that_unread_code_passes_on_keeps_its_storage(way):
+    tail = torch.arange(8.0)[4:]
+    callee = torch.jit.trace(lambda x: tail[: x.size(0)], X)
+
+    class Gives(torch.nn.Module):
+        def forward(self, x):
+            return callee(x)
+
+    class Asks(torch.nn.Module):
+        layer: Layer
+
+        def forward(self, x):
+            return from_the_start(self.layer.forward(x)) + callee(x)
+
+    if way == "hook":
+        (model := Gives()).register_forward_hook(hook)
+    else:
+        (model := Asks()).layer = Gives()
+    scripted = torch.jit.script(model)
+    assert_same(scripted(X), reloaded(to_script_module(load(scripted)))(X))
+
+
 def test_an_exported_read_past_the_end_fails():
     scripted = torch.jit.script(ReadsAsMuchAsItIsGiven())
     model = exports.export(scripted, [(X,)])
