@@ -7,6 +7,7 @@ from typing import Any, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from ...analysis.aliases.observers import layout_queries
 from ...analysis.attributes.storage_reach import storage_observed
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
@@ -15,7 +16,7 @@ from ...dialects.core.operator_op import operator
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import erase, functions, ops_under, replace_uses, retype
 from ...dialects.formats.torchscript.saved_code import SavedCode
-from ...dialects.formats.torchscript.stored_objects import StoredTensor, encode
+from ...dialects.formats.torchscript.stored_objects import StoredTensor, encode, leaves_gaps
 from ...dialects.formats.torchscript.type_text import parse_torch_type
 from ...dialects.nn import (
     CallOp,
@@ -28,7 +29,7 @@ from ...dialects.nn import (
     origin_of,
 )
 from ...dialects.schemas.catalog import parse_schema, resolve
-from ...dialects.schemas.kinds import CALLS
+from ...dialects.schemas.kinds import CALLS, READ_STRIDES
 from ..torchscript.reader import read_text
 from ._constants import Constants
 from ._self_copies import drop_self_copies
@@ -121,8 +122,24 @@ class FunctionReader:
             self.read(name, callee.graph, callee.schema, info, True)
         module = ModuleOp([*self._functions])
         if self._tensors:
+            self._state_strides(module, code)
             self._keep_storages(storage_observed(module, code))
         return module
+
+    def _state_strides(self, module: ModuleOp, code: SavedCode) -> None:
+        """A weight is in row-major order, and the types in a saved file have no strides."""
+        strided = {op: tensor for op, tensor in self._tensors.items() if not tensor.is_contiguous()}
+        if not strided:
+            return
+        keeps_gaps = any(layout_queries(ops_under(module))) or code.may_call(READ_STRIDES)
+        new_types: dict[SSAValue, Attribute] = {}
+        for op, tensor in strided.items():
+            declared, shape, strides = op.result.type, tuple(tensor.shape), tensor.stride()
+            if type(declared) is types.RefType and (keeps_gaps or not leaves_gaps(shape, strides)):
+                dtype = cast(WeightAttr, op.value).data.dtype
+                info = declared.data._replace(dtype=dtype, shape=shape, strides=strides)
+                new_types[op.result] = types.with_info(types.RefType, info)
+        retype(new_types)
 
     def _keep_storages(self, observed: Container[SSAValue]) -> None:
         """A constant that is a slice is no mere weight if an op may see the rest of its storage."""

@@ -70,13 +70,7 @@ class StoredTensor:
 
     @property
     def has_gaps(self) -> bool:
-        """Whether an element of the storage lies between two of its own."""
-        covered = 1
-        for stride, size in sorted(zip(self.strides, self.shape)):
-            if size > 1 and stride > covered:
-                return True
-            covered += (size - 1) * stride
-        return False
+        return leaves_gaps(self.shape, self.strides)
 
     @property
     def fills_storage(self) -> bool:
@@ -152,6 +146,16 @@ _TAGS = {kind: tag for tag, kind in _CELLS.items()}
 def span_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
     """How many elements of a storage lie from the first of a view to its last."""
     return 0 if 0 in shape else 1 + sum((size - 1) * step for size, step in zip(shape, strides))
+
+
+def leaves_gaps(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    """Whether an element of the storage lies between two of a view's own."""
+    covered = 1
+    for stride, size in sorted(zip(strides, shape)):
+        if size > 1 and stride > covered:
+            return True
+        covered += (size - 1) * stride
+    return False
 
 
 def contiguous_strides(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -227,6 +227,35 @@ def test_gaps_that_nothing_sees_are_not_written():
     assert [t.untyped_storage().nbytes() for t in constants.values()] == [8]
 
 
+LAYOUTS = {
+    "transposed": lambda t: t.t(),
+    "columns": lambda t: t[:, 1:3],
+    "expanded": lambda t: t[0].expand(4, 4),
+}
+
+
+def first_stride(part):
+    return part.stride(0)
+
+
+def first_elements(part):
+    return part.as_strided([2, 2], [1, 1])
+
+
+@pytest.mark.parametrize("pipeline", ["nn-simplify", "nn-optimize"])
+@pytest.mark.parametrize("look", [first_stride, first_elements])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_traced_constant_keeps_its_strides(layout, look, pipeline):
+    table = LAYOUTS[layout](torch.arange(16.0).view(4, 4))
+    callee = torch.jit.trace(lambda x: table[: x.size(0)], X)
+
+    def caller(x):
+        return x * look(callee(x))
+
+    saved = reloaded(torch.jit.script(caller))
+    assert_same(saved(X), reloaded(to_script_module(apply(load(saved), pipeline)))(X))
+
+
 class Box:
     def __init__(self, content: torch.Tensor):
         self.content = content
