@@ -131,11 +131,16 @@ class FunctionReader:
         strided = {op: tensor for op, tensor in self._tensors.items() if not tensor.is_contiguous()}
         if not strided:
             return
-        keeps_gaps = any(layout_queries(ops_under(module))) or code.may_call(READ_STRIDES)
+        # Gaps take room in a file. Only a query shows them, or a write to what may be a copy.
+        ops = ops_under(module)
+        has_writes = any(type(op) is OperatorOp and op.written for op in ops)
+        keeps_gaps = has_writes or any(layout_queries(ops)) or code.may_call(READ_STRIDES)
         new_types: dict[SSAValue, Attribute] = {}
         for op, tensor in strided.items():
             declared, shape, strides = op.result.type, tuple(tensor.shape), tensor.stride()
-            if type(declared) is types.RefType and (keeps_gaps or not leaves_gaps(shape, strides)):
+            is_in_order = list(strides) == sorted(strides, reverse=True)
+            has_only_gaps = is_in_order and leaves_gaps(shape, strides)
+            if type(declared) is types.RefType and (keeps_gaps or not has_only_gaps):
                 dtype = cast(WeightAttr, op.value).data.dtype
                 info = declared.data._replace(dtype=dtype, shape=shape, strides=strides)
                 new_types[op.result] = types.with_info(types.RefType, info)

@@ -61,8 +61,7 @@ class StoredTensor:
 
     @property
     def is_contiguous(self) -> bool:
-        expected = zip(self.shape, self.strides, contiguous_strides(self.shape))
-        return 0 in self.shape or all(size == 1 or a == b for size, a, b in expected)
+        return is_row_major(self.shape, self.strides)
 
     @property
     def is_expanded(self) -> bool:
@@ -146,6 +145,11 @@ _TAGS = {kind: tag for tag, kind in _CELLS.items()}
 def span_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
     """How many elements of a storage lie from the first of a view to its last."""
     return 0 if 0 in shape else 1 + sum((size - 1) * step for size, step in zip(shape, strides))
+
+
+def is_row_major(shape: tuple[int, ...], strides: tuple[object, ...]) -> bool:
+    expected = zip(shape, strides, contiguous_strides(shape))
+    return 0 in shape or all(size == 1 or a == b for size, a, b in expected)
 
 
 def leaves_gaps(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:

@@ -256,6 +256,30 @@ def test_a_traced_constant_keeps_its_strides(layout, look, pipeline):
     assert_same(saved(X), reloaded(to_script_module(apply(load(saved), pipeline)))(X))
 
 
+class WritesAProduct(torch.nn.Module):
+    def __init__(self, layout):
+        super().__init__()
+        self.table = layout(torch.arange(16.0).view(4, 4))
+
+    def forward(self, x):
+        product = self.table * x.sum()
+        product.reshape(-1)[::2] = 0.0
+        return product
+
+
+@pytest.mark.parametrize("layout", [lambda t: t.t(), lambda t: t[:, 1:3].t()])
+def test_a_write_that_the_strides_of_a_constant_decide(layout):
+    saved = reloaded(torch.jit.freeze(torch.jit.script(WritesAProduct(layout).eval())))
+    assert_same(saved(X), reloaded(to_script_module(apply(load(saved), "nn-optimize")))(X))
+    with pytest.raises(PassDiagnostic, match="depends on the strides of a constant"):
+        exports.export(saved, [(X,)])
+
+
+def test_a_write_beside_a_contiguous_constant_is_exported():
+    traced = torch.jit.trace(WritesAProduct(torch.clone), X)
+    exports.judge(exports.export(traced, [(X,)]), traced, [(X,)])
+
+
 class Box:
     def __init__(self, content: torch.Tensor):
         self.content = content

@@ -8,6 +8,7 @@ from ....dialects import nn
 from ....dialects.core.function_info import input_names
 from ....dialects.core.types import TensorInfo
 from ....dialects.diagnostics import PassDiagnostic
+from ....dialects.formats.torchscript.stored_objects import is_row_major
 from ....dialects.schemas.kinds import LAYOUT_DECIDES, aten
 from .._plan import Plan
 from ._layouts import may_permute
@@ -21,6 +22,14 @@ def _info(value: SSAValue) -> TensorInfo:
 
 def _is_vector(value: SSAValue) -> bool:
     return len(_info(value).shape or ()) == 1
+
+
+def _is_strided(constant: nn.ConstantOp) -> bool:
+    """A tracer states the strides of contiguous constants too."""
+    weight, strides = constant.value, _info(constant.result).strides
+    if not (strides and isinstance(weight, nn.WeightAttr)):
+        return False
+    return not is_row_major(weight.data.shape, strides)
 
 
 def _is_part(value: SSAValue) -> bool:
@@ -45,6 +54,8 @@ class _OutsideLayouts:
         for op in plan.groups.aliases.ops:
             if type(op) is nn.InitializerOp and _info(op.result).strides:
                 self._add(op.result, op.weight_name, True)
+            elif type(op) is nn.ConstantOp and _is_strided(op):
+                self._add(op.result, "a constant", True)
         count = -1
         while count != (count := len(self.gapped) + len(self.permuted)):
             for name, argument, last in frozen_state(function):  # The next call starts with `last`.
