@@ -1,5 +1,6 @@
 """How much of a storage an operator sees, beyond the elements of its operand."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -10,7 +11,8 @@ from ...dialects.core.operator_op import constant_ints
 from ...dialects.editing import functions, ops_under
 from ...dialects.formats.torchscript.saved_code import SavedCode
 from ...dialects.formats.torchscript.stored_objects import StoredTensor, span_of
-from ...dialects.schemas.kinds import AS_STRIDED, CONTEXTS, OFFSET_QUERIES
+from ...dialects.schemas.corrections import SEE_LAYOUT
+from ...dialects.schemas.kinds import AS_STRIDED, CONTEXTS, LAYOUT_DECIDES, OFFSET_QUERIES
 from ..aliases.graph import Aliases
 from ..aliases.observers import aliased_from, is_opaque, stores
 from ..call_graph import CallGraph
@@ -23,14 +25,26 @@ def sees_storage(op: Operation) -> bool:
 
 
 def storage_observed(module: ModuleOp, code: SavedCode) -> set[SSAValue]:
-    """The tensors whose storage some op may see, in `module` or in the `code` that is not read.
+    """The tensors whose storage some op may see."""
+    return _reaching(_SEE_STORAGE, module, code)
+
+
+def gaps_observed(module: ModuleOp, code: SavedCode) -> set[SSAValue]:
+    """The tensors whose gaps may show: in a query, or in whether what is written is a copy."""
+    has_writes = any(type(op) is nn.OperatorOp and op.written for op in ops_under(module))
+    return _reaching(SEE_LAYOUT | LAYOUT_DECIDES if has_writes else SEE_LAYOUT, module, code)
+
+
+def _reaching(kinds: Collection[str], module: ModuleOp, code: SavedCode) -> set[SSAValue]:
+    """What such operators may be given a view of, in `module` or in the `code` that is not read.
 
     Calls are followed. A tensor that is stored, or given to an unknown op, may reach any op. So may
     the result of any function, if a hook or an unknown op can run such code.
     """
     ops = ops_under(module)
-    seeds = [op.operands[0] for op in ops if sees_storage(op)]
-    if not (seeds or code.may_call(_SEE_STORAGE)):
+    asking = (op for op in ops if type(op) is nn.OperatorOp and op.kind in kinds)
+    seeds = [operand for op in asking for operand in op.operands]
+    if not (seeds or code.may_call(kinds)):
         return set()
     graph, links = CallGraph(module), dict[SSAValue, list[SSAValue]]()
     runs_unread_code = any(map(code.has_hooks, code.classes))

@@ -7,8 +7,7 @@ from typing import Any, cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from ...analysis.aliases.observers import layout_queries
-from ...analysis.attributes.storage_reach import storage_observed
+from ...analysis.attributes.storage_reach import gaps_observed, storage_observed
 from ...dialects.core import types
 from ...dialects.core.data_ops import is_elided
 from ...dialects.core.literals import Tagged, literal
@@ -16,7 +15,12 @@ from ...dialects.core.operator_op import operator
 from ...dialects.diagnostics import InputDiagnostic
 from ...dialects.editing import erase, functions, ops_under, replace_uses, retype
 from ...dialects.formats.torchscript.saved_code import SavedCode
-from ...dialects.formats.torchscript.stored_objects import StoredTensor, encode, leaves_gaps
+from ...dialects.formats.torchscript.stored_objects import (
+    StoredTensor,
+    encode,
+    leaves_gaps,
+    permutes_axes,
+)
 from ...dialects.formats.torchscript.type_text import parse_torch_type
 from ...dialects.nn import (
     CallOp,
@@ -29,7 +33,7 @@ from ...dialects.nn import (
     origin_of,
 )
 from ...dialects.schemas.catalog import parse_schema, resolve
-from ...dialects.schemas.kinds import CALLS, READ_STRIDES
+from ...dialects.schemas.kinds import CALLS
 from ..torchscript.reader import read_text
 from ._constants import Constants
 from ._self_copies import drop_self_copies
@@ -131,16 +135,13 @@ class FunctionReader:
         strided = {op: tensor for op, tensor in self._tensors.items() if not tensor.is_contiguous()}
         if not strided:
             return
-        # Gaps take room in a file. Only a query shows them, or a write to what may be a copy.
-        ops = ops_under(module)
-        has_writes = any(type(op) is OperatorOp and op.written for op in ops)
-        keeps_gaps = has_writes or any(layout_queries(ops)) or code.may_call(READ_STRIDES)
+        observed = gaps_observed(module, code)
         new_types: dict[SSAValue, Attribute] = {}
         for op, tensor in strided.items():
             declared, shape, strides = op.result.type, tuple(tensor.shape), tensor.stride()
-            is_in_order = list(strides) == sorted(strides, reverse=True)
-            has_only_gaps = is_in_order and leaves_gaps(shape, strides)
-            if type(declared) is types.RefType and (keeps_gaps or not has_only_gaps):
+            # Gaps take room in a file, and results do not inherit them as they do an order of axes.
+            has_only_gaps = leaves_gaps(shape, strides) and not permutes_axes(strides)
+            if type(declared) is types.RefType and (op.result in observed or not has_only_gaps):
                 dtype = cast(WeightAttr, op.value).data.dtype
                 info = declared.data._replace(dtype=dtype, shape=shape, strides=strides)
                 new_types[op.result] = types.with_info(types.RefType, info)

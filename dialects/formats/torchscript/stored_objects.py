@@ -147,9 +147,13 @@ def span_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
     return 0 if 0 in shape else 1 + sum((size - 1) * step for size, step in zip(shape, strides))
 
 
-def is_row_major(shape: tuple[int, ...], strides: tuple[object, ...]) -> bool:
+def is_row_major(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
     expected = zip(shape, strides, contiguous_strides(shape))
     return 0 in shape or all(size == 1 or a == b for size, a, b in expected)
+
+
+def permutes_axes(strides: tuple[int, ...]) -> bool:
+    return list(strides) != sorted(strides, reverse=True)
 
 
 def leaves_gaps(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:

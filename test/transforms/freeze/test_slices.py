@@ -275,9 +275,32 @@ def test_a_write_that_the_strides_of_a_constant_decide(layout):
         exports.export(saved, [(X,)])
 
 
-def test_a_write_beside_a_contiguous_constant_is_exported():
-    traced = torch.jit.trace(WritesAProduct(torch.clone), X)
+@pytest.mark.parametrize("layout", [torch.clone, LAYOUTS["columns"]])
+def test_a_write_beside_a_constant_in_row_order_is_exported(layout):
+    traced = torch.jit.trace(WritesAProduct(layout), X)
     exports.judge(exports.export(traced, [(X,)]), traced, [(X,)])
+
+
+def test_gaps_that_a_write_cannot_show_are_closed():
+    saved = reloaded(torch.jit.freeze(torch.jit.script(WritesAProduct(LAYOUTS["columns"]).eval())))
+    written = to_script_module(load(saved))
+    constants = written.code_with_constants[1].const_mapping.values()
+    assert [t.untyped_storage().nbytes() for t in constants if t.dim()] == [32]
+    assert_same(saved(X), written(X))
+
+
+def writes_a_copy(x, part):
+    return part.reshape(-1).add_(x.sum())
+
+
+def test_gaps_that_make_a_written_copy_stay():
+    table, callee = (
+        LAYOUTS["columns"](torch.arange(16.0).view(4, 4)),
+        torch.jit.script(writes_a_copy),
+    )
+    saved = reloaded(torch.jit.trace(lambda x: callee(x, table), X))
+    written = to_script_module(load(saved))
+    assert_same([saved(X), saved(X)], [written(X), written(X)])
 
 
 class Box:

@@ -8,7 +8,7 @@ from ....dialects import nn
 from ....dialects.core.function_info import input_names
 from ....dialects.core.types import TensorInfo
 from ....dialects.diagnostics import PassDiagnostic
-from ....dialects.formats.torchscript.stored_objects import is_row_major
+from ....dialects.formats.torchscript.stored_objects import is_row_major, permutes_axes
 from ....dialects.schemas.kinds import LAYOUT_DECIDES, aten
 from .._plan import Plan
 from ._layouts import may_permute
@@ -24,12 +24,12 @@ def _is_vector(value: SSAValue) -> bool:
     return len(_info(value).shape or ()) == 1
 
 
-def _is_strided(constant: nn.ConstantOp) -> bool:
-    """A tracer states the strides of contiguous constants too."""
-    weight, strides = constant.value, _info(constant.result).strides
-    if not (strides and isinstance(weight, nn.WeightAttr)):
-        return False
-    return not is_row_major(weight.data.shape, strides)
+def _unusual_strides(constant: nn.ConstantOp) -> tuple[int, ...]:
+    """Empty if it is contiguous. A tracer states the strides of such constants too."""
+    weight, stated = constant.value, _info(constant.result).strides or ()
+    strides = tuple(step for step in stated if isinstance(step, int))
+    is_stated = isinstance(weight, nn.WeightAttr) and len(strides) == len(weight.data.shape)
+    return strides if is_stated and not is_row_major(weight.data.shape, strides) else ()
 
 
 def _is_part(value: SSAValue) -> bool:
@@ -50,12 +50,12 @@ class _OutsideLayouts:
             if argument.index in plan.options.strided_inputs:
                 self._add(argument, name, True)
             for tensor in strided_tensors(saved.get(name)):
-                self._add(argument, name, list(tensor.strides) != sorted(tensor.strides)[::-1])
+                self._add(argument, name, permutes_axes(tensor.strides))
         for op in plan.groups.aliases.ops:
             if type(op) is nn.InitializerOp and _info(op.result).strides:
                 self._add(op.result, op.weight_name, True)
-            elif type(op) is nn.ConstantOp and _is_strided(op):
-                self._add(op.result, "a constant", True)
+            elif type(op) is nn.ConstantOp and (strides := _unusual_strides(op)):
+                self._add(op.result, "a constant", permutes_axes(strides))
         count = -1
         while count != (count := len(self.gapped) + len(self.permuted)):
             for name, argument, last in frozen_state(function):  # The next call starts with `last`.
