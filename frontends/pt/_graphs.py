@@ -140,7 +140,7 @@ class FunctionReader:
         for op, tensor in strided.items():
             declared, shape, strides = op.result.type, tuple(tensor.shape), tensor.stride()
             # Gaps take room in a file, and results do not inherit them as they do an order of axes.
-            has_only_gaps = leaves_gaps(shape, strides) and not permutes_axes(strides)
+            has_only_gaps = leaves_gaps(shape, strides) and not permutes_axes(shape, strides)
             if type(declared) is types.RefType and (op.result in observed or not has_only_gaps):
                 dtype = cast(WeightAttr, op.value).data.dtype
                 info = declared.data._replace(dtype=dtype, shape=shape, strides=strides)

@@ -152,8 +152,10 @@ def is_row_major(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
     return 0 in shape or all(size == 1 or a == b for size, a, b in expected)
 
 
-def permutes_axes(strides: tuple[int, ...]) -> bool:
-    return list(strides) != sorted(strides, reverse=True)
+def permutes_axes(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    """Whether results may get another order of axes. PyTorch orders equal strides by size."""
+    steps = [step for size, step in zip(shape, strides) if size > 1 and step]
+    return len(set(steps)) < len(steps) or list(strides) != sorted(strides, reverse=True)
 
 
 def leaves_gaps(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:

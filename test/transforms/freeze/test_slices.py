@@ -267,7 +267,15 @@ class WritesAProduct(torch.nn.Module):
         return product
 
 
-@pytest.mark.parametrize("layout", [lambda t: t.t(), lambda t: t[:, 1:3].t()])
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda t: t.t(),
+        lambda t: t[:, 1:3].t(),
+        lambda t: t.flatten()[:6].unfold(0, 4, 1),
+        lambda t: t.flatten()[:12:2].unfold(0, 4, 1),
+    ],
+)
 def test_a_write_that_the_strides_of_a_constant_decide(layout):
     saved = reloaded(torch.jit.freeze(torch.jit.script(WritesAProduct(layout).eval())))
     assert_same(saved(X), reloaded(to_script_module(apply(load(saved), "nn-optimize")))(X))

@@ -24,12 +24,14 @@ def _is_vector(value: SSAValue) -> bool:
     return len(_info(value).shape or ()) == 1
 
 
-def _unusual_strides(constant: nn.ConstantOp) -> tuple[int, ...]:
-    """Empty if it is contiguous. A tracer states the strides of such constants too."""
-    weight, stated = constant.value, _info(constant.result).strides or ()
+def _unusual_layout(constant: nn.ConstantOp) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
+    """Its shape and strides, unless it is contiguous: a tracer states those strides too."""
+    if not isinstance(weight := constant.value, nn.WeightAttr):
+        return None
+    shape, stated = weight.data.shape, _info(constant.result).strides or ()
     strides = tuple(step for step in stated if isinstance(step, int))
-    is_stated = isinstance(weight, nn.WeightAttr) and len(strides) == len(weight.data.shape)
-    return strides if is_stated and not is_row_major(weight.data.shape, strides) else ()
+    is_unusual = len(strides) == len(shape) and not is_row_major(shape, strides)
+    return (shape, strides) if is_unusual else None
 
 
 def _is_part(value: SSAValue) -> bool:
@@ -50,12 +52,12 @@ class _OutsideLayouts:
             if argument.index in plan.options.strided_inputs:
                 self._add(argument, name, True)
             for tensor in strided_tensors(saved.get(name)):
-                self._add(argument, name, permutes_axes(tensor.strides))
+                self._add(argument, name, permutes_axes(tensor.shape, tensor.strides))
         for op in plan.groups.aliases.ops:
             if type(op) is nn.InitializerOp and _info(op.result).strides:
                 self._add(op.result, op.weight_name, True)
-            elif type(op) is nn.ConstantOp and (strides := _unusual_strides(op)):
-                self._add(op.result, "a constant", permutes_axes(strides))
+            elif type(op) is nn.ConstantOp and (layout := _unusual_layout(op)):
+                self._add(op.result, "a constant", permutes_axes(*layout))
         count = -1
         while count != (count := len(self.gapped) + len(self.permuted)):
             for name, argument, last in frozen_state(function):  # The next call starts with `last`.
