@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import starmap
+from itertools import combinations, starmap
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -255,7 +255,7 @@ class ModuleState:
                     read = reads.get(Ref(other.node))
                     if read is None and (frozen or self._replaces(run, other)):
                         continue
-                    if read is None and is_copied_back and not self._come_apart(leaf, other):
+                    if read is None and is_copied_back and self._stay_together(leaf, other):
                         continue
                     is_one = self._are_twins(leaf, other) or (
                         frozen and self._only_lists(other, leaf, written)
@@ -280,6 +280,20 @@ class ModuleState:
                     note = f"this reaches it as {_name(other)}"
                     raise PassDiagnostic(message, change, [(note, call)])
 
+    def _stay_together(self, first: Ref, second: Ref) -> bool:
+        """Whether the two share in the pure form whatever they share in the original.
+
+        Either may have got its tensor from a third attribute, and that from a fourth.
+        """
+        return first not in self._may_be_parted and second not in self._may_be_parted
+
+    @cached_property
+    def _may_be_parted(self) -> set[Ref]:
+        """The holders of any memory of which two holders `_come_apart`."""
+        groups = dict.fromkeys(tuple(leaves) for leaves in self._holders.values())
+        parted = (g for g in groups if any(starmap(self._come_apart, combinations(g, 2))))
+        return {leaf for group in parted for leaf in group}
+
     def _come_apart(self, first: Ref, second: Ref) -> bool:
         """Whether a call may leave the two sharing memory that it has both written and stored.
 
@@ -292,6 +306,8 @@ class ModuleState:
                 if ref.node in run.rebinds
                 or any(Ref(ref.node, ref.steps[:i]) in written for i in range(len(ref.steps)))
             ]
+            if not stored:
+                continue
             last = {ref: Ref(run.left_in(_held(ref)), ref.steps) for ref in (first, second)}
             pairs = ((last[ref], target) for ref in stored for target, _ in run.writes)
             if any(starmap(self._sources.may_share, pairs)) and self._sources.may_share(
