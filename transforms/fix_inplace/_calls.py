@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 
 from ...analysis.aliases.classes import AliasClass, reachable
 from ...analysis.aliases.graph import Aliases
-from ...analysis.attributes.accesses import Field
+from ...analysis.attributes.accesses import Field, field_of
 from ...analysis.attributes.callees import Summary, fields_in, summarize
 from ...analysis.attributes.sharing import ModuleState
 from ...analysis.call_graph import CallGraph
@@ -104,6 +104,10 @@ class Calls:
     def _chosen(self, aliases: Aliases) -> set[Operation]:
         """The calls and forks that reach what the function writes, or state that it uses too."""
         in_use = fields_in(aliases.ops) & self._state.changing_fields
+        # A write may be copied back through any of the attributes that share the tensor.
+        reads = (op for op in aliases.ops if type(op) is nn.GetAttrOp)
+        shared_fields = self._state.shared_fields
+        shared = {aliases.class_of(op.result) for op in reads if field_of(op) in shared_fields}
         is_written: dict[AliasClass, bool] = {}
         chosen: set[Operation] = set()
         for op, values in aliases.exposures:
@@ -112,7 +116,7 @@ class Calls:
             classes = list(map(aliases.class_of, values))
             for found in classes:
                 if found not in is_written:
-                    is_written[found] = any(held.writes for held in reachable([found]))
+                    is_written[found] = any(c.writes or c in shared for c in reachable([found]))
             summary = self._summary(op)
             if (
                 self._must_inline(op)
