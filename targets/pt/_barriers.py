@@ -14,23 +14,29 @@ BARRIER = "ops.prim.TimePoint()"
 """The op that is put after such a loop. It reads the clock: a side effect that does no harm."""
 
 
-def _only_user(op: Operation) -> Operation | None:
-    """The next op, if it is the only user of the only result that is used."""
+def _is_inner_node(op: Operation) -> bool:
+    """Whether `op` may be run as a part of the op that uses its result, or not at all."""
     used = [result for result in op.results if result.first_use is not None]
-    following = op.next_op
-    while type(following) is ConstantOp:
-        following = following.next_op
-    return following if len(used) == 1 and used[0].get_user_of_unique_use() is following else None
+    return len(used) < 2 and all(result.has_one_use() for result in used)
 
 
 def needs_barrier(loop: LoopOp) -> bool:
+    """The loop's own uses are not counted: PyTorch may find all but one of them dead."""
     if any(argument is yielded for argument, yielded in zip(loop.carried, loop.yields)):
         return True  # PyTorch stops carrying a value that never changes, which may leave just one.
-    loaded: set[SSAValue] = set()
-    op: Operation = loop
-    while (user := _only_user(op)) is not None:
-        if type(user) is LoopOp:
-            return True  # Looking further would be quadratic in a row of loops.
-        loaded.update(value for value in user.operands if type(value.owner) is not ConstantOp)
-        op = user
+    derived, loaded = set[SSAValue](loop.results), set[SSAValue]()
+    op: Operation | None = loop
+    while (op := op.next_op) is not None:
+        if type(op) is ConstantOp:
+            continue
+        is_user = not derived.isdisjoint(op.operands)
+        if type(op) is LoopOp:
+            if is_user:
+                return True  # Looking further would be quadratic in a row of loops.
+            break
+        if is_user:
+            loaded.update(value for value in op.operands if type(value.owner) is not ConstantOp)
+            derived.update(op.results)
+        if not _is_inner_node(op):
+            break
     return bool(loaded) and any(not loaded.isdisjoint(o.operands) for o in ops_under(loop))

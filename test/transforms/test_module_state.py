@@ -352,6 +352,26 @@ class SharesAWrittenView(SharesWhatItWrote):
         self.a, self.b = y, y[0].add_(1)
 
 
+class PassesOnWhatItWrote(Two):
+    def __init__(self):
+        super().__init__()
+        self.items = [torch.zeros(2, 3)]
+
+    def forward(self, x: Tensor):
+        self.a.add_(x)
+        self.b = self.a
+
+    @torch.jit.export
+    def remember(self):
+        self.items.append(self.b)
+
+
+class PassesOnAWrittenView(PassesOnWhatItWrote):
+    def forward(self, x: Tensor):
+        self.b = self.a[0]
+        self.b.add_(1)
+
+
 class StoresAWrittenItem(ResetsThroughAList):
     @torch.jit.export
     def reset(self):
@@ -399,6 +419,8 @@ class SharesWithAChosenStage(Two):
     [
         (SharesWhatItWrote, "a is written, and after a call it may share its storage with b"),
         (SharesAWrittenView, "a is written, and after a call it may share its storage with b"),
+        (PassesOnWhatItWrote, "a is written, and after a call it may share its storage with items"),
+        (PassesOnAWrittenView, "after a call it may share its storage with items"),
         (StoresAWrittenItem, "a is written, and shares its storage with items"),
         (SharesWithAnInterface, "a is changed, and is also reached through an interface"),
         (SharesWithAChosenStage, "a is changed, and is also reached through an interface"),
@@ -522,6 +544,62 @@ class ResizesWhatAChildRefills(nn.Module):
         return self.child(x)
 
 
-def test_a_second_run_inlines_nothing_more():
-    scripted = torch.jit.script(ResizesWhatAChildRefills())
+class Doubles(Two):
+    def forward(self, x: Tensor):
+        return x * 2
+
+
+class WritesWhatAChildHolds(Two):
+    def __init__(self):
+        super().__init__()
+        self.child = Doubles()
+        self.child.a = self.a
+
+    def forward(self, x: Tensor):
+        same = self.child.a
+        self.a.neg_()
+        return self.child(x) + same
+
+
+@pytest.mark.parametrize("model", [ResizesWhatAChildRefills, WritesWhatAChildHolds])
+def test_a_second_run_inlines_nothing_more(model):
+    scripted = torch.jit.script(model())
     assert str(after("fix-inplace,fix-inplace", scripted)) == str(after("fix-inplace", scripted))
+
+
+class Sums(Two):
+    def forward(self, x: Tensor, n: int):
+        base, total = x * 1, x + 0
+        for _ in range(n):
+            total = base.cumsum(0)
+        self.a = base + total
+        return self.a, total * 1
+
+
+class DropsAResultOfSums(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.child = Sums()
+
+    def forward(self, x: Tensor, n: int):
+        return self.child(self.child.a + x, n)[0] if n > 0 else x
+
+
+def sums_beside_another_operand(x: Tensor, n: int):
+    if n > 0:
+        base, total = x * 3, x + 1
+        for _ in range(n):
+            total = base.cumsum(0)
+        other = x * 2
+        other.neg_()
+        x = torch.addcmul(base, total, other)
+    return x
+
+
+@pytest.mark.parametrize("model", [DropsAResultOfSums(), sums_beside_another_operand])
+def test_a_loop_that_becomes_a_part_of_an_expression_keeps_its_operands(model):
+    scripted = reloaded(torch.jit.script(model))
+    pure = to_script_module(after("fix-inplace", scripted))
+    with torch.jit.optimized_execution(False):
+        for x, _ in EXAMPLES:
+            assert difference(scripted(x, 2), pure(x, 2)) is None
