@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import combinations, starmap
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -255,7 +254,7 @@ class ModuleState:
                     read = reads.get(Ref(other.node))
                     if read is None and (frozen or self._replaces(run, other)):
                         continue
-                    if read is None and is_copied_back and self._stay_together(leaf, other):
+                    if read is None and is_copied_back and leaf not in self._may_be_parted:
                         continue
                     is_one = self._are_twins(leaf, other) or (
                         frozen and self._only_lists(other, leaf, written)
@@ -280,41 +279,34 @@ class ModuleState:
                     note = f"this reaches it as {_name(other)}"
                     raise PassDiagnostic(message, change, [(note, call)])
 
-    def _stay_together(self, first: Ref, second: Ref) -> bool:
-        """Whether the two share in the pure form whatever they share in the original.
-
-        Either may have got its tensor from a third attribute, and that from a fourth.
-        """
-        return first not in self._may_be_parted and second not in self._may_be_parted
-
     @cached_property
     def _may_be_parted(self) -> set[Ref]:
-        """The holders of any memory of which two holders `_come_apart`."""
-        groups = dict.fromkeys(tuple(leaves) for leaves in self._holders.values())
-        parted = (g for g in groups if any(starmap(self._come_apart, combinations(g, 2))))
+        """The parts of attributes that may share less in the pure form than in the original.
+
+        If two holders of some memory come apart, so may all: one may pass its tensor to the next.
+        """
+        groups = dict.fromkeys(tuple(leaves) for leaves in self._holders.values() if leaves[1:])
+        parted = (g for g in groups if any(self._come_apart(g, run) for run in self._flow.runs))
         return {leaf for group in parted for leaf in group}
 
-    def _come_apart(self, first: Ref, second: Ref) -> bool:
-        """Whether a call may leave the two sharing memory that it has both written and stored.
+    def _come_apart(self, holders: Sequence[Ref], run: Run) -> bool:
+        """Whether the call may leave two of them sharing memory that it has written and stored.
 
         The pure form stores a new tensor there, which the other one does not share.
         """
-        for run, written in self._written.items():
-            stored = [
-                ref
-                for ref in (first, second)
-                if ref.node in run.rebinds
-                or any(Ref(ref.node, ref.steps[:i]) in written for i in range(len(ref.steps)))
-            ]
-            if not stored:
-                continue
-            last = {ref: Ref(run.left_in(_held(ref)), ref.steps) for ref in (first, second)}
-            pairs = ((last[ref], target) for ref in stored for target, _ in run.writes)
-            if any(starmap(self._sources.may_share, pairs)) and self._sources.may_share(
-                last[first], last[second]
-            ):
-                return True
-        return False
+        written, may_share = self._written[run], self._sources.may_share
+        last = {ref: Ref(run.left_in(_held(ref)), ref.steps) for ref in holders}
+        stored = (
+            ref
+            for ref in holders
+            if ref.node in run.rebinds
+            or any(Ref(ref.node, ref.steps[:i]) in written for i in range(len(ref.steps)))
+        )
+        return any(
+            any(may_share(last[ref], target) for target, _ in run.writes)
+            and any(may_share(last[ref], last[other]) for other in holders if other != ref)
+            for ref in stored
+        )
 
     def _are_twins(self, first: Ref, second: Ref) -> bool:
         keys = [self.twins.get(_held(ref).key) for ref in (first, second)]

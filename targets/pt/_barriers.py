@@ -14,9 +14,13 @@ BARRIER = "ops.prim.TimePoint()"
 """The op that is put after such a loop. It reads the clock: a side effect that does no harm."""
 
 
+def _used_results(op: Operation) -> list[SSAValue]:
+    return [result for result in op.results if result.first_use is not None]
+
+
 def _is_inner_node(op: Operation) -> bool:
     """Whether `op` may be run as a part of the op that uses its result, or not at all."""
-    used = [result for result in op.results if result.first_use is not None]
+    used = _used_results(op)
     return len(used) < 2 and all(result.has_one_use() for result in used)
 
 
@@ -24,14 +28,14 @@ def needs_barrier(loop: LoopOp) -> bool:
     """The loop's own uses are not counted: PyTorch may find all but one of them dead."""
     if any(argument is yielded for argument, yielded in zip(loop.carried, loop.yields)):
         return True  # PyTorch stops carrying a value that never changes, which may leave just one.
-    derived, loaded = set[SSAValue](loop.results), set[SSAValue]()
+    derived, loaded = set(_used_results(loop)), set[SSAValue]()
     op: Operation | None = loop
-    while (op := op.next_op) is not None:
+    while derived and (op := op.next_op) is not None:
         if type(op) is ConstantOp:
             continue
         is_user = not derived.isdisjoint(op.operands)
         if type(op) is LoopOp:
-            if is_user:
+            if is_user or (_used_results(op) and _is_inner_node(op)):
                 return True  # Looking further would be quadratic in a row of loops.
             break
         if is_user:

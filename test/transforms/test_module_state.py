@@ -596,7 +596,22 @@ def sums_beside_another_operand(x: Tensor, n: int):
     return x
 
 
-@pytest.mark.parametrize("model", [DropsAResultOfSums(), sums_beside_another_operand])
+def sums_beside_another_loop(x: Tensor, n: int):
+    if n > 0:
+        base, total, other = x * 3, x + 1, x - 1
+        for _ in range(n):
+            total = total + base
+        for _ in range(n):
+            other = x.cumsum(0)
+        last = other * 1
+        last.neg_()
+        x = torch.stack([base, total, last])
+    return x
+
+
+@pytest.mark.parametrize(
+    "model", [DropsAResultOfSums(), sums_beside_another_operand, sums_beside_another_loop]
+)
 def test_a_loop_that_becomes_a_part_of_an_expression_keeps_its_operands(model):
     scripted = reloaded(torch.jit.script(model))
     pure = to_script_module(after("fix-inplace", scripted))
