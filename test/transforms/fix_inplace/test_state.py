@@ -404,6 +404,9 @@ class KeepsAView(nn.Module):
     @torch.jit.export
     def step(self, x: Tensor):
         self.table[1] = x
+
+    @torch.jit.export
+    def choose(self):
         self.row = self.table[0]
 
     def forward(self, x: Tensor):
