@@ -102,25 +102,25 @@ class Calls:
             self._inliner.inline(function, lambda op, c=chosen: op in c or self._must_inline(op))
 
     def _chosen(self, aliases: Aliases) -> set[Operation]:
-        """The calls and forks that reach what the function writes, or state that it uses too."""
+        """The calls and forks that reach what may change here, or state that is used here too."""
         in_use = fields_in(aliases.ops) & self._state.changing_fields
         # A write may be copied back through any of the attributes that share the tensor.
         reads = (op for op in aliases.ops if type(op) is nn.GetAttrOp)
         shared_fields = self._state.shared_fields
         shared = {aliases.class_of(op.result) for op in reads if field_of(op) in shared_fields}
-        is_written: dict[AliasClass, bool] = {}
+        may_change: dict[AliasClass, bool] = {}
         chosen: set[Operation] = set()
         for op, values in aliases.exposures:
             if not (self._graph.callee(op) if type(op) is nn.CallOp else is_fork(op)):
                 continue
             classes = list(map(aliases.class_of, values))
             for found in classes:
-                if found not in is_written:
-                    is_written[found] = any(c.writes or c in shared for c in reachable([found]))
+                if found not in may_change:
+                    may_change[found] = any(c.writes or c in shared for c in reachable([found]))
             summary = self._summary(op)
             if (
                 self._must_inline(op)
-                or any(is_written[found] for found in classes)
+                or any(may_change[found] for found in classes)
                 or (summary and not in_use.isdisjoint(summary.fields))
             ):
                 chosen.add(op)
