@@ -414,8 +414,23 @@ class KeepsAView(nn.Module):
         return x + self.row
 
 
-def test_a_second_run_keeps_the_write_back_of_a_list():
-    module = load(torch.jit.script(KeepsAView()))
+class SharesAListForAMoment(nn.Module):
+    """The first run drops the idle store, so the second no longer finds the list shared."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen, self.other = [torch.ones(2)], [torch.ones(2)]
+
+    def forward(self, x: Tensor):
+        self.other = self.seen
+        self.other = [x * 3]
+        self.seen.append(x * 2)
+        return self.seen[0] * 1
+
+
+@pytest.mark.parametrize("model", [KeepsAView, SharesAListForAMoment])
+def test_a_second_run_keeps_the_write_back_of_a_list(model):
+    module = load(torch.jit.script(model()))
     run_passes(module, "fix-inplace")
     once = str(module)
     run_passes(module, "fix-inplace")
